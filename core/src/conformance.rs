@@ -1,0 +1,241 @@
+//! The checks that every store must pass, as a machine that any host can pump.
+//!
+//! A store is right if it answers as [`apply`] does, atomically, and its scans find every row.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::{
+    dynamodb::{
+        item::{self, Item},
+        page::read_page,
+    },
+    lease::{attribute::*, excerpt},
+    limits::{MAX_COUNTER, MAX_CURSOR_BYTES, MAX_KEY_BYTES},
+    observer::Seen,
+    store::{Edit, Outcome, Reply, Request, Row, Value, Write, apply},
+    writes::{self, Version},
+};
+
+const RACERS: usize = 16;
+const RACES: u64 = 8;
+/// With the largest cursors this is more than one of DynamoDB's pages.
+const LARGE_ROWS: usize = 24;
+const SMALL_ROWS: usize = 1_100;
+/// Scans may lag, so a row gets this many to show up in.
+const SCAN_TRIES: u32 = 20;
+
+/// How a store failed the suite.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the store fails the check \"{check}\": {fault}")]
+pub struct Nonconformance {
+    check: &'static str,
+    fault: String,
+}
+
+#[derive(Debug)]
+enum Round {
+    /// Independent requests, each of which must be answered as the model answers it.
+    Agree(Vec<Request>),
+    /// Writes to one row, of which exactly one may be applied.
+    Race(Vec<Request>),
+    Scan {
+        after: Option<String>,
+        found: Vec<String>,
+        tries: u32,
+    },
+}
+
+/// One run of the suite. It touches only keys that start with its prefix, and deletes them at the end.
+#[derive(Debug)]
+pub struct Conformance {
+    prefix: String,
+    rounds: VecDeque<(&'static str, Round)>,
+    started: bool,
+    model: BTreeMap<String, Row>,
+}
+
+impl Conformance {
+    /// A run whose keys are made unique by `seed`.
+    pub fn new(seed: u64) -> Conformance {
+        let prefix = format!("leasekit-conformance-{seed:x}-");
+        Conformance { rounds: script(&prefix).into(), prefix, started: false, model: BTreeMap::new() }
+    }
+
+    /// Takes the replies to the last batch, in its order, and returns the next batch: empty when the
+    /// store has passed. Start with no replies, and send the requests of a batch all at once.
+    pub fn next(&mut self, replies: &[Reply]) -> Result<Vec<Request>, Nonconformance> {
+        if std::mem::replace(&mut self.started, true)
+            && let Some((check, round)) = self.rounds.pop_front()
+        {
+            let again = self.judge(round, replies).map_err(|fault| Nonconformance { check, fault })?;
+            again.into_iter().for_each(|round| self.rounds.push_front((check, round)));
+        }
+        Ok(match self.rounds.front() {
+            Some((_, Round::Agree(requests) | Round::Race(requests))) => requests.clone(),
+            Some((_, Round::Scan { after, .. })) => vec![Request::Scan { after: after.clone() }],
+            None => Vec::new(),
+        })
+    }
+
+    /// Returns the round that continues this one, if any does.
+    fn judge(&mut self, round: Round, replies: &[Reply]) -> Result<Option<Round>, String> {
+        if let Some(Reply::Failed(error)) = replies.iter().find(|reply| matches!(reply, Reply::Failed(_))) {
+            return Err(format!("a call failed: {error}"));
+        }
+        let is_applied = |reply: &Reply| matches!(reply, Reply::Written(Outcome::Applied(_)));
+        match (round, replies) {
+            (Round::Agree(requests), _) if requests.len() == replies.len() => {
+                requests.iter().zip(replies).try_for_each(|(request, reply)| self.agree(request, reply)).map(|()| None)
+            }
+            (Round::Race(requests), _) => {
+                match &requests.iter().zip(replies).filter(|(_, reply)| is_applied(reply)).collect::<Vec<_>>()[..] {
+                    [(request, reply)] => self.agree(request, reply).map(|()| None),
+                    winners => Err(format!("{} of {RACERS} racing writes were applied, not 1", winners.len())),
+                }
+            }
+            (Round::Scan { found, tries, .. }, [Reply::Page(page)]) => self.scanned(page, found, tries),
+            _ => Err("the replies do not match the requests".into()),
+        }
+    }
+
+    fn agree(&mut self, request: &Request, reply: &Reply) -> Result<(), String> {
+        let expected = match request {
+            Request::Get { key } => self.model.get(key).cloned().map_or(Reply::Missing, Reply::Found),
+            Request::Write(write) => {
+                let outcome = apply(self.model.get(&write.key), write).map_err(|error| error.message)?;
+                match &outcome {
+                    Outcome::Applied(Some(row)) => self.model.insert(write.key.clone(), row.clone()),
+                    Outcome::Applied(None) => self.model.remove(&write.key),
+                    Outcome::Rejected(_) => None,
+                };
+                Reply::Written(outcome)
+            }
+            Request::Scan { .. } => unreachable!("scans have their own rounds"),
+        };
+        let agrees = match (&expected, reply) {
+            (Reply::Found(a), Reply::Found(b))
+            | (Reply::Written(Outcome::Applied(Some(a))), Reply::Written(Outcome::Applied(Some(b))))
+            | (Reply::Written(Outcome::Rejected(Some(a))), Reply::Written(Outcome::Rejected(Some(b)))) => {
+                attributes(a) == attributes(b)
+            }
+            (Reply::Written(Outcome::Rejected(_)), Reply::Written(Outcome::Rejected(None))) => true,
+            _ => expected == *reply,
+        };
+        if agrees { Ok(()) } else { Err(format!("expected {}, but got {}", describe(&expected), describe(reply))) }
+    }
+
+    fn scanned(&self, page: &crate::store::Page, mut found: Vec<String>, tries: u32) -> Result<Option<Round>, String> {
+        let after = read_page(page, &mut |seen| {
+            let key = match seen {
+                Seen::Lease(lease) => lease.key,
+                Seen::Other(key) => key,
+                Seen::Bad(problem) => &problem.key,
+            };
+            found.extend(key.starts_with(&self.prefix).then(|| key.to_owned()));
+        });
+        let after = after.map_err(|error| error.message)?;
+        if after.is_some() && found.len() <= self.model.len() {
+            return Ok(Some(Round::Scan { after, found, tries }));
+        }
+        found.sort_unstable();
+        match found.iter().eq(self.model.keys()) {
+            true => Ok(None),
+            false if tries < SCAN_TRIES => Ok(Some(Round::Scan { after: None, found: Vec::new(), tries: tries + 1 })),
+            false => Err(format!(
+                "it returned {} rows, which are not the {} stored, once each",
+                found.len(),
+                self.model.len()
+            )),
+        }
+    }
+}
+
+fn describe(reply: &Reply) -> String {
+    let (name, row) = match reply {
+        Reply::Found(row) => ("the row", Some(row)),
+        Reply::Written(Outcome::Applied(row)) => ("applied", row.as_ref()),
+        Reply::Written(Outcome::Rejected(row)) => ("rejected", row.as_ref()),
+        Reply::Missing => ("no row", None),
+        Reply::Page(_) | Reply::Failed(_) => ("another kind of reply", None),
+    };
+    let members = row.and_then(|row| Item::parse(row.as_str()).ok()).unwrap_or_default();
+    members.iter().fold(name.to_owned(), |text, (name, json)| format!("{text} {name}={}", excerpt(json)))
+}
+
+/// A row, apart from the order of its attributes and sets.
+fn attributes(row: &Row) -> Option<BTreeMap<String, Option<Value>>> {
+    let normal = |json| match item::value(json) {
+        Some(Value::TextSet(mut members)) => {
+            members.sort_unstable();
+            Some(Value::TextSet(members))
+        }
+        other => other,
+    };
+    Some(Item::parse(row.as_str()).ok()?.iter().map(|(name, json)| (name.to_owned(), normal(json))).collect())
+}
+
+fn script(prefix: &str) -> Vec<(&'static str, Round)> {
+    const AWKWARD: &str = "a \"b\" \\ ' ; -- % _ #0 :0 \n\t\u{0}é𝄞";
+    let one = |write: Write| Round::Agree(vec![Request::Write(write)]);
+    let get = |key: &str| Round::Agree(vec![Request::Get { key: key.to_owned() }]);
+    let delete = |write: Write| Write { delete: true, patch: Vec::new(), ..write };
+    let (key, raced) = (format!("{prefix}row"), format!("{prefix}raced"));
+    let version = |key, counter, owner, checkpoint_owner| Version { key, counter, owner, checkpoint_owner };
+    let (top, shouted) = (MAX_COUNTER - 3, AWKWARD.to_uppercase());
+
+    let foreign = Write::to(&key)
+        .set("size", Value::Bytes(vec![0, 255, 10]))
+        .set("a.b", Value::TextSet(vec!["y".into(), AWKWARD.into()]))
+        .set("with space", Value::Bool(false))
+        .set(CURSOR, Value::text(""));
+    let mut rounds = vec![
+        ("a missing row reads as missing", get(&key)),
+        ("a write that expects a row creates none", one(version(&key, 0, None, None).renew())),
+        ("a write that expects a row creates none", get(&key)),
+        ("a create returns its row", one(writes::create(&key, top, &["parent".into()]))),
+        ("a second create is rejected", one(writes::create(&key, 1, &[]))),
+        ("every type of value is stored", one(foreign)),
+        ("counters compare exactly", one(version(&key, top - 1, None, None).renew())),
+        ("a patch leaves other attributes alone", one(version(&key, top, None, None).claim(AWKWARD, 1_000))),
+        ("a condition on absence holds", one(version(&key, top + 1, None, None).renew())),
+        ("text compares exactly", one(version(&key, top + 1, Some(&shouted), None).renew())),
+        ("a write without a counter applies", one(version(&key, 0, Some(AWKWARD), None).request("b", AWKWARD))),
+        ("attributes can be removed", one(version(&key, top + 1, Some("b"), Some(AWKWARD)).release())),
+        (
+            "an increment adds one",
+            one(Write::to(&key).edit(OWNER_SWITCHES, Edit::Increment).edit("n", Edit::Increment)),
+        ),
+        ("a conditional delete can be rejected", one(delete(version(&key, top, Some("b"), None).renew()))),
+        ("a read shows every acknowledged write", get(&key)),
+        ("a delete removes the row", one(delete(version(&key, top + 2, Some("b"), None).renew()))),
+        ("a delete removes the row", get(&key)),
+    ];
+
+    let racers = |write: &dyn Fn(&str) -> Write| (0..RACERS).map(|n| Request::Write(write(&n.to_string()))).collect();
+    rounds.push((
+        "one create wins a race",
+        Round::Race(racers(&|me| writes::create(&raced, 0, &[]).set(CURSOR, Value::text(me)))),
+    ));
+    for counter in 0..RACES {
+        let renew = |me: &str| version(&raced, counter, None, None).renew().set(CURSOR, Value::text(me));
+        rounds.push(("one write wins a race", Round::Race(racers(&renew))));
+        rounds.push(("a read shows the winner of a race", get(&raced)));
+    }
+
+    let mut keys: Vec<String> = [AWKWARD, "case", "CASE", "case "].iter().map(|end| format!("{prefix}{end}")).collect();
+    keys.push(format!("{prefix:x<MAX_KEY_BYTES$}"));
+    keys.extend((0..LARGE_ROWS + SMALL_ROWS).map(|n| format!("{prefix}{n}")));
+    let large = Value::Text("x".repeat(MAX_CURSOR_BYTES));
+    let creates = keys.iter().enumerate().map(|(n, key)| {
+        let write = writes::create(key, 0, &[]);
+        Request::Write(if n < LARGE_ROWS { write.set(CURSOR, large.clone()) } else { write })
+    });
+    let creates: Vec<Request> = creates.collect();
+    let deletes: Vec<Request> = keys.iter().chain([&raced]).map(|key| Request::Write(delete(Write::to(key)))).collect();
+    let scan = || Round::Scan { after: None, found: Vec::new(), tries: 1 };
+    rounds.extend(creates.chunks(RACERS).map(|batch| ("any text is a key of its own", Round::Agree(batch.to_vec()))));
+    rounds.push(("a scan returns every row once", scan()));
+    rounds.extend(deletes.chunks(RACERS).map(|batch| ("a delete removes the row", Round::Agree(batch.to_vec()))));
+    rounds.push(("a scan leaves deleted rows out", scan()));
+    rounds
+}

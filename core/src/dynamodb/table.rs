@@ -1,0 +1,155 @@
+//! Getting a table ready: find it or create it, wait for it, check its key.
+
+use serde::{Deserialize, Serialize};
+
+use super::request::{Call, Operation, Response};
+use crate::{
+    Millis,
+    lease::{attribute::KEY, excerpt},
+    store::{StoreError, StoreErrorKind},
+    time::back_off,
+};
+
+/// How long a table may take to become usable. KCL waits as long.
+const WAIT_LIMIT_MS: Millis = 600_000;
+/// An unreachable store at start-up is more often a wrong setting than an outage.
+const UNAVAILABLE_TRIES: u32 = 2;
+const CALL_TIMEOUT_MS: Millis = 5_000;
+
+/// Opens one table. Send each call that it asks for, and feed it what comes back.
+#[derive(Debug)]
+pub struct Opening {
+    table: String,
+    operation: Operation,
+    waits: u32,
+    waited_ms: Millis,
+    unavailable: u32,
+}
+
+/// What an [`Opening`] needs next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum OpeningStep {
+    /// Wait, then send a call.
+    Send {
+        /// How long to wait first.
+        delay_ms: Millis,
+        /// When to give the call up and report a network failure.
+        timeout_ms: Millis,
+        /// The call.
+        call: Call,
+    },
+    /// The table is usable.
+    Ready,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Description {
+    table_status: String,
+    key_schema: Vec<Attribute>,
+    attribute_definitions: Vec<Attribute>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Attribute {
+    attribute_name: String,
+    attribute_type: Option<String>,
+}
+
+impl Opening {
+    /// Starts on the table with this name or ARN, and returns the first step.
+    pub fn new(table: &str) -> Result<(Opening, OpeningStep), StoreError> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+        let is_name = (3..=255).contains(&table.len()) && table.bytes().all(allowed);
+        if !is_name && !table.starts_with("arn:") {
+            return Err(StoreError::invalid(format!(
+                "{:?} cannot name a DynamoDB table: use 3 to 255 letters, digits, \"_\", \".\" or \"-\"",
+                excerpt(table)
+            )));
+        }
+        let operation = Operation::DescribeTable;
+        let mut opening = Opening { table: table.to_owned(), operation, waits: 0, waited_ms: 0, unavailable: 0 };
+        let first = opening.send(operation, 0);
+        Ok((opening, first))
+    }
+
+    /// Takes the HTTP response to the last call.
+    pub fn responded(&mut self, status: u16, body: &[u8]) -> Result<OpeningStep, StoreError> {
+        let response = match Response::parse(&self.table, self.operation, status, body) {
+            Ok(response) => response,
+            Err(error) => return self.failed(error),
+        };
+        match response.error {
+            Some((_, error)) if error.kind == StoreErrorKind::MissingTable && self.waits == 0 => {
+                self.waits = 1;
+                Ok(self.send(Operation::CreateTable, 0))
+            }
+            // Straight after CreateTable a table can still look missing, and creating it again is harmless.
+            Some((_, error)) if error.kind == StoreErrorKind::MissingTable => self.wait(Operation::CreateTable, error),
+            Some((code, _)) if code == "ResourceInUseException" => Ok(self.send(Operation::DescribeTable, 0)),
+            Some((_, error)) => self.failed(error),
+            None if self.operation == Operation::CreateTable => Ok(self.send(Operation::DescribeTable, 0)),
+            None => {
+                let description = response.members.get("Table").and_then(|json| serde_json::from_str(json).ok());
+                self.described(&description.unwrap_or_default())
+            }
+        }
+    }
+
+    /// Takes the reason, from [`failure`](super::failure), why the last call got no response.
+    pub fn failed(&mut self, error: StoreError) -> Result<OpeningStep, StoreError> {
+        self.unavailable += u32::from(error.kind == StoreErrorKind::Unavailable);
+        if error.is_transient() && self.unavailable < UNAVAILABLE_TRIES {
+            self.wait(self.operation, error)
+        } else {
+            Err(error)
+        }
+    }
+
+    fn described(&mut self, table: &Description) -> Result<OpeningStep, StoreError> {
+        self.unavailable = 0;
+        let typed = |key: &Attribute| {
+            let definition =
+                table.attribute_definitions.iter().find(|other| other.attribute_name == key.attribute_name);
+            let kind = definition.and_then(|definition| definition.attribute_type.as_deref());
+            format!("{:?} ({})", key.attribute_name, kind.unwrap_or("?"))
+        };
+        let found = table.key_schema.iter().map(typed).collect::<Vec<_>>().join(" and ");
+        if found != format!("{KEY:?} (S)") {
+            return Err(StoreError::invalid(format!(
+                "table {:?} has the key schema [{found}], but a lease table has the partition key {KEY:?} (S) and no \
+                 sort key; name another table, and it will be created",
+                self.table
+            )));
+        }
+        let unusable = format!("table {:?} is {:?}, not ACTIVE; check it in DynamoDB", self.table, table.table_status);
+        match &*table.table_status {
+            "ACTIVE" | "UPDATING" => Ok(OpeningStep::Ready),
+            "CREATING" | "DELETING" => {
+                self.wait(Operation::DescribeTable, StoreError::new(StoreErrorKind::Unavailable, unusable))
+            }
+            _ => Err(StoreError::invalid(unusable)),
+        }
+    }
+
+    fn wait(&mut self, operation: Operation, reason: StoreError) -> Result<OpeningStep, StoreError> {
+        self.waits += 1;
+        let delay_ms = back_off(50, self.waits, 2_000);
+        self.waited_ms += delay_ms;
+        if self.waited_ms > WAIT_LIMIT_MS { Err(reason) } else { Ok(self.send(operation, delay_ms)) }
+    }
+
+    fn send(&mut self, operation: Operation, delay_ms: Millis) -> OpeningStep {
+        self.operation = operation;
+        let call = Call::new(operation, &self.table, |body| {
+            if operation == Operation::CreateTable {
+                body.push_str(r#","KeySchema":[{"AttributeName":"leaseKey","KeyType":"HASH"}]"#);
+                body.push_str(r#","AttributeDefinitions":[{"AttributeName":"leaseKey","AttributeType":"S"}]"#);
+                body.push_str(r#","BillingMode":"PAY_PER_REQUEST""#);
+            }
+        });
+        OpeningStep::Send { delay_ms, timeout_ms: CALL_TIMEOUT_MS, call }
+    }
+}

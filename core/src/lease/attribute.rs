@@ -1,0 +1,28 @@
+//! The names of a row's attributes. They are a stored format: never change one.
+
+pub const KEY: &str = "leaseKey";
+pub const COUNTER: &str = "leaseCounter";
+pub const OWNER: &str = "leaseOwner";
+pub const CHECKPOINT_OWNER: &str = "checkpointOwner";
+pub const OWNER_SWITCHES: &str = "ownerSwitchesSinceCheckpoint";
+pub const CHECKPOINT: &str = "checkpoint";
+pub const CHECKPOINT_SUB: &str = "checkpointSubSequenceNumber";
+pub const PENDING: &str = "pendingCheckpoint";
+pub const PENDING_SUB: &str = "pendingCheckpointSubSequenceNumber";
+pub const PENDING_STATE: &str = "pendingCheckpointState";
+pub const PARENTS: &str = "parentShardId";
+pub const CHILDREN: &str = "childShardIds";
+pub const HASH_START: &str = "startingHashKey";
+pub const HASH_END: &str = "endingHashKey";
+pub const STREAM: &str = "streamName";
+pub const SHARD_ID: &str = "shardId";
+pub const THROUGHPUT: &str = "throughputKBps";
+pub const ENTITY_TYPE: &str = "entityType";
+
+/// The counter as leasekit last wrote it. It falls behind when KCL writes the row.
+pub const STAMP: &str = "leasekitCounter";
+pub const DURATION: &str = "leasekitDurationMs";
+pub const LEAVING: &str = "leasekitLeaving";
+/// Null until the first checkpoint. Its presence says that the row is not a Kinesis shard.
+pub const CURSOR: &str = "leasekitCursor";
+pub const PENDING_CURSOR: &str = "leasekitPendingCursor";

@@ -1,0 +1,139 @@
+//! A row of the lease table, decoded.
+
+pub(crate) mod attribute;
+pub(crate) mod position;
+
+use std::fmt;
+
+use serde::Serialize;
+
+pub use position::{InvalidPosition, Position};
+
+use crate::Millis;
+
+/// One row of the lease table: KCL's attributes, and the few that leasekit adds.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Lease {
+    /// The unit of work.
+    pub key: String,
+    /// The heartbeat, and the version that conditional writes expect.
+    pub counter: u64,
+    /// The holder or, during a handoff, the worker that comes next.
+    pub owner: Option<String>,
+    /// During a handoff, the worker that still holds the lease.
+    pub checkpoint_owner: Option<String>,
+    /// How often the lease changed hands since its last checkpoint.
+    pub owner_switches: u64,
+    /// A shard's checkpoint. Other work stays at `TRIM_HORIZON` until it is finished.
+    pub position: Position,
+    /// A shard's prepared checkpoint.
+    pub pending_position: Option<Position>,
+    /// Whether checkpoints are Kinesis positions, not opaque cursors.
+    pub is_shard: bool,
+    /// The checkpoint of work that is not a shard.
+    pub cursor: Option<String>,
+    /// The prepared checkpoint of work that is not a shard.
+    pub pending_cursor: Option<String>,
+    /// The application's bytes beside the prepared checkpoint.
+    pub pending_state: Option<Vec<u8>>,
+    /// What must finish first. With several streams these are bare shard ids.
+    pub parents: Vec<String>,
+    /// The shards that follow this one.
+    pub children: Vec<String>,
+    /// The hash keys that the shard covers.
+    pub hash_range: Option<HashRange>,
+    /// The stream identifier, in a table with several streams.
+    pub stream: Option<String>,
+    /// The bare shard id, in a table with several streams.
+    pub shard_id: Option<String>,
+    /// The smoothed throughput that KCL 3 recorded, in KiB a second.
+    pub throughput_kbps: Option<f64>,
+    /// The lease duration of the last leasekit worker that claimed the row.
+    pub duration_ms: Option<Millis>,
+    /// Whether leasekit made the write that set the current counter.
+    pub stamped: bool,
+    /// Whether the holder is stopping and wants its peers to ask for the lease.
+    pub leaving: bool,
+}
+
+impl Lease {
+    /// The worker that runs the lease now, if it is alive.
+    pub fn holder(&self) -> Option<&str> {
+        self.checkpoint_owner.as_deref().or(self.owner.as_deref())
+    }
+
+    /// Whether the work is done for good.
+    pub fn is_finished(&self) -> bool {
+        self.position.is_end()
+    }
+
+    /// Where work resumes: the cursor, or a shard's position as text.
+    pub fn checkpoint(&self) -> Option<String> {
+        if self.is_shard { Some(self.position.to_string()) } else { self.cursor.clone() }
+    }
+
+    /// The checkpoint that was prepared and not committed, in the form of [`Lease::checkpoint`].
+    pub fn pending_checkpoint(&self) -> Option<String> {
+        if self.is_shard {
+            self.pending_position.as_ref().map(Position::to_string)
+        } else {
+            self.pending_cursor.clone()
+        }
+    }
+
+    /// The keys of the parents' rows.
+    pub fn parent_keys(&self) -> Vec<String> {
+        self.parents.iter().map(|parent| sibling_key(self.stream.as_deref(), parent)).collect()
+    }
+}
+
+/// The key of another shard of the same stream.
+pub(crate) fn sibling_key(stream: Option<&str>, shard_id: &str) -> String {
+    match stream {
+        Some(stream) => format!("{stream}:{shard_id}"),
+        None => shard_id.to_owned(),
+    }
+}
+
+/// The hash keys of a shard, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HashRange {
+    /// The first hash key.
+    pub start: u128,
+    /// The last hash key.
+    pub end: u128,
+}
+
+/// Why a row cannot be used. Such a row is skipped and never written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    /// The row's key, or empty if even that is unreadable.
+    pub key: String,
+    /// The attribute at fault.
+    pub attribute: String,
+    /// What is wrong, naming the attribute.
+    pub message: String,
+}
+
+impl Problem {
+    pub(crate) fn new(key: &str, attribute: &str, fault: impl fmt::Display) -> Problem {
+        Problem { key: key.to_owned(), attribute: attribute.to_owned(), message: format!("{attribute} {fault}") }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "row {:?} is skipped until it is mended or deleted: {}", self.key, self.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// The start of a user's text, short enough for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(64) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,26 @@
+//! Every decision that leasekit makes, with no I/O, clock, threads or ambient randomness.
+//!
+//! Applications want the `leasekit` crate. This one is for people who write a host: a pump that
+//! feeds [`Worker::step`](worker::Worker::step) the time and what happened, then carries out the
+//! actions that come back. The same settings and inputs give the same actions on every platform.
+//!
+//! Bad input is an error value. A panic means a broken invariant, and no row can cause one.
+
+#![forbid(unsafe_code)]
+
+pub mod conformance;
+pub mod dynamodb;
+pub mod lease;
+pub mod limits;
+pub mod sqlite;
+pub mod store;
+pub mod worker;
+
+mod hash;
+mod observer;
+mod plan;
+mod tenure;
+mod time;
+mod writes;
+
+pub use time::{Millis, Now};

@@ -1,0 +1,22 @@
+//! The sizes past which input is refused.
+
+use crate::Millis;
+
+/// The longest key, in UTF-8 bytes. KCL's owner index cannot hold a longer one.
+pub const MAX_KEY_BYTES: usize = 1024;
+/// The most keys in one list.
+pub const MAX_KEYS: usize = 100_000;
+/// The most parents of one key.
+pub const MAX_PARENTS: usize = 100;
+/// The longest cursor, in UTF-8 bytes.
+pub const MAX_CURSOR_BYTES: usize = 64 * 1024;
+/// The most bytes of state beside a prepared checkpoint.
+pub const MAX_STATE_BYTES: usize = 64 * 1024;
+/// The longest worker name, in UTF-8 bytes.
+pub const MAX_WORKER_BYTES: usize = 256;
+/// The shortest lease duration.
+pub const MIN_DURATION_MS: Millis = 100;
+/// The longest lease duration, and the longest of any other time setting: one day.
+pub const MAX_DURATION_MS: Millis = 24 * 60 * 60 * 1000;
+/// The largest lease counter, and so the largest fencing token. KCL reads it as a Java `long`.
+pub const MAX_COUNTER: u64 = i64::MAX as u64;

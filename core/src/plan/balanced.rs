@@ -1,0 +1,159 @@
+//! The default planner: everyone computes the whole assignment, and makes only their own moves.
+//!
+//! The leases that should move form a pool, in an order that every worker agrees on, and the
+//! members that are short take consecutive blocks of it. When a member takes part of its block, both
+//! the pool and its deficit shrink by that part, so the other blocks stay as they were. That is why
+//! workers that scan at different times rarely go for the same lease.
+
+use super::{
+    Mark, Plan, Situation, Take,
+    census::{Census, charged_to},
+    no_shows::{Attendance, NoShows},
+    quota::{Member, set_quotas},
+};
+use crate::{
+    hash::rank_for,
+    observer::{Entry, ME, NOBODY},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Balanced {
+    no_shows: NoShows,
+}
+
+/// Where a lease in the pool comes from, the most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    /// It is free or expired, or its holder has gone silent.
+    Idle,
+    /// Its holder is leaving, or has more than its share.
+    Donor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Offer {
+    origin: Origin,
+    rank: u32,
+    index: usize,
+    /// Whether it can be claimed or requested now.
+    is_ready: bool,
+}
+
+impl Offer {
+    fn take(&self) -> Take {
+        Take { index: self.index, by_handoff: self.origin == Origin::Donor }
+    }
+}
+
+/// Who should get what.
+struct Assignment {
+    members: Vec<Member>,
+    level: usize,
+    pool: Vec<Offer>,
+}
+
+impl Assignment {
+    fn blocks(&self) -> impl Iterator<Item = (&Member, &[Offer])> {
+        let mut rest = &self.pool[..];
+        self.members.iter().map(move |member| {
+            let block;
+            (block, rest) = rest.split_at(member.deficit().min(rest.len()));
+            (member, block)
+        })
+    }
+}
+
+impl Balanced {
+    pub fn plan(&mut self, situation: &Situation<'_>) -> Plan {
+        let names = &situation.observer.names;
+        let census = Census::take(situation);
+        let mut assignment = self.assign(situation, &census);
+
+        let peers = assignment.blocks().filter(|(member, _)| member.name != ME).map(|(member, block)| Attendance {
+            id: names.id(member.name).unwrap_or_default(),
+            count: member.count,
+            is_expected: block.iter().any(|offer| offer.is_ready),
+        });
+        if self.no_shows.update(peers, assignment.level, situation.scanned_at, situation.timing.patience()) {
+            assignment = self.assign(situation, &census);
+        }
+
+        let (me, block) = assignment.blocks().find(|(member, _)| member.name == ME).expect("I am always a member");
+        let is_open = |offer: &&Offer| offer.is_ready && situation.marks[offer.index] == Mark::None;
+        let my_order = |index: usize| rank_for(names.rank(ME), situation.observer.at(index).1.rank);
+        let mut takes: Vec<Take> = if situation.announced {
+            block.iter().filter(is_open).map(Offer::take).collect()
+        } else {
+            // Newcomers cannot see each other, so each picks in its own order, from the whole pool.
+            let first =
+                assignment.pool.iter().filter(is_open).min_by_key(|offer| (offer.origin, my_order(offer.index)));
+            first.filter(|_| me.count == 0 && me.quota > 0).map(Offer::take).into_iter().collect()
+        };
+
+        if takes.is_empty() && situation.announced {
+            // An orphan that its planned taker has left lying is open to anyone.
+            let due_at = |index: usize| situation.observer.at(index).1.claimable_at() + situation.timing.patience();
+            let mut overdue = census.orphans.clone();
+            overdue.retain(|&index| due_at(index) <= situation.scanned_at);
+            overdue.sort_unstable_by_key(|&index| (my_order(index), index));
+            overdue.truncate(overdue.len().div_ceil(assignment.members.len()).min(me.cap.saturating_sub(me.count)));
+            takes.extend(overdue.into_iter().map(|index| Take { index, by_handoff: false }));
+        }
+
+        Plan {
+            takes,
+            mine: me.count,
+            peers: assignment.members.len() - 1,
+            waiting: block.iter().any(|offer| offer.origin == Origin::Donor && !offer.is_ready),
+            next_expiry: census.next_expiry,
+        }
+    }
+
+    fn assign(&self, situation: &Situation<'_>, census: &Census) -> Assignment {
+        let names = &situation.observer.names;
+        let mut members: Vec<Member> = (census.members())
+            .map(|name| {
+                let count = census.tallies[name as usize].count;
+                let peer_cap = || self.no_shows.cap(names.id(name).unwrap_or_default(), count);
+                Member { name, count, cap: if name == ME { situation.cap } else { peer_cap() }, quota: 0 }
+            })
+            .collect();
+        members.sort_unstable_by_key(|member| (names.rank(member.name), names.id(member.name)));
+        let level = set_quotas(&mut members, census.total());
+        let is_settled = members.iter().all(|member| member.deficit() == 0);
+        let pool = if is_settled { Vec::new() } else { pool(situation, census, &members) };
+        Assignment { members, level, pool }
+    }
+}
+
+/// Every lease that should move.
+fn pool(situation: &Situation<'_>, census: &Census, members: &[Member]) -> Vec<Offer> {
+    let observer = situation.observer;
+    let offer = |origin, index, entry: &Entry, is_ready| Offer { origin, rank: entry.rank, index, is_ready };
+    let mut pool: Vec<Offer> =
+        census.orphans.iter().map(|&index| offer(Origin::Idle, index, observer.at(index).1, true)).collect();
+
+    // Workers that are silent or leaving keep nothing.
+    let mut keeps = vec![0; census.tallies.len()];
+    members.iter().for_each(|member| keeps[member.name as usize] = member.quota);
+
+    let mut holdings: Vec<Vec<(bool, u64, usize)>> = vec![Vec::new(); census.tallies.len()];
+    for (index, (entry, &mark)) in observer.entries().zip(situation.marks).enumerate() {
+        let Some(donor) = charged_to(situation, entry, mark).filter(|donor| *donor != NOBODY) else { continue };
+        let tally = &census.tallies[donor as usize];
+        if tally.is_silent() {
+            pool.push(offer(Origin::Idle, index, entry, false));
+        } else if tally.count > keeps[donor as usize] {
+            let can_move = !entry.in_handoff() && mark == Mark::None;
+            holdings[donor as usize].push((can_move, rank_for(observer.names.rank(donor), entry.rank), index));
+        }
+    }
+    // A donor keeps what cannot move, then the first in its own order: the same set in everyone's view.
+    for (mut held, keep) in holdings.into_iter().zip(keeps).filter(|(held, _)| !held.is_empty()) {
+        held.select_nth_unstable(keep);
+        let surplus = held[keep..].iter();
+        pool.extend(surplus.map(|&(can_move, _, index)| offer(Origin::Donor, index, observer.at(index).1, can_move)));
+    }
+    pool.sort_unstable();
+    pool
+}

@@ -1,0 +1,175 @@
+//! What a worker asks of a store, and how a store answers.
+//!
+//! Every store keeps a row in one form: a DynamoDB item, as JSON text. A store that has no
+//! conditional writes of its own calls [`apply`] inside a transaction, and never looks inside a row.
+
+mod apply;
+mod error;
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+pub use apply::apply;
+pub use error::{StoreError, StoreErrorKind};
+
+use crate::lease::Lease;
+
+/// One row, as the JSON text of a DynamoDB item.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Row(String);
+
+impl Row {
+    /// The text to store.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Row {
+    fn from(json: String) -> Row {
+        Row(json)
+    }
+}
+
+impl From<Row> for String {
+    fn from(row: Row) -> String {
+        row.0
+    }
+}
+
+/// The value of one attribute.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Value {
+    /// DynamoDB's `S`.
+    Text(String),
+    /// DynamoDB's `N`, in decimal.
+    Number(String),
+    /// DynamoDB's `B`.
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// DynamoDB's `SS`. It is never empty and has no repeats.
+    TextSet(Vec<String>),
+    /// DynamoDB's `BOOL`.
+    Bool(bool),
+    /// DynamoDB's `NULL`.
+    Null,
+}
+
+impl Value {
+    pub(crate) fn text(text: &str) -> Value {
+        Value::Text(text.to_owned())
+    }
+
+    pub(crate) fn number(number: u64) -> Value {
+        Value::Number(number.to_string())
+    }
+}
+
+/// Something that must be true of the row, or the write changes nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    /// The attribute's name. A missing row has no attributes, not even `leaseKey`.
+    pub attribute: Cow<'static, str>,
+    /// The value that it must have, or `None` if it must be absent.
+    pub equals: Option<Value>,
+}
+
+/// A change to one attribute.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// The attribute's name: never `leaseKey`, and at most once in a write.
+    pub attribute: Cow<'static, str>,
+    /// What happens to it.
+    pub edit: Edit,
+}
+
+/// What a [`Change`] does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Edit {
+    /// Gives the attribute this value.
+    Set(Value),
+    /// Removes the attribute, if it is there.
+    Remove,
+    /// Adds one to a whole number. An absent attribute counts as 0.
+    Increment,
+}
+
+/// One atomic, conditional write. Attributes that it does not name stay as they are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Write {
+    /// The row. It is created if it is missing and the conditions allow that.
+    pub key: String,
+    /// All of these must hold.
+    pub expect: Vec<Condition>,
+    /// The changes.
+    pub patch: Vec<Change>,
+    /// Whether to delete the row instead of patching it.
+    pub delete: bool,
+}
+
+/// A store's definite answer to a write. Any [`StoreError`] means that the outcome is unknown.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    /// The write is durable. This is the row that it left, or `None` after a delete.
+    Applied(Option<Row>),
+    /// A condition failed. This is the row that failed it, or `None` if it is missing or not at hand.
+    Rejected(Option<Row>),
+}
+
+/// Part of a scan. It may be stale, and pages need not come from one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Page {
+    /// Rows in any order that stays the same from page to page.
+    Rows {
+        /// The rows. A page may be empty without being the last.
+        rows: Vec<Row>,
+        /// What to pass as `after` for the next page, or `None` on the last.
+        next: Option<String>,
+    },
+    /// The body of DynamoDB's response to `Scan`.
+    Dynamodb(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// Rows that are decoded already, so that many workers in one process can share them.
+    #[serde(skip)]
+    #[doc(hidden)]
+    Decoded { leases: Arc<[Lease]>, next: Option<String> },
+}
+
+/// One call to a store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Request {
+    /// Reads one page.
+    Scan {
+        /// Where the last page ended, or `None` for the first.
+        after: Option<String>,
+    },
+    /// Reads one row, with every write that has been acknowledged.
+    Get {
+        /// The row.
+        key: String,
+    },
+    /// Writes one row.
+    Write(Write),
+}
+
+/// A store's answer to a [`Request`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reply {
+    /// Answers a scan.
+    Page(Page),
+    /// Answers a get.
+    Found(Row),
+    /// Answers a get for a row that does not exist.
+    Missing,
+    /// Answers a write.
+    Written(Outcome),
+    /// Answers anything. A write may have been applied, or may be applied later.
+    Failed(StoreError),
+}

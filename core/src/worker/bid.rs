@@ -1,0 +1,106 @@
+//! A lease that I do not hold, and either want or am named in.
+//!
+//! A bid keeps almost no state. Each move follows from the row as last seen, so it does not matter
+//! whether that row came about as planned, through a lost reply or through a write that landed late.
+
+use super::Context;
+use crate::{
+    Millis,
+    limits::MAX_COUNTER,
+    observer::{Entry, ME, State},
+    store::Write,
+    time::Timing,
+    writes,
+};
+
+/// What the planner wanted. It lapses when the store rejects it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Intent {
+    /// Take the row if it is missing, free or expired.
+    Claim,
+    /// Ask its holder for it.
+    Request,
+    /// Create it for others to find.
+    Create,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Move {
+    Claim,
+    /// Claim from a live KCL worker that will not yield.
+    Force,
+    Create,
+    Request,
+    /// Wait for the holder to yield.
+    Await,
+    Withdraw,
+    Release,
+    StepAside,
+}
+
+#[derive(Debug)]
+pub(super) struct Bid {
+    pub intent: Option<Intent>,
+    /// Whether I would run the lease. If not, the bid only gets my name off the row.
+    pub welcome: bool,
+    pub since: Millis,
+    /// When a handoff was last looked at.
+    pub polled_at: Millis,
+}
+
+impl Bid {
+    pub fn new(intent: Option<Intent>, welcome: bool, now: Millis) -> Bid {
+        Bid { intent, welcome, since: now, polled_at: now }
+    }
+
+    /// Handoffs end within a renewal, or else take long.
+    pub fn poll_interval(&self, now: Millis, timing: Timing) -> Millis {
+        if now < self.since + timing.duration { timing.poll() } else { timing.beat() }
+    }
+
+    /// `None` when nothing is left to do.
+    pub fn next_move(&self, key: &str, quarantined: bool, cx: &Context) -> Option<Move> {
+        let entry = cx.observer.get(key).filter(|entry| entry.state != State::Unusable)?;
+        let welcome = self.welcome && cx.observer.is_runnable(entry);
+        if entry.checkpoint_owner == ME {
+            return (!quarantined).then_some(Move::StepAside);
+        }
+        if entry.owner == ME {
+            let is_stubborn = !entry.stamped && cx.now.monotonic >= self.since + cx.timing.foreign_handoff_timeout();
+            return match (entry.in_handoff(), welcome) {
+                (false, true) => Some(Move::Claim),
+                (false, false) => (!quarantined).then_some(Move::Release),
+                (true, false) => Some(Move::Withdraw),
+                (true, true) if entry.is_expired() => Some(Move::Claim),
+                (true, true) if is_stubborn => Some(Move::Force),
+                (true, true) => Some(Move::Await),
+            };
+        }
+        match self.intent? {
+            Intent::Create => (entry.state == State::Missing && entry.listed).then_some(Move::Create),
+            Intent::Claim => (welcome && (entry.is_free() || entry.is_expired())).then_some(Move::Claim),
+            Intent::Request => (welcome && !entry.is_free() && !entry.in_handoff()).then_some(Move::Request),
+        }
+    }
+}
+
+impl Move {
+    /// `None` for [`Move::Await`], which only reads.
+    pub fn write(self, key: &str, entry: &Entry, cx: &Context) -> Option<Write> {
+        let version = cx.observer.version(key, entry);
+        let holder = version.checkpoint_owner.or(version.owner).unwrap_or_default();
+        // Starting at the wall clock keeps tokens rising when someone deletes the row.
+        let first_counter = cx.now.wall.max(entry.counter + 1).min(MAX_COUNTER);
+        let create = || writes::create(key, first_counter, cx.observer.listed_parents(key));
+        Some(match self {
+            Move::Claim if entry.state == State::Missing => create().held_by(cx.me(), cx.timing.duration),
+            Move::Claim | Move::Force => version.claim(cx.me(), cx.timing.duration),
+            Move::Create => create(),
+            Move::Request => version.request(cx.me(), holder),
+            Move::Withdraw => version.withdraw(holder),
+            Move::Release => version.release(),
+            Move::StepAside => version.step_aside(),
+            Move::Await => return None,
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! What a worker tells its application, and the words for it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::message::as_decimal;
+use crate::{lease::Problem, store::StoreError};
+
+/// Why a handler is asked to return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum WindUpReason {
+    /// Another worker has asked for the lease.
+    Handoff,
+    /// This worker is stopping.
+    Stopping,
+    /// The key is no longer listed.
+    Removed,
+}
+
+/// Why a hold is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum EndReason {
+    /// The handler returned.
+    Released,
+    /// The handler finished the lease.
+    Finished,
+    /// No renewal was confirmed in time.
+    Expired,
+    /// Someone else wrote the row.
+    Taken,
+    /// The row was deleted.
+    Deleted,
+    /// The row can no longer be read.
+    Damaged,
+    /// The handler did not return within the wind-up timeout.
+    WindUpTimeout,
+    /// The engine that runs the core failed, so the host ended every hold.
+    EngineFailed,
+}
+
+impl EndReason {
+    /// Says that the hold on `key` is over, and why.
+    pub fn describe(self, key: &str) -> String {
+        format!("the hold on {key:?} is over: {self}")
+    }
+}
+
+/// Something worth knowing. No event needs an answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's fields are described with it")]
+pub enum Event {
+    /// A handler starts on `key`, with this fencing token.
+    Acquired {
+        key: String,
+        #[serde(serialize_with = "as_decimal")]
+        token: u64,
+    },
+    /// The handler of `key` is asked to return.
+    WindingUp { key: String, reason: WindUpReason },
+    /// The hold on `key` ended as the handler chose: it returned, or finished the lease.
+    Released { key: String, reason: EndReason },
+    /// The hold on `key` ended while its handler still ran.
+    Lost { key: String, reason: EndReason },
+    /// The handler of `key` threw `error`. This worker leaves the key alone for a while.
+    HandlerFailed { key: String, error: String },
+    /// `key` waits for these parents to finish.
+    Blocked { key: String, parents: Vec<String> },
+    /// A row is damaged. It is skipped and left as it is.
+    BadRow { problem: Problem },
+    /// A store call failed, and will be tried again. Repeats are reported about once per lease duration.
+    StoreFailed { error: StoreError },
+    /// The keys could not be listed. The former list stands.
+    ListingFailed { error: String },
+}
+
+/// How much an [`Event`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Level {
+    /// The normal course of things.
+    Info,
+    /// Something that a person may need to look at.
+    Warn,
+}
+
+impl Event {
+    /// How much it matters.
+    pub fn level(&self) -> Level {
+        match self {
+            Event::Acquired { .. } | Event::WindingUp { .. } | Event::Released { .. } | Event::Blocked { .. } => {
+                Level::Info
+            }
+            _ => Level::Warn,
+        }
+    }
+}
+
+impl fmt::Display for WindUpReason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            WindUpReason::Handoff => "another worker asked for the lease",
+            WindUpReason::Stopping => "this worker is stopping",
+            WindUpReason::Removed => "the key is no longer listed",
+        })
+    }
+}
+
+impl fmt::Display for EndReason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            EndReason::Released => "its handler returned",
+            EndReason::Finished => "the lease is finished",
+            EndReason::Expired => "no renewal was confirmed in time (a slow store, a pause or a clock jump)",
+            EndReason::Taken => "someone else took the row",
+            EndReason::Deleted => "the row was deleted",
+            EndReason::Damaged => "the row is damaged",
+            EndReason::WindUpTimeout => "its handler did not return within the wind-up timeout",
+            EndReason::EngineFailed => "the WASM engine failed",
+        })
+    }
+}
+
+/// Text whose control characters cannot reach a terminal.
+struct Tame<'a>(&'a dyn fmt::Display);
+
+impl fmt::Display for Tame<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.to_string().chars().try_for_each(|letter| match letter.is_control() {
+            true => letter.escape_default().fmt(out),
+            false => letter.fmt(out),
+        })
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Event::Acquired { key, token } => write!(out, "acquired {key:?} with token {token}"),
+            Event::WindingUp { key, reason } => write!(out, "winding up {key:?}: {reason}"),
+            Event::Released { key, reason } => write!(out, "released {key:?}: {reason}"),
+            Event::Lost { key, reason } => write!(out, "lost {key:?}: {reason}"),
+            Event::HandlerFailed { key, error } => write!(out, "the handler of {key:?} failed: {}", Tame(error)),
+            Event::Blocked { key, parents } => write!(out, "{key:?} waits for {parents:?} to finish"),
+            Event::BadRow { problem } => problem.fmt(out),
+            Event::StoreFailed { error } => write!(out, "will try the store again: {}", Tame(error)),
+            Event::ListingFailed { error } => write!(out, "the keys could not be listed: {}", Tame(error)),
+        }
+    }
+}

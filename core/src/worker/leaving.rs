@@ -1,0 +1,88 @@
+//! A clean stop: work on until peers have asked for the leases, wind up, release.
+
+use super::{Action, WindUpReason, Worker, slot::Role};
+use crate::Millis;
+
+#[derive(Debug)]
+pub(super) struct Leave {
+    asked_at: Millis,
+    /// When to stop waiting for peers. `None` once every handler has been told to return.
+    wind_up_at: Option<Millis>,
+    /// When to stop trying to get my name off rows that I do not hold. They expire by themselves.
+    abandon_at: Option<Millis>,
+}
+
+impl Worker {
+    pub(super) fn stop(&mut self, hurry: bool) {
+        let now = self.cx.now.monotonic;
+        if self.leave.is_none() {
+            // A worker that seems alone still looks once more: its replacement may just have started.
+            let wait = if self.balancing.peers > 0 {
+                self.leave_timeout
+            } else {
+                self.leave_timeout.min(self.cx.timing.beat())
+            };
+            self.leave = Some(Leave { asked_at: now, wind_up_at: Some(now + wait), abandon_at: None });
+            self.slots.update_all(&mut self.cx, |_, slot, cx| {
+                if !slot.tenure().is_some_and(|tenure| tenure.is_working()) {
+                    slot.give_up(WindUpReason::Stopping, cx);
+                }
+            });
+            self.scanner.scan_by(now);
+            if self.balancing.peers > 0 && !hurry {
+                self.invite_peers();
+            }
+        }
+        if hurry {
+            self.wind_up_everything();
+        }
+    }
+
+    /// Takes in what a scan has shown of the peers.
+    pub(super) fn keep_leaving(&mut self) {
+        if self.balancing.peers == 0 {
+            self.wind_up_everything();
+        } else if let Some(Leave { asked_at, wind_up_at: Some(at), .. }) = &mut self.leave {
+            *at = *asked_at + self.leave_timeout;
+            self.invite_peers();
+            self.scanner.scan_by(self.cx.now.monotonic + self.cx.timing.beat());
+        }
+    }
+
+    fn invite_peers(&mut self) {
+        self.slots.update_all(&mut self.cx, |_, slot, _| _ = slot.tenure().map(|tenure| tenure.mark_leaving()));
+    }
+
+    fn wind_up_everything(&mut self) {
+        if let Some(leave) = self.leave.as_mut().filter(|leave| leave.wind_up_at.is_some()) {
+            leave.wind_up_at = None;
+            leave.abandon_at = Some(self.cx.now.monotonic + self.cx.timing.request_timeout());
+            self.slots.update_all(&mut self.cx, |_, slot, cx| slot.give_up(WindUpReason::Stopping, cx));
+        }
+    }
+
+    /// Moves the stop along. Returns when it next needs the time.
+    pub(super) fn advance_leave(&mut self) -> Option<Millis> {
+        let now = self.cx.now.monotonic;
+        let holds_any = |worker: &Worker| worker.slots.iter().any(|(_, slot)| matches!(slot.role, Role::Tenure(_)));
+        if self.leave.as_ref()?.wind_up_at.is_some_and(|at| at <= now || !holds_any(self)) {
+            self.wind_up_everything();
+        }
+        let leave = self.leave.as_ref()?;
+        let Some(abandon_at) = leave.abandon_at else { return leave.wind_up_at };
+        if abandon_at <= now {
+            self.slots.abandon_bids(&mut self.cx);
+        }
+        if !self.slots.is_empty() {
+            return Some(abandon_at).filter(|at| *at > now);
+        }
+        let handlers_until = self.slots.handlers.waited_for_until(self.cx.wind_up_timeout);
+        if handlers_until > now {
+            return Some(handlers_until);
+        }
+        self.scanner.cancel(&mut self.cx);
+        self.cx.actions.push(Action::Stopped { error: self.fatal.take() });
+        self.stopped = true;
+        None
+    }
+}

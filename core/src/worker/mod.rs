@@ -1,0 +1,281 @@
+//! The machine that shares keys with the rest of the fleet.
+//!
+//! ```
+//! use leasekit_core::{Now, worker::{Action, Input, Settings, Worker}};
+//!
+//! let mut worker = Worker::new(Settings::default(), 7)?;
+//! let step = worker.step(Now { monotonic: 0, wall: 1_800_000_000_000 }, Input::Tick);
+//! assert!(matches!(step.actions[..], [Action::Send { .. }]), "it starts by scanning");
+//! # Ok::<(), leasekit_core::worker::InvalidSetting>(())
+//! ```
+
+mod balancing;
+mod bid;
+mod context;
+mod event;
+mod handlers;
+mod leaving;
+mod listing;
+mod message;
+mod scanner;
+mod settings;
+mod slot;
+mod slots;
+
+pub(crate) use context::Context;
+pub use event::{EndReason, Event, Level, WindUpReason};
+pub use message::{Action, Grant, Id, Input, Prepared, Progress, SaveError, Step};
+pub use settings::{DEFAULT_LEASE_DURATION_MS, InvalidSetting, Key, Keys, Settings};
+
+use crate::{
+    Millis, Now,
+    hash::Rng,
+    observer::Observer,
+    store::{Outcome, Reply, StoreError, StoreErrorKind},
+    tenure::lost_save,
+    time::Timing,
+};
+use balancing::Balancing;
+use leaving::Leave;
+use listing::Listing;
+use scanner::Scanner;
+use slots::Slots;
+
+/// One member of a fleet.
+#[derive(Debug)]
+pub struct Worker {
+    cx: Context,
+    cap: usize,
+    leave_timeout: Millis,
+    /// Until the first step, which brings the time.
+    initial_keys: Vec<Key>,
+    has_fixed_keys: bool,
+    listing: Option<Listing>,
+    scanner: Scanner,
+    slots: Slots,
+    balancing: Balancing,
+    leave: Option<Leave>,
+    stopped: bool,
+    /// The least that the wall clock has been ahead since holds were last checked against it.
+    least_skew: Option<i128>,
+    /// Until a write has been applied, a lasting store error means a wrong setup, not an outage.
+    has_written: bool,
+    fatal: Option<StoreError>,
+    last_store_report: Option<(StoreErrorKind, Millis)>,
+}
+
+impl Worker {
+    /// A worker with a new identity. `seed` must be random, and new at every start.
+    pub fn new(settings: Settings, seed: u64) -> Result<Worker, InvalidSetting> {
+        settings.check()?;
+        let timing = Timing { duration: settings.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS) };
+        let mut rng = Rng(seed);
+        let id = format!("{}#{:012x}", settings.worker.as_deref().unwrap_or("worker"), rng.next() >> 16);
+        Ok(Worker {
+            cx: Context {
+                now: Now::default(),
+                timing,
+                wind_up_timeout: settings.wind_up_timeout_ms.unwrap_or(timing.duration),
+                observer: Observer::new(&id, timing, settings.keys == Keys::Existing),
+                rng,
+                actions: Vec::new(),
+                last_id: 0,
+            },
+            cap: settings.max_leases.map_or(usize::MAX, |cap| cap as usize),
+            leave_timeout: settings.leave_timeout_ms.unwrap_or(timing.patience()),
+            has_fixed_keys: matches!(settings.keys, Keys::Fixed(_)),
+            listing: (settings.keys == Keys::Polled).then(Listing::default),
+            initial_keys: if let Keys::Fixed(keys) = settings.keys { keys } else { Vec::new() },
+            scanner: Scanner::default(),
+            slots: Slots::default(),
+            balancing: Balancing::default(),
+            leave: None,
+            stopped: false,
+            least_skew: None,
+            has_written: false,
+            fatal: None,
+            last_store_report: None,
+        })
+    }
+
+    /// `name#nonce`, as it appears in the table.
+    pub fn id(&self) -> &str {
+        self.cx.me()
+    }
+
+    /// Takes the time and one input, and returns what to do.
+    ///
+    /// Read `now` after the input has arrived and before you carry out the actions.
+    pub fn step(&mut self, now: Now, input: Input) -> Step {
+        self.cx.now = Now { monotonic: now.monotonic.max(self.cx.now.monotonic), ..now };
+        let mut wake_at = None;
+        if self.stopped {
+            if let Input::Save { hold, call, progress } = input {
+                self.save(hold, call, progress);
+            }
+        } else {
+            // Overdue holds end first, so that no input can revive one.
+            self.notice_clock_jump();
+            let timed_out = self.slots.pass_time(&mut self.cx);
+            if !self.initial_keys.is_empty() {
+                let keys = std::mem::take(&mut self.initial_keys);
+                self.set_keys(&keys);
+            }
+            self.handle(input);
+            self.time_out(timed_out);
+            wake_at = self.send();
+        }
+        Step { actions: std::mem::take(&mut self.cx.actions), wake_at }
+    }
+
+    /// A wall clock that jumps ahead may mean that the machine slept while the monotonic clock stood still.
+    fn notice_clock_jump(&mut self) {
+        let skew = self.cx.now.skew();
+        let least = self.least_skew.map_or(skew, |least| least.min(skew));
+        let jumped = skew - least > i128::from(self.cx.timing.beat());
+        self.least_skew = Some(if jumped { skew } else { least });
+        if jumped {
+            self.slots.update_all(&mut self.cx, |_, slot, _| _ = slot.tenure().map(|tenure| tenure.renew_soon()));
+        }
+    }
+
+    fn handle(&mut self, input: Input) {
+        match input {
+            Input::Tick => {}
+            Input::Replied { id, reply } => self.replied(id, &reply),
+            Input::Listed { id, keys } => {
+                if self.listing.as_mut().is_some_and(|listing| listing.accept(id, &self.cx)) {
+                    self.set_keys(&keys);
+                }
+            }
+            Input::ListingFailed { id, message } => {
+                if self.listing.as_mut().is_some_and(|listing| listing.accept(id, &self.cx)) {
+                    self.cx.report(Event::ListingFailed { error: message });
+                }
+            }
+            Input::Save { hold, call, progress } => self.save(hold, call, progress),
+            Input::Lapsed { hold } => {
+                self.with_hold(hold, |tenure, cx| tenure.lose(EndReason::Expired, cx));
+            }
+            Input::Returned { hold, error } => self.returned(hold, error),
+            Input::Stop { hurry } => self.stop(hurry),
+        }
+    }
+
+    /// Changes the tenure behind a hold, unless that hold has ended.
+    fn with_hold(&mut self, hold: Id, change: impl FnOnce(&mut crate::tenure::Tenure, &mut Context)) -> bool {
+        let Some(handler) = self.slots.handlers.get(hold).filter(|handler| handler.ended.is_none()) else {
+            return false;
+        };
+        let key = handler.key.clone();
+        self.slots.update(&key, &mut self.cx, |slot, cx| slot.tenure().map(|tenure| change(tenure, cx))).is_some()
+    }
+
+    fn save(&mut self, hold: Id, call: Id, progress: Progress) {
+        if !self.with_hold(hold, |tenure, cx| tenure.save(call, progress, cx)) {
+            let handler = self.slots.handlers.get(hold);
+            let reason = handler.and_then(|handler| handler.ended).unwrap_or(EndReason::Released);
+            self.cx.actions.push(lost_save(call, handler.map_or("", |handler| &handler.key), reason));
+        }
+    }
+
+    fn returned(&mut self, hold: Id, error: Option<String>) {
+        let Some(handler) = self.slots.handlers.remove(hold, error.is_some(), &self.cx) else { return };
+        // A handler that was told to return often does so by throwing, which is no failure.
+        if let Some(error) = error.filter(|_| handler.told_at.is_none()) {
+            self.cx.report(Event::HandlerFailed { key: handler.key.to_string(), error });
+        }
+        self.slots.update(&handler.key, &mut self.cx, |slot, cx| {
+            slot.tenure()
+                .filter(|tenure| tenure.hold == Some(hold))
+                .map(|tenure| tenure.release(EndReason::Released, cx))
+        });
+        if let Some(until) = self.slots.handlers.rests_until(&handler.key, self.cx.now.monotonic) {
+            self.scanner.scan_by(until);
+        } else if handler.ended == Some(EndReason::Finished) {
+            self.scanner.scan_by(self.cx.now.monotonic);
+        }
+        self.adopt(handler.key);
+    }
+
+    fn set_keys(&mut self, keys: &[Key]) {
+        let listed = match settings::check_keys(keys) {
+            Ok(listed) => listed,
+            Err(error) => return self.cx.report(Event::ListingFailed { error: error.to_string() }),
+        };
+        let owned =
+            listed.into_iter().map(|(key, parents)| (key.into(), parents.into_iter().map(Into::into).collect()));
+        if self.cx.observer.list(owned, self.cx.now.monotonic) {
+            self.scanner.scan_by(self.cx.now.monotonic);
+        }
+        self.slots.update_all(&mut self.cx, |key, slot, cx| {
+            if !cx.observer.get(key).is_some_and(|entry| entry.listed) {
+                slot.give_up(WindUpReason::Removed, cx);
+            }
+        });
+    }
+
+    fn replied(&mut self, id: Id, reply: &Reply) {
+        if self.scanner.awaits(id) {
+            match self.scanner.receive(reply, &mut self.cx) {
+                Ok(scan) => scan.into_iter().for_each(|scan| self.scanned(scan)),
+                Err(error) => self.store_failed(&error),
+            }
+        } else if let Some(key) = self.slots.claim_reply(id) {
+            if self.slots.update(&key, &mut self.cx, |slot, cx| slot.receive(&key, reply, cx)) == Some(true) {
+                self.replan_soon();
+            }
+            match reply {
+                Reply::Written(Outcome::Applied(_)) => self.has_written = true,
+                Reply::Failed(error) => self.store_failed(error),
+                _ => {}
+            }
+        }
+    }
+
+    /// Gives up on requests, unless the input of this very step has answered them.
+    fn time_out(&mut self, mut requests: Vec<Id>) {
+        requests.retain(|id| self.slots.awaits(*id));
+        for id in requests.into_iter().chain(self.scanner.timed_out(&self.cx)) {
+            let error = StoreError::new(StoreErrorKind::Unavailable, "the store did not answer in time");
+            self.cx.actions.push(Action::Cancel { id });
+            self.replied(id, &Reply::Failed(error));
+        }
+    }
+
+    fn store_failed(&mut self, error: &StoreError) {
+        let now = self.cx.now.monotonic;
+        if !error.is_transient() && !self.has_written && self.leave.is_none() {
+            self.fatal = Some(error.clone());
+            self.stop(true);
+            return self.slots.abandon_bids(&mut self.cx);
+        }
+        if self.last_store_report.is_none_or(|(kind, at)| kind != error.kind || now >= at + self.cx.timing.duration) {
+            self.last_store_report = Some((error.kind, now));
+            self.cx.report(Event::StoreFailed { error: error.clone() });
+        }
+    }
+
+    /// Sends whatever is due, and returns when to wake.
+    fn send(&mut self) -> Option<Millis> {
+        loop {
+            std::mem::take(&mut self.slots.vacated).into_iter().for_each(|key| self.adopt(key));
+            self.cx.report_findings();
+            let leave_at = self.advance_leave();
+            if self.stopped {
+                return None;
+            }
+            self.slots.send(&mut self.cx);
+            if !self.slots.vacated.is_empty() || (self.leave.is_some() && leave_at.is_none() && self.slots.is_empty()) {
+                continue;
+            }
+            self.scanner.send(&mut self.cx);
+            let listing_at = self.listing.as_mut().filter(|_| self.leave.is_none()).map(|listing| {
+                listing.send(&mut self.cx);
+                listing.next_at
+            });
+            let scan_at = self.scanner.wake_at(&self.cx);
+            return [self.slots.wake_at(), leave_at, listing_at, Some(scan_at)].into_iter().flatten().min();
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Reading the table page by page, and when to read it again.
+
+use super::{Action, Context, Id};
+use crate::{
+    Millis,
+    dynamodb::page::read_page,
+    observer::{Exchange, Source},
+    store::{Reply, Request, StoreError},
+    time::back_off,
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Scanner {
+    /// The awaited page and when it was asked for.
+    flight: Option<(Id, Millis)>,
+    /// Where the scan under way continues. A failed page is asked for again, not the whole table.
+    after: Option<String>,
+    started_at: Option<Millis>,
+    next_at: Millis,
+    /// When something that happened during this scan wants the next.
+    wanted_at: Option<Millis>,
+    /// No scan starts sooner, so that a slow store is not asked without pause.
+    not_before: Millis,
+    failures: u32,
+    /// When the store stopped answering scans.
+    failing_since: Option<Millis>,
+}
+
+/// A complete scan.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scan {
+    pub started_at: Millis,
+    /// Whether the store was away for so long that every holder may have lost its leases.
+    pub follows_outage: bool,
+}
+
+impl Scanner {
+    pub fn awaits(&self, id: Id) -> bool {
+        self.flight.is_some_and(|(awaited, _)| awaited == id)
+    }
+
+    /// Asks for a scan that starts by `at`.
+    pub fn scan_by(&mut self, at: Millis) {
+        match self.started_at {
+            Some(_) => self.wanted_at = Some(self.wanted_at.map_or(at, |wanted| wanted.min(at))),
+            None => self.next_at = self.next_at.min(at.max(self.not_before)),
+        }
+    }
+
+    pub fn wake_at(&self, cx: &Context) -> Millis {
+        self.flight.map_or(self.next_at, |(_, sent_at)| sent_at + cx.timing.page_timeout())
+    }
+
+    pub fn timed_out(&self, cx: &Context) -> Option<Id> {
+        self.flight.filter(|_| self.wake_at(cx) <= cx.now.monotonic).map(|(id, _)| id)
+    }
+
+    pub fn send(&mut self, cx: &mut Context) {
+        let now = cx.now.monotonic;
+        if self.flight.is_none() && self.next_at <= now {
+            let id = cx.new_id();
+            self.flight = Some((id, now));
+            self.started_at.get_or_insert(now);
+            cx.actions.push(Action::Send { id, request: Request::Scan { after: self.after.clone() } });
+        }
+    }
+
+    pub fn cancel(&mut self, cx: &mut Context) {
+        cx.actions.extend(self.flight.take().map(|(id, _)| Action::Cancel { id }));
+    }
+
+    /// Takes in the awaited page. Returns the scan if that was its last page.
+    pub fn receive(&mut self, reply: &Reply, cx: &mut Context) -> Result<Option<Scan>, StoreError> {
+        let (_, sent_at) = self.flight.take().expect("only a reply to the awaited page gets here");
+        let now = cx.now.monotonic;
+        match self.read(reply, Exchange { sent_at, received_at: now }, cx) {
+            Ok(next) => (self.after, self.failures) = (next, 0),
+            Err(error) => {
+                self.failures += 1;
+                self.failing_since.get_or_insert(sent_at);
+                self.next_at = cx.jittered(back_off(cx.timing.poll(), self.failures, cx.timing.scan()));
+                return Err(error);
+            }
+        }
+        if self.after.is_some() {
+            return Ok(None);
+        }
+
+        let started_at = self.started_at.take().unwrap_or(sent_at);
+        let (interval, jitter) = (cx.timing.scan(), cx.timing.scan() / 12);
+        let rest = (now - started_at).min(interval);
+        self.not_before = now + rest.max(cx.timing.poll() / 4);
+        self.next_at = self.not_before.max(started_at + cx.rng.between(interval - jitter, interval + jitter));
+        if let Some(at) = self.wanted_at.take() {
+            self.scan_by(at);
+        }
+        let follows_outage = self.failing_since.take().is_some_and(|since| now - since >= cx.timing.scan());
+        Ok(Some(Scan { started_at, follows_outage }))
+    }
+
+    fn read(&self, reply: &Reply, exchange: Exchange, cx: &mut Context) -> Result<Option<String>, StoreError> {
+        let next = match reply {
+            Reply::Page(page) => read_page(page, &mut |seen| cx.observer.observe(seen, exchange, Source::Scan))?,
+            Reply::Failed(error) => return Err(error.clone()),
+            _ => return Err(StoreError::invalid("the store answered a scan with something other than a page")),
+        };
+        if next.is_some() && next == self.after {
+            return Err(StoreError::invalid("the store's scan does not advance: a page's `next` equals its `after`"));
+        }
+        Ok(next)
+    }
+}

@@ -1,0 +1,174 @@
+//! Every key that I am busy with, and whose turn it is to talk to the store.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use super::{
+    Action, Context, Id,
+    bid::Bid,
+    handlers::Handlers,
+    slot::{Role, Slot},
+};
+use crate::{Millis, hash::Map};
+
+/// Holders may send while fewer requests than this are awaited.
+const MAX_AWAITED: usize = 128;
+/// Bids stop at far fewer, so that a burst of claims cannot starve renewals.
+const MAX_AWAITED_FOR_BIDS: usize = 32;
+
+#[derive(Debug, Default)]
+pub(super) struct Slots {
+    slots: Map<Arc<str>, Slot>,
+    timers: BTreeSet<(Millis, Arc<str>)>,
+    awaited: BTreeMap<Id, Arc<str>>,
+    holders_in_line: VecDeque<Arc<str>>,
+    bids_in_line: VecDeque<Arc<str>>,
+    pub handlers: Handlers,
+    /// Whether so many handoffs are pending that one scan costs less than reading each.
+    pub polls_by_scan: bool,
+    /// Keys whose tenure has just ended. The row may still name me.
+    pub vacated: Vec<Arc<str>>,
+}
+
+impl Slots {
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        self.slots.contains_key(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Arc<str>, &Slot)> {
+        self.slots.iter()
+    }
+
+    /// How many more leases fit under `cap`, counting no further than `wanted`.
+    pub fn room(&self, cap: usize, wanted: usize) -> usize {
+        if self.slots.len() + wanted <= cap {
+            return wanted;
+        }
+        wanted.min(cap.saturating_sub(self.slots.values().filter(|slot| slot.is_load()).count()))
+    }
+
+    pub fn bid(&mut self, key: Arc<str>, bid: Bid, cx: &mut Context) {
+        if !self.contains(&key) {
+            self.slots.insert(key.clone(), Slot::new(bid));
+            self.update(&key, cx, |_, _| ());
+        }
+    }
+
+    pub fn awaits(&self, id: Id) -> bool {
+        self.awaited.contains_key(&id)
+    }
+
+    /// The key that a request was about, if its reply is still awaited.
+    pub fn claim_reply(&mut self, id: Id) -> Option<Arc<str>> {
+        self.awaited.remove(&id)
+    }
+
+    /// Changes one slot. Its deadlines are applied first, so that nothing can revive an overdue hold.
+    pub fn update<T>(
+        &mut self,
+        key: &str,
+        cx: &mut Context,
+        change: impl FnOnce(&mut Slot, &mut Context) -> T,
+    ) -> Option<T> {
+        let (index, key, slot) = self.slots.get_full_mut(key)?;
+        let key = key.clone();
+        slot.pass_time(cx);
+        let result = change(slot, cx);
+        slot.pass_time(cx);
+        self.schedule(index, key, cx);
+        Some(result)
+    }
+
+    pub fn update_all(&mut self, cx: &mut Context, mut change: impl FnMut(&str, &mut Slot, &mut Context)) {
+        for key in self.slots.keys().cloned().collect::<Vec<_>>() {
+            self.update(&key, cx, |slot, cx| change(&key, slot, cx));
+        }
+    }
+
+    /// Puts a slot in line, on a timer, or away.
+    fn schedule(&mut self, index: usize, key: Arc<str>, cx: &mut Context) {
+        let slot = &mut self.slots[index];
+        if let Some(tenure) = slot.tenure() {
+            self.handlers.follow(&key, tenure, cx);
+        }
+        let send_at = slot.send_at(&key, self.polls_by_scan, cx);
+        let is_tenure = matches!(slot.role, Role::Tenure(_));
+        if send_at.is_none() && (is_tenure || slot.flight.is_none()) {
+            return self.remove(index, cx);
+        }
+
+        let is_due = slot.flight.is_none() && send_at.is_some_and(|at| at <= cx.now.monotonic);
+        if is_due && !std::mem::replace(&mut slot.queued, true) {
+            if is_tenure { &mut self.holders_in_line } else { &mut self.bids_in_line }.push_back(key.clone());
+        }
+        let request_at = slot.times_out_at(cx).or(send_at.filter(|at| !is_due && *at < Millis::MAX));
+        let timer = request_at.into_iter().chain(slot.tenure().map(|tenure| tenure.deadline(cx.now))).min();
+        if timer != slot.timer {
+            if let Some(former) = std::mem::replace(&mut slot.timer, timer) {
+                self.timers.remove(&(former, key.clone()));
+            }
+            self.timers.extend(timer.map(|at| (at, key)));
+        }
+    }
+
+    fn remove(&mut self, index: usize, cx: &mut Context) {
+        let Some((key, slot)) = self.slots.swap_remove_index(index) else { return };
+        if let Some(at) = slot.timer {
+            self.timers.remove(&(at, key.clone()));
+        }
+        if let Some(flight) = slot.flight.filter(|flight| self.awaited.remove(&flight.id).is_some()) {
+            cx.actions.push(Action::Cancel { id: flight.id });
+        }
+        if let Role::Tenure(_) = slot.role {
+            self.vacated.push(key);
+        }
+    }
+
+    /// Drops every bid, whatever its row says.
+    pub fn abandon_bids(&mut self, cx: &mut Context) {
+        for index in (0..self.slots.len()).rev() {
+            if let Role::Bid(_) = self.slots[index].role {
+                self.remove(index, cx);
+            }
+        }
+    }
+
+    pub fn wake_at(&self) -> Option<Millis> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    /// Applies every deadline that has come. Returns the requests that have timed out.
+    pub fn pass_time(&mut self, cx: &mut Context) -> Vec<Id> {
+        let is_due = |(at, _): &&(Millis, Arc<str>)| *at <= cx.now.monotonic;
+        let due: Vec<Arc<str>> = self.timers.iter().take_while(is_due).map(|(_, key)| key.clone()).collect();
+        let overdue = |slot: &mut Slot, cx: &mut Context| {
+            slot.flight.filter(|_| slot.times_out_at(cx) <= Some(cx.now.monotonic)).map(|flight| flight.id)
+        };
+        due.iter().filter_map(|key| self.update(key, cx, overdue).flatten()).collect()
+    }
+
+    /// Sends what is due, holders first.
+    pub fn send(&mut self, cx: &mut Context) {
+        while let Some(key) = self.next_in_line() {
+            let polls_by_scan = self.polls_by_scan;
+            let sent = self.update(&key, cx, |slot, cx| {
+                slot.queued = false;
+                let is_due = slot.send_at(&key, polls_by_scan, cx).is_some_and(|at| at <= cx.now.monotonic);
+                (is_due && slot.flight.is_none()).then(|| slot.send(&key, cx))
+            });
+            self.awaited.extend(sent.flatten().map(|id| (id, key)));
+        }
+    }
+
+    fn next_in_line(&mut self) -> Option<Arc<str>> {
+        let awaited = self.awaited.len();
+        let holder = if awaited < MAX_AWAITED { self.holders_in_line.pop_front() } else { None };
+        holder.or_else(|| if awaited < MAX_AWAITED_FOR_BIDS { self.bids_in_line.pop_front() } else { None })
+    }
+}
