@@ -1,2 +1,61 @@
-//! x
-fn main() {}
+//! Turns the compiled bindings into what ships. `bindings/build` runs it.
+
+use std::{error::Error, fs, path::Path, process::ExitCode};
+
+use wasm_bindgen_cli_support::Bindgen;
+use wit_component::ComponentEncoder;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let outcome = match &arguments[..] {
+        [kind, module, file] if kind == "component" => component(module.as_ref(), file.as_ref()),
+        [kind, module, folder] if kind == "js" => javascript(module.as_ref(), folder.as_ref()),
+        _ => Err("usage: leasekit-pack component MODULE FILE | js MODULE FOLDER".into()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("leasekit-pack: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn component(module: &Path, file: &Path) -> Outcome {
+    let component = ComponentEncoder::default().validate(true).module(&fs::read(module)?)?.encode()?;
+    replace(file, &component)
+}
+
+/// wasm-bindgen's glue is bound to one instance for good. Wrapped in a function, it can replace one that trapped.
+fn javascript(module: &Path, folder: &Path) -> Outcome {
+    let mut output = Bindgen::new()
+        .input_path(module)
+        .no_modules(true)?
+        .omit_default_module_path(true)
+        .remove_name_section(true)
+        .remove_producers_section(true)
+        .generate_output()?;
+    let glue = format!(
+        "\"use strict\";\nexports.instantiate = function (compiled) {{\n{}\n\
+         wasm_bindgen.initSync({{ module: compiled }});\nreturn wasm_bindgen;\n}};\n",
+        output.js()
+    );
+    let wasm = output.wasm_mut().emit_wasm();
+    let base64 = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, &wasm);
+
+    fs::create_dir_all(folder)?;
+    replace(&folder.join("core.wasm"), &wasm)?;
+    replace(&folder.join("inline.js"), format!("\"use strict\";\nexports.base64 = \"{base64}\";\n").as_bytes())?;
+    replace(&folder.join("inline.d.ts"), b"export declare const base64: string;\n")?;
+    replace(&folder.join("glue.d.ts"), b"export declare function instantiate(compiled: object): unknown;\n")?;
+    replace(&folder.join("glue.js"), glue.as_bytes())
+}
+
+/// A test that reads the file meanwhile sees all of the old one or all of the new.
+fn replace(file: &Path, content: &[u8]) -> Outcome {
+    let draft = file.with_extension(format!("{}.part", std::process::id()));
+    fs::write(&draft, content)?;
+    Ok(fs::rename(draft, file)?)
+}
