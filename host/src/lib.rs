@@ -1,1 +1,58 @@
-//! x
+//! Splits work across a fleet so that each key has one holder, survives crashes, and resumes from a checkpoint.
+//!
+//! Start the same program on every machine. [`share`] runs your handler once for each key that this worker holds.
+//!
+//! ```
+//! use leasekit::Hold;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), leasekit::Error> {
+//! let store = leasekit::memory(); // or sqlite("leases.db"), or dynamodb(client, "billing")
+//! leasekit::share(store)
+//!     .keys(["tenant-a", "tenant-b"])
+//!     .run(|lease: Hold| async move {
+//!         let done: u32 = lease.cursor().unwrap_or("0").parse()?;
+//!         for page in done + 1..=3 {
+//!             if lease.signal().is_cancelled() {
+//!                 return Ok(());
+//!             }
+//!             println!("page {page} of {}, fenced by {}", lease.key(), lease.token());
+//!             lease.checkpoint(page.to_string()).await?;
+//!         }
+//!         lease.finish().await?;
+//!         Ok(())
+//!     })
+//!     .await
+//! # }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sqlite` (default) | `sqlite`, a store for the processes of one machine |
+//! | `dynamodb` | `dynamodb`, a store that uses your AWS SDK client |
+//! | `component` | `Component`, which runs the core in wasmtime |
+
+pub mod store;
+
+mod clock;
+mod engine;
+mod error;
+mod hold;
+mod share;
+mod tasks;
+mod validity;
+
+pub use error::{BoxError, CheckpointError, Error, LeaseLost};
+pub use hold::Hold;
+pub use leasekit_core::{
+    lease::{InvalidPosition, Position, Problem},
+    limits,
+    worker::{EndReason, Event, InvalidSetting, Key, Level, Prepared, WindUpReason},
+};
+pub use share::{Share, share};
+#[cfg(feature = "dynamodb")]
+pub use store::dynamodb::dynamodb;
+#[cfg(feature = "sqlite")]
+pub use store::sqlite::sqlite;
+pub use store::{Store, StoreError, StoreErrorKind, memory::memory};
+pub use tokio_util::sync::CancellationToken;

@@ -1,0 +1,47 @@
+//! Where the core runs.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use leasekit_core::{
+    Now,
+    worker::{Input, Settings, Step, Worker},
+};
+
+use crate::{Error, error::describe_panic};
+
+/// A way to run workers.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Engine {
+    #[default]
+    Native,
+}
+
+/// One worker, running in an engine.
+pub(crate) enum Machine {
+    Native(Box<Worker>),
+}
+
+impl Engine {
+    pub fn start(&self, settings: Settings, seed: u64) -> Result<Machine, Error> {
+        match self {
+            Engine::Native => Ok(Machine::Native(Box::new(Worker::new(settings, seed)?))),
+        }
+    }
+}
+
+impl Machine {
+    /// `name#nonce`, as it appears in the table.
+    pub fn id(&self) -> &str {
+        match self {
+            Machine::Native(worker) => worker.id(),
+        }
+    }
+
+    /// An error is a trap or a panic, after which the machine must not be used again.
+    pub fn step(&mut self, now: Now, input: Input) -> Result<Step, String> {
+        let step = || match self {
+            Machine::Native(worker) => Ok(worker.step(now, input)),
+        };
+        catch_unwind(AssertUnwindSafe(step)).map_err(describe_panic)?
+    }
+}

@@ -1,0 +1,77 @@
+//! What can go wrong.
+
+use std::any::Any;
+
+use leasekit_core::{
+    store::StoreError,
+    worker::{EndReason, InvalidSetting, SaveError},
+};
+
+/// What a handler or a keys function fails with. `?` turns any error, and any string, into it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a worker could not start. Once it has written a lease, it rides out failures and reports them as events.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting cannot work.
+    #[error(transparent)]
+    Setting(#[from] InvalidSetting),
+    /// The store cannot be opened, or refuses this worker.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The WASM component cannot be used.
+    #[error("{0}")]
+    Component(String),
+}
+
+/// A hold is over. Stop working on its key: another worker may have it already.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct LeaseLost {
+    reason: EndReason,
+    message: String,
+}
+
+impl LeaseLost {
+    pub(crate) fn new(reason: EndReason, message: String) -> LeaseLost {
+        LeaseLost { reason, message }
+    }
+
+    /// Why it is over.
+    pub fn reason(&self) -> EndReason {
+        self.reason
+    }
+}
+
+/// Why progress was not acknowledged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CheckpointError {
+    /// The hold is over. A write that was already on its way may still have been stored.
+    #[error(transparent)]
+    Lost(#[from] LeaseLost),
+    /// The progress is too large, or is not a position that this shard can move to. The hold goes on.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl CheckpointError {
+    pub(crate) fn from_core(SaveError { lost, message }: SaveError) -> CheckpointError {
+        match lost {
+            Some(reason) => LeaseLost::new(reason, message).into(),
+            None => CheckpointError::Refused(message),
+        }
+    }
+}
+
+/// An error and its causes, each said once.
+pub(crate) fn describe_chain(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
+}
+
+pub(crate) fn describe_panic(payload: Box<dyn Any + Send>) -> String {
+    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    format!("it panicked: {}", text.unwrap_or("no message"))
+}

@@ -1,0 +1,85 @@
+//! The store in a DynamoDB table. The core writes the requests and reads the responses.
+
+mod transport;
+
+use std::{sync::Arc, time::Duration};
+
+use aws_sdk_dynamodb::Client;
+use leasekit_core::{
+    dynamodb::{Opening, OpeningStep, failure, read_reply, render},
+    store::{Reply, Request},
+};
+
+use super::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait};
+
+/// A store in the DynamoDB table with this name or ARN, in the format of the Kinesis Client Library's lease table.
+///
+/// Calls go through `client`, with its credentials, endpoint and retries. A missing table is created, billed per
+/// request.
+pub fn dynamodb(client: Client, table: impl Into<String>) -> DynamodbStore {
+    DynamodbStore { client, table: table.into().into() }
+}
+
+/// The store from [`dynamodb`].
+#[derive(Clone, Debug)]
+pub struct DynamodbStore {
+    client: Client,
+    table: Arc<str>,
+}
+
+impl DynamodbStore {
+    async fn request(&self, request: Request) -> Reply {
+        let call = render(&self.table, &request);
+        let operation = call.operation;
+        match transport::send(&self.client, &self.table, call).await {
+            Ok((status, body)) => read_reply(&self.table, operation, status, body),
+            Err(error) => Reply::Failed(error),
+        }
+    }
+}
+
+fn into_error(reply: Reply) -> StoreError {
+    match reply {
+        Reply::Failed(error) => error,
+        _ => StoreError::new(StoreErrorKind::Unavailable, "DynamoDB's response does not fit the request"),
+    }
+}
+
+#[async_trait]
+impl Store for DynamodbStore {
+    async fn open(&self) -> Result<(), StoreError> {
+        let (mut opening, mut step) = Opening::new(&self.table)?;
+        while let OpeningStep::Send { delay_ms, timeout_ms, call } = step {
+            tokio::time::sleep(Duration::from_millis(delay_ms)).await;
+            let late = failure(&self.table, call.operation, "Timeout", &format!("no response in {timeout_ms} ms"));
+            let response = transport::send(&self.client, &self.table, call);
+            step = match tokio::time::timeout(Duration::from_millis(timeout_ms), response).await.unwrap_or(Err(late)) {
+                Ok((status, body)) => opening.responded(status, &body)?,
+                Err(error) => opening.failed(error)?,
+            };
+        }
+        Ok(())
+    }
+
+    async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
+        match self.request(Request::Scan { after: after.map(str::to_owned) }).await {
+            Reply::Page(page) => Ok(page),
+            other => Err(into_error(other)),
+        }
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Row>, StoreError> {
+        match self.request(Request::Get { key: key.to_owned() }).await {
+            Reply::Found(row) => Ok(Some(row)),
+            Reply::Missing => Ok(None),
+            other => Err(into_error(other)),
+        }
+    }
+
+    async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
+        match self.request(Request::Write(write)).await {
+            Reply::Written(outcome) => Ok(outcome),
+            other => Err(into_error(other)),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Where leases are kept: the stores that come with leasekit, and what it takes to write another.
+
+mod conformance;
+#[cfg(feature = "dynamodb")]
+pub(crate) mod dynamodb;
+pub(crate) mod memory;
+#[cfg(feature = "sqlite")]
+pub(crate) mod sqlite;
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+pub use async_trait::async_trait;
+pub use conformance::check_conformance;
+#[cfg(feature = "dynamodb")]
+pub use dynamodb::DynamodbStore;
+use futures_util::FutureExt;
+use leasekit_core::store::{Reply, Request};
+pub use leasekit_core::{
+    conformance::Nonconformance,
+    store::{Change, Condition, Edit, Outcome, Page, Row, StoreError, StoreErrorKind, Value, Write, apply},
+};
+pub use memory::MemoryStore;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
+
+use crate::error::describe_panic;
+
+/// A table of rows with an atomic conditional write.
+///
+/// The worker times calls out, drops their futures and retries, so a store need do none of that. A store with
+/// transactions keeps each [`Row`] as text and leaves every decision to [`apply`]:
+///
+/// ```
+/// use std::{collections::HashMap, sync::Mutex};
+/// use leasekit::store::{Outcome, Page, Row, Store, StoreError, Write, apply, async_trait, check_conformance};
+///
+/// #[derive(Default)]
+/// struct Tiny(Mutex<HashMap<String, Row>>);
+///
+/// #[async_trait]
+/// impl Store for Tiny {
+///     async fn scan(&self, _after: Option<&str>) -> Result<Page, StoreError> {
+///         Ok(Page::Rows { rows: self.0.lock().unwrap().values().cloned().collect(), next: None })
+///     }
+///
+///     async fn get(&self, key: &str) -> Result<Option<Row>, StoreError> {
+///         Ok(self.0.lock().unwrap().get(key).cloned())
+///     }
+///
+///     async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
+///         let mut rows = self.0.lock().unwrap();
+///         let outcome = apply(rows.get(&write.key), &write)?;
+///         match &outcome {
+///             Outcome::Applied(Some(row)) => rows.insert(write.key, row.clone()),
+///             Outcome::Applied(None) => rows.remove(&write.key),
+///             Outcome::Rejected(_) => None,
+///         };
+///         Ok(outcome)
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasekit::BoxError> {
+/// check_conformance(Tiny::default()).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Gets the table ready, creating it if it is missing. Every worker calls it once, before anything else.
+    async fn open(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Reads the page that follows `after`, which is the last page's `next`. It may be stale.
+    async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError>;
+
+    /// Reads one row, with every write that has been acknowledged.
+    async fn get(&self, key: &str) -> Result<Option<Row>, StoreError>;
+
+    /// Checks the conditions and changes the row in one atomic, durable step. An error means "unknown".
+    async fn write(&self, write: Write) -> Result<Outcome, StoreError>;
+}
+
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn open(&self) -> Result<(), StoreError> {
+        (**self).open().await
+    }
+
+    async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
+        (**self).scan(after).await
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Row>, StoreError> {
+        (**self).get(key).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
+        (**self).write(write).await
+    }
+}
+
+/// Makes the call that a machine asked for. A store that panics has failed, with the outcome unknown.
+pub(crate) async fn carry_out(store: &dyn Store, request: Request) -> Reply {
+    let call = async {
+        match request {
+            Request::Scan { after } => store.scan(after.as_deref()).await.map(Reply::Page),
+            Request::Get { key } => store.get(&key).await.map(|row| row.map_or(Reply::Missing, Reply::Found)),
+            Request::Write(write) => store.write(write).await.map(Reply::Written),
+        }
+    };
+    let panicked = |panic| {
+        Err(StoreError::new(StoreErrorKind::Unavailable, format!("the store failed: {}", describe_panic(panic))))
+    };
+    AssertUnwindSafe(call).catch_unwind().await.unwrap_or_else(panicked).unwrap_or_else(Reply::Failed)
+}

@@ -1,0 +1,127 @@
+//! The core's statements on one connection, and what SQLite's errors mean.
+
+use std::{path::Path, time::Duration};
+
+use leasekit_core::sqlite::{CONFIGURE, CREATE, DELETE, GET, INSPECT, PAGE_ROWS, PUT, SCAN, inspect};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior::Immediate, types::ValueRef};
+
+use crate::store::{
+    Outcome, Page, Row, StoreError,
+    StoreErrorKind::{Denied, Invalid, Unavailable},
+    Write, apply,
+};
+
+const READ_ONLY: &str = "is read-only; give this user write access to the file and its folder";
+
+pub(super) struct Database(Connection);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Explained(#[from] StoreError),
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Database, Fault> {
+        let refuse = |kind, fault: &str| Err(StoreError::new(kind, format!("the SQLite file {path:?} {fault}")).into());
+        // An absolute path is never taken for a URI, or for ":memory:".
+        let Ok(absolute) = std::path::absolute(path) else { return refuse(Invalid, "has no usable path; name a file") };
+        match (absolute.metadata(), absolute.parent()) {
+            (Ok(file), _) if file.is_dir() => return refuse(Invalid, "is a directory; name a file inside it"),
+            (Ok(file), _) if file.permissions().readonly() => return refuse(Denied, READ_ONLY),
+            (Err(_), Some(folder)) if !folder.is_dir() => {
+                return refuse(Invalid, &format!("is in a folder that does not exist; create {folder:?}"));
+            }
+            _ => {}
+        }
+
+        let mut connection = Connection::open(&absolute)?;
+        connection.busy_timeout(Duration::ZERO)?;
+        if connection.is_readonly(rusqlite::MAIN_DB)? {
+            return refuse(Denied, READ_ONLY);
+        }
+        let (id, version, objects) = connection.query_row(INSPECT, [], |row| row.try_into())?;
+        let is_empty = inspect(&path.to_string_lossy(), id, version, objects)?;
+        connection.execute_batch(CONFIGURE)?;
+        if is_empty {
+            let transaction = connection.transaction_with_behavior(Immediate)?;
+            transaction.execute_batch(CREATE)?;
+            transaction.commit()?;
+        }
+        Ok(Database(connection))
+    }
+
+    pub fn scan(&self, scope: &str, after: &str) -> Result<Page, Fault> {
+        let mut statement = self.0.prepare_cached(SCAN)?;
+        let mut found = statement.query((scope, after, PAGE_ROWS as i64))?;
+        let (mut rows, mut next) = (Vec::new(), None);
+        while let Some(row) = found.next()? {
+            rows.push(item(row.get_ref(1)?));
+            if rows.len() == PAGE_ROWS {
+                next = Some(row.get(0)?);
+            }
+        }
+        Ok(Page::Rows { rows, next })
+    }
+
+    pub fn get(&self, scope: &str, key: &str) -> Result<Option<Row>, Fault> {
+        get(&self.0, scope, key)
+    }
+
+    /// Decides each write in turn, and commits them together.
+    pub fn write<'a>(
+        &mut self,
+        writes: impl Iterator<Item = (&'a str, &'a Write)>,
+    ) -> Result<Vec<Result<Outcome, StoreError>>, Fault> {
+        let transaction = self.0.transaction_with_behavior(Immediate)?;
+        let mut outcomes = Vec::new();
+        for (scope, write) in writes {
+            let outcome = apply(get(&transaction, scope, &write.key)?.as_ref(), write);
+            if let Ok(Outcome::Applied(row)) = &outcome {
+                match row {
+                    Some(row) => transaction.prepare_cached(PUT)?.execute((scope, &write.key, row.as_str()))?,
+                    None => transaction.prepare_cached(DELETE)?.execute((scope, &write.key))?,
+                };
+            }
+            outcomes.push(outcome);
+        }
+        transaction.commit()?;
+        Ok(outcomes)
+    }
+}
+
+fn get(connection: &Connection, scope: &str, key: &str) -> Result<Option<Row>, Fault> {
+    Ok(connection.prepare_cached(GET)?.query_row((scope, key), |row| Ok(item(row.get_ref(0)?))).optional()?)
+}
+
+/// What is not UTF-8 text becomes an empty row, which the core reports as damaged and never overwrites.
+fn item(value: ValueRef<'_>) -> Row {
+    value.as_str().unwrap_or_default().to_owned().into()
+}
+
+impl Fault {
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Fault::Sqlite(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy))
+    }
+
+    pub fn explain(self, path: &Path) -> StoreError {
+        let error = match self {
+            Fault::Explained(error) => return error,
+            Fault::Sqlite(error) => error,
+        };
+        let (kind, fault) = match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => (Invalid, "is not a database; give leasekit a file of its own"),
+            Some(ErrorCode::DatabaseCorrupt) => (Invalid, "is corrupt; restore it from a backup"),
+            Some(ErrorCode::ReadOnly) => (Denied, READ_ONLY),
+            Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
+                (Denied, "cannot be opened; give this user write access to the file and its folder")
+            }
+            Some(ErrorCode::DatabaseBusy) => (Unavailable, "stays locked; end the other process's transaction"),
+            Some(ErrorCode::DiskFull) => (Unavailable, "cannot grow; free some disk space"),
+            _ => (Unavailable, "failed; check the disk"),
+        };
+        StoreError::new(kind, format!("the SQLite file {path:?} {fault} (SQLite says: {error})"))
+    }
+}

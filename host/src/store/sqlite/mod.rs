@@ -1,0 +1,66 @@
+//! The store in a SQLite file. One thread owns the connection, so that the runtime never waits for the disk.
+
+mod database;
+mod thread;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock, mpsc},
+};
+
+use leasekit_core::sqlite::DEFAULT_SCOPE;
+use thread::{Call, Job};
+use tokio::sync::oneshot;
+
+use super::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait};
+
+/// A store in the SQLite file at `path`, which is created on first use.
+///
+/// Any number of Rust and Node processes on one machine can share the file. It must be on a local disk.
+pub fn sqlite(path: impl Into<PathBuf>) -> SqliteStore {
+    SqliteStore { path: path.into(), scope: DEFAULT_SCOPE.into(), thread: Arc::default() }
+}
+
+/// The store from [`sqlite`]. Clones share one connection.
+#[derive(Clone, Debug)]
+pub struct SqliteStore {
+    path: PathBuf,
+    scope: Arc<str>,
+    thread: Arc<OnceLock<mpsc::Sender<Job>>>,
+}
+
+impl SqliteStore {
+    /// Chooses one of the independent lease tables in the file. The default is `leases`.
+    #[must_use]
+    pub fn scope(self, name: impl Into<String>) -> SqliteStore {
+        SqliteStore { scope: name.into().into(), ..self }
+    }
+
+    async fn call<T>(&self, call: impl FnOnce(thread::Answer<T>) -> Call) -> Result<T, StoreError> {
+        let (answer, answered) = oneshot::channel();
+        let jobs = self.thread.get_or_init(|| thread::start(self.path.clone()));
+        _ = jobs.send(Job { scope: self.scope.clone(), call: call(answer) });
+        answered.await.unwrap_or_else(|_| {
+            Err(StoreError::new(StoreErrorKind::Unavailable, format!("the thread for {:?} is not running", self.path)))
+        })
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn open(&self) -> Result<(), StoreError> {
+        self.call(Call::Open).await
+    }
+
+    async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
+        self.call(|answer| Call::Scan(after.unwrap_or_default().to_owned(), answer)).await
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Row>, StoreError> {
+        self.call(|answer| Call::Get(key.to_owned(), answer)).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
+        self.call(|answer| Call::Write(write, answer)).await
+    }
+}

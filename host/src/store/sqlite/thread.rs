@@ -1,0 +1,109 @@
+//! The thread that serves one file. Writes that wait together share a transaction, and so one flush to disk.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, mpsc},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::oneshot;
+
+use super::database::{Database, Fault};
+use crate::store::{Outcome, Page, Row, StoreError, Write};
+
+/// How long another process may keep the file locked. A worker gives its own calls up sooner.
+const LOCK_PATIENCE: Duration = Duration::from_secs(15);
+/// Short and even, because SQLite's growing pauses let a busy process starve the others.
+const LOCK_RETRY: Duration = Duration::from_millis(2);
+/// Bounds how long one transaction keeps other processes out.
+const MAX_BATCH: usize = 256;
+
+pub(super) type Answer<T> = oneshot::Sender<Result<T, StoreError>>;
+
+pub(super) struct Job {
+    pub scope: Arc<str>,
+    pub call: Call,
+}
+
+pub(super) enum Call {
+    Open(Answer<()>),
+    Scan(String, Answer<Page>),
+    Get(String, Answer<Option<Row>>),
+    Write(Write, Answer<Outcome>),
+}
+
+struct QueuedWrite {
+    scope: Arc<str>,
+    write: Write,
+    answer: Answer<Outcome>,
+}
+
+/// The thread ends when the last sender is dropped. If it cannot start, every job is dropped unanswered.
+pub(super) fn start(path: PathBuf) -> mpsc::Sender<Job> {
+    let (sender, jobs) = mpsc::channel();
+    let serve = move || Server { path: &path, database: None }.serve(&jobs);
+    _ = std::thread::Builder::new().name("leasekit-sqlite".into()).spawn(serve);
+    sender
+}
+
+struct Server<'a> {
+    path: &'a Path,
+    database: Option<Database>,
+}
+
+impl Server<'_> {
+    fn serve(&mut self, jobs: &mpsc::Receiver<Job>) {
+        while let Ok(first) = jobs.recv() {
+            let mut writes = Vec::new();
+            for Job { scope, call } in std::iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH) {
+                match call {
+                    Call::Open(answer) => self.read(answer, |_| Ok(())),
+                    Call::Scan(after, answer) => self.read(answer, |database| database.scan(&scope, &after)),
+                    Call::Get(key, answer) => self.read(answer, |database| database.get(&scope, &key)),
+                    Call::Write(write, answer) => writes.push(QueuedWrite { scope, write, answer }),
+                }
+            }
+            self.write(writes);
+        }
+    }
+
+    fn read<T>(&mut self, answer: Answer<T>, read: impl Fn(&Database) -> Result<T, Fault>) {
+        let result = self.persist(|server| (!answer.is_closed()).then(|| read(server.database()?)));
+        if let Some(result) = result {
+            _ = answer.send(result);
+        }
+    }
+
+    fn write(&mut self, mut writes: Vec<QueuedWrite>) {
+        let result = self.persist(|server| {
+            writes.retain(|queued| !queued.answer.is_closed());
+            let batch = writes.iter().map(|queued| (&*queued.scope, &queued.write));
+            (!writes.is_empty()).then(|| server.database()?.write(batch))
+        });
+        let outcomes = result.map(|result| result.unwrap_or_else(|error| vec![Err(error); writes.len()]));
+        for (queued, outcome) in writes.into_iter().zip(outcomes.unwrap_or_default()) {
+            _ = queued.answer.send(outcome);
+        }
+    }
+
+    /// Tries again while the file is locked. `attempt` returns `None` when its callers have gone.
+    ///
+    /// SQLite's own busy handler would not do: it is not called when two processes switch a new file to WAL.
+    fn persist<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Option<Result<T, Fault>>,
+    ) -> Option<Result<T, StoreError>> {
+        let started = Instant::now();
+        loop {
+            match attempt(self)? {
+                Err(fault) if fault.is_busy() && started.elapsed() < LOCK_PATIENCE => std::thread::sleep(LOCK_RETRY),
+                result => return Some(result.map_err(|fault| fault.explain(self.path))),
+            }
+        }
+    }
+
+    fn database(&mut self) -> Result<&mut Database, Fault> {
+        let database = self.database.take().map_or_else(|| Database::open(self.path), Ok)?;
+        Ok(self.database.insert(database))
+    }
+}
