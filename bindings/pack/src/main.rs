@@ -37,8 +37,9 @@ fn javascript(module: &Path, folder: &Path) -> Outcome {
         .remove_name_section(true)
         .remove_producers_section(true)
         .generate_output()?;
+    // Two globals are hidden from it: a finaliser must not call into a trapped instance, and a page has no say.
     let glue = format!(
-        "\"use strict\";\nexports.instantiate = function (compiled) {{\n{}\n\
+        "\"use strict\";\nexports.instantiate = function (compiled) {{\nlet FinalizationRegistry, document;\n{}\n\
          wasm_bindgen.initSync({{ module: compiled }});\nreturn wasm_bindgen;\n}};\n",
         output.js()
     );

@@ -1,0 +1,41 @@
+//! The SQLite file's statements.
+
+use leasekit_core::sqlite;
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+
+use crate::convert::{Answer, answer, write};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Format {
+    default_scope: &'static str,
+    page_rows: usize,
+    inspect: &'static str,
+    configure: &'static str,
+    create: &'static str,
+    scan: &'static str,
+    get: &'static str,
+    put: &'static str,
+    delete: &'static str,
+}
+
+#[wasm_bindgen(js_name = sqliteFormat)]
+pub fn format() -> JsValue {
+    write(&Format {
+        default_scope: sqlite::DEFAULT_SCOPE,
+        page_rows: sqlite::PAGE_ROWS,
+        inspect: sqlite::INSPECT,
+        configure: sqlite::CONFIGURE,
+        create: sqlite::CREATE,
+        scan: sqlite::SCAN,
+        get: sqlite::GET,
+        put: sqlite::PUT,
+        delete: sqlite::DELETE,
+    })
+}
+
+#[wasm_bindgen(js_name = sqliteInspect)]
+pub fn inspect(path: &str, application_id: i32, version: i32, objects: i32) -> Answer {
+    answer(sqlite::inspect(path, application_id.into(), version.into(), objects.into()))
+}

@@ -1,0 +1,96 @@
+import type * as Sdk from "@aws-sdk/client-dynamodb";
+import { checkOptions, checkText, isObject, wrongType } from "../arguments.js";
+import { engine } from "../engine/index.js";
+import type { Call, Reply, Request } from "../engine/messages.js";
+import { StoreError } from "../errors.js";
+import { sleep, withTimeout } from "../host/time.js";
+import { readOutcome } from "../store/apply.js";
+import type { CallOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
+import { isPage, loadSdk, type Response, send, unanswered } from "./client.js";
+
+/** Where a DynamoDB store keeps its rows. */
+export interface DynamoDBOptions {
+  /** Your `DynamoDBClient` or `DynamoDBDocumentClient`, from version 3 of the AWS SDK. It is never changed or closed. */
+  readonly client: { send(command: never, options?: never): unknown };
+  /** The table's name or ARN. A missing table is created, with on-demand billing. */
+  readonly table: string;
+}
+
+/** A store in a DynamoDB table, which can be the lease table of the Kinesis Client Library. */
+export function dynamodb(options: DynamoDBOptions): Store {
+  const { client, table } = checkOptions("dynamodb's options", options, ["client", "table"]);
+  const sdk = loadSdk();
+  const config = isObject(client) && typeof client.send === "function" ? client.config : undefined;
+  if (!isObject(config) || config.serviceId !== "DynamoDB") {
+    throw wrongType("client", client, "a DynamoDBClient from @aws-sdk/client-dynamodb, version 3");
+  }
+  return new DynamoDBStore(sdk, client as Sdk.DynamoDBClient, checkText("table", table));
+}
+
+class DynamoDBStore implements Store {
+  readonly #send: (call: Call, signal: AbortSignal | undefined) => Promise<Response>;
+  readonly #table: string;
+
+  constructor(sdk: typeof Sdk, client: Sdk.DynamoDBClient, table: string) {
+    this.#send = (call, signal) => send(sdk, client, call, signal);
+    this.#table = table;
+  }
+
+  async open({ signal }: CallOptions = {}): Promise<void> {
+    const instance = engine();
+    const opening = instance.call((core) => new core.Opening(this.#table));
+    try {
+      for (let step = instance.call(() => opening.first()); step.type === "send"; ) {
+        const { delayMs, timeoutMs, call } = step;
+        if (delayMs > 0) await sleep(delayMs, signal);
+        const answer = await withTimeout(timeoutMs, signal, (limited) => this.#send(call, limited)).catch((error) => {
+          signal?.throwIfAborted();
+          return unanswered(this.#table, call.operation, error);
+        });
+        step = instance.call(() =>
+          answer instanceof StoreError
+            ? opening.failed({ kind: answer.kind, message: answer.message })
+            : opening.responded(answer.status, answer.body),
+        );
+      }
+    } finally {
+      instance.free(opening);
+    }
+  }
+
+  async scan(after: string | undefined, options?: CallOptions): Promise<Page> {
+    const reply = await this.#request({ scan: { after: after ?? null } }, options);
+    if (reply !== "missing" && "page" in reply && "dynamodb" in reply.page) return reply.page;
+    throw this.#error(reply);
+  }
+
+  async get(key: string, options?: CallOptions): Promise<Row | undefined> {
+    const reply = await this.#request({ get: { key } }, options);
+    if (reply === "missing") return undefined;
+    if ("found" in reply) return reply.found;
+    throw this.#error(reply);
+  }
+
+  async write(write: Write, options?: CallOptions): Promise<Outcome> {
+    const reply = await this.#request({ write }, options);
+    if (reply !== "missing" && "written" in reply) return readOutcome(reply.written);
+    throw this.#error(reply);
+  }
+
+  async #request(request: Request, options: CallOptions | undefined): Promise<Reply> {
+    const table = this.#table;
+    const call = engine().call((core) => core.dynamodbRender(table, request));
+    const response = await this.#send(call, options?.signal).catch((error) => {
+      throw unanswered(table, call.operation, error);
+    });
+    // A page crosses into WASM once, when the worker takes it.
+    if (isPage(call.operation, response)) return { page: { dynamodb: response.body } };
+    return engine().call((core) => core.dynamodbReadReply(table, call.operation, response.status, response.body));
+  }
+
+  #error(reply: Reply): StoreError {
+    return reply !== "missing" && "failed" in reply
+      ? new StoreError(reply.failed.kind, reply.failed.message)
+      : new StoreError("unavailable", "DynamoDB's response does not fit the request; check the endpoint");
+  }
+}

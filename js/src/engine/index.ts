@@ -1,0 +1,77 @@
+/** The one WASM instance of this process, and its replacement after a trap. */
+
+import { instantiate } from "../../wasm/glue.js";
+import { explain, isObject } from "../arguments.js";
+import { StoreError, type StoreErrorKind } from "../errors.js";
+import type { Core, Resource } from "./exports.js";
+import { load } from "./load.js";
+
+/** The instance trapped. Nothing that lived in it can be used again. */
+export class EngineFailure extends Error {
+  override readonly name = "EngineFailure";
+}
+
+/** The core refused an argument. The instance is unharmed. */
+export class Refusal extends TypeError {}
+
+let compiled: WebAssembly.Module | undefined;
+let current: Engine | undefined;
+
+/** The working instance, made on first use. */
+export function engine(): Engine {
+  compiled ??= load();
+  current ??= new Engine(instantiate(compiled) as Core);
+  return current;
+}
+
+/** A seed for a machine. It has to be new at every start. */
+export function randomSeed(): bigint {
+  return new DataView(crypto.getRandomValues(new Uint8Array(8)).buffer).getBigUint64(0);
+}
+
+export class Engine {
+  readonly #core: Core;
+  readonly #watchers = new Set<(failure: EngineFailure) => void>();
+  #failure: EngineFailure | undefined;
+
+  constructor(core: Core) {
+    this.#core = core;
+  }
+
+  /** Makes one call into the core. `use` must do nothing else, since whatever it throws counts as a trap. */
+  call<T>(use: (core: Core) => T): T {
+    if (this.#failure) throw this.#failure;
+    try {
+      return use(this.#core);
+    } catch (thrown) {
+      if (typeof thrown === "string") throw new Refusal(thrown);
+      if (isObject(thrown) && typeof thrown.kind === "string") {
+        throw new StoreError(thrown.kind as StoreErrorKind, String(thrown.message));
+      }
+      throw this.#fail(thrown);
+    }
+  }
+
+  /** Gives a resource's memory back, unless it has gone with the instance. */
+  free(resource: Resource): void {
+    try {
+      this.call(() => resource.free());
+    } catch {
+      // The watchers have been told, and the caller is done with the instance.
+    }
+  }
+
+  /** Calls `watcher` at once if the instance traps, whoever was calling it. Returns how to stop watching. */
+  watch(watcher: (failure: EngineFailure) => void): () => void {
+    this.#watchers.add(watcher);
+    return () => this.#watchers.delete(watcher);
+  }
+
+  #fail(cause: unknown): EngineFailure {
+    const failure = new EngineFailure(`the WASM engine failed: ${explain(cause)}`, { cause });
+    this.#failure = failure;
+    current = undefined;
+    for (const watcher of [...this.#watchers]) watcher(failure);
+    return failure;
+  }
+}

@@ -1,0 +1,81 @@
+/** Why a handler is asked to return. Later versions may add reasons. */
+export type WindUpReason =
+  /** Another worker has asked for the lease. */
+  | "handoff"
+  /** This worker is stopping. */
+  | "stopping"
+  /** The key is no longer listed. */
+  | "removed";
+
+/** Why a hold is over. Later versions may add reasons. */
+export type EndReason =
+  /** The handler returned. */
+  | "released"
+  /** The handler finished the lease. */
+  | "finished"
+  /** No renewal was confirmed in time. */
+  | "expired"
+  /** Someone else wrote the row. */
+  | "taken"
+  /** The row was deleted. */
+  | "deleted"
+  /** The row can no longer be read. */
+  | "damaged"
+  /** The handler did not return within the wind-up timeout. */
+  | "windUpTimeout"
+  /** The WASM engine failed, so every hold ended. */
+  | "engineFailed";
+
+/** The sorts of {@link StoreError}. Later versions may add kinds. */
+export type StoreErrorKind =
+  /** The store is unreachable, slow or failing. */
+  | "unavailable"
+  /** The store is out of capacity. */
+  | "throttled"
+  /** Credentials or permissions are missing. */
+  | "denied"
+  /** The table does not exist. */
+  | "missingTable"
+  /** The table or the request has the wrong shape. */
+  | "invalid";
+
+/** A hold is over for good. Stop working on its key. */
+export class LeaseLost extends Error {
+  override readonly name = "LeaseLost";
+  /** Why. */
+  readonly reason: EndReason;
+
+  constructor(reason: EndReason, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+/** The reason of a hold's signal when the handler is asked to return. Checkpoints still work. */
+export class WindUp extends Error {
+  override readonly name = "WindUp";
+  /** Why. */
+  readonly reason: WindUpReason;
+
+  constructor(reason: WindUpReason, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+/** A checkpoint cannot be stored as it is, such as one that is too long. The hold goes on. */
+export class ProgressRefused extends Error {
+  override readonly name = "ProgressRefused";
+}
+
+/** A store call failed. After a write it means "unknown", never "not applied". */
+export class StoreError extends Error {
+  override readonly name = "StoreError";
+  /** What sort of failure it is. */
+  readonly kind: StoreErrorKind;
+
+  constructor(kind: StoreErrorKind, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.kind = kind;
+  }
+}

@@ -1,0 +1,58 @@
+import type { Now } from "../engine/messages.js";
+import type { LeaseLost, WindUp } from "../errors.js";
+import { now } from "./time.js";
+
+/** The state of one hold, as the code that holds it sees it. */
+export class HoldCell {
+  readonly #controller = new AbortController();
+  readonly #onLapse: () => void;
+  #until: Now;
+  #valid = true;
+  #ended: LeaseLost | undefined;
+
+  /** `onLapse` tells the machine that someone has seen the deadline pass. It answers by ending the hold. */
+  constructor(until: Now, onLapse: () => void) {
+    this.#until = until;
+    this.#onLapse = onLapse;
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  /** Why the hold is over, once it is. */
+  get ended(): LeaseLost | undefined {
+    return this.#ended;
+  }
+
+  /** Reads the clocks each time, because a stalled event loop delivers the end late. Once false, it stays false. */
+  isHeld(): boolean {
+    if (this.#valid) {
+      const { monotonic, wall } = now();
+      if (monotonic >= this.#until.monotonic || wall >= this.#until.wall) {
+        this.#valid = false;
+        this.#onLapse();
+      }
+    }
+    return this.#valid;
+  }
+
+  extend(until: Now): void {
+    this.#until = until;
+  }
+
+  windUp(reason: WindUp): void {
+    this.#controller.abort(reason);
+  }
+
+  /** Makes the hold invalid without running anyone's abort listener. */
+  invalidate(): void {
+    this.#valid = false;
+  }
+
+  end(reason: LeaseLost): void {
+    this.#valid = false;
+    this.#ended ??= reason;
+    this.#controller.abort(reason);
+  }
+}

@@ -1,0 +1,106 @@
+import { explain, isObject } from "../arguments.js";
+import type { Report } from "../engine/messages.js";
+import { type EndReason, StoreError, type WindUpReason } from "../errors.js";
+
+/** How much an event matters: `warn` is something that a person may need to look at. */
+export type Level = "info" | "warn";
+
+/** Why a row cannot be used. */
+export interface Problem {
+  /** The row's key, or empty if even that is unreadable. */
+  readonly key: string;
+  /** The attribute at fault. */
+  readonly attribute: string;
+  /** What is wrong. */
+  readonly message: string;
+}
+
+/** Something worth knowing. No event needs an answer, and later versions may add kinds. */
+export type WorkerEvent = {
+  /** How much it matters. */
+  readonly level: Level;
+  /** The event in words, safe to print. */
+  readonly message: string;
+} & Readonly<
+  /** A handler starts on `key`, with this fencing token. */
+  | { kind: "acquired"; key: string; token: bigint }
+  /** The handler of `key` is asked to return. */
+  | { kind: "windingUp"; key: string; reason: WindUpReason }
+  /** The hold on `key` ended as the handler chose: it returned, or finished the lease. */
+  | { kind: "released"; key: string; reason: EndReason }
+  /** The hold on `key` ended while its handler still ran. */
+  | { kind: "lost"; key: string; reason: EndReason }
+  /** The handler of `key` threw `error`. This worker leaves the key alone for a while. */
+  | { kind: "handlerFailed"; key: string; error: unknown }
+  /** `key` waits for these parents to finish. */
+  | { kind: "blocked"; key: string; parents: readonly string[] }
+  /** A row is damaged. It is skipped and left as it is. */
+  | { kind: "badRow"; problem: Problem }
+  /** A store call failed, and will be tried again. */
+  | { kind: "storeFailed"; error: StoreError }
+  /** The keys could not be listed. The former list stands. */
+  | { kind: "listingFailed"; error: unknown }
+  /** The WASM engine failed. Every hold has ended, and the worker starts again under a new identity. */
+  | { kind: "engineFailed"; error: unknown }
+>;
+
+/** Where the words of events go. `console` and most logging libraries fit. */
+export interface Logger {
+  /** Gets each event of level `warn`. */
+  warn(message: string): void;
+  /** Gets the other events, if it is there. */
+  info?(message: string): void;
+}
+
+const DEFAULT_LOGGER: Logger = { warn: (message) => console.warn(`leasekit: ${message}`) };
+
+/** Tells the application and the log. Neither can disturb the worker by throwing. */
+export class Reporter {
+  readonly #onEvent: ((event: WorkerEvent) => unknown) | undefined;
+  readonly #logger: Logger;
+
+  constructor(onEvent: ((event: WorkerEvent) => unknown) | undefined, logger: Logger = DEFAULT_LOGGER) {
+    this.#onEvent = onEvent;
+    this.#logger = logger;
+  }
+
+  /** `thrown` is the value behind an error that the core knows only by its words. */
+  report({ event, level, message }: Report, thrown?: { error: unknown }): void {
+    if (event.kind === "acquired") {
+      this.emit({ ...event, token: BigInt(event.token), level, message });
+    } else if (event.kind === "storeFailed") {
+      this.emit({ ...event, error: new StoreError(event.error.kind, event.error.message), level, message });
+    } else {
+      this.emit({ ...event, ...thrown, level, message });
+    }
+  }
+
+  emit(event: WorkerEvent): void {
+    const hasStack = "error" in event && event.kind !== "storeFailed";
+    this.#log(event.level, event.message + (hasStack ? frames(event.error) : ""));
+    if (this.#onEvent) {
+      shield(
+        () => this.#onEvent?.(event),
+        (error) => this.#log("warn", `onEvent failed: ${explain(error)}${frames(error)}`),
+      );
+    }
+  }
+
+  #log(level: Level, text: string): void {
+    shield(
+      () => this.#logger[level]?.(text),
+      (error) => console.warn(`leasekit: the logger failed (${explain(error)}) on: ${text}`),
+    );
+  }
+}
+
+/** Runs a callback at once, and catches what it throws or rejects with. */
+function shield(callback: () => unknown, onError: (error: unknown) => void): void {
+  (async () => callback())().catch(onError);
+}
+
+/** A stack without its first lines, which repeat the error's message unescaped. */
+function frames(error: unknown): string {
+  const stack = isObject(error) && typeof error.stack === "string" ? error.stack : "";
+  return stack.match(/\n {4}at [^\p{Cc}]*/gu)?.join("") ?? "";
+}

@@ -1,0 +1,98 @@
+import { checkText, explain, isBytes, wrongType } from "../arguments.js";
+import { engine } from "../engine/index.js";
+import type { Grant, Progress } from "../engine/messages.js";
+import { ProgressRefused } from "../errors.js";
+import type { HoldCell } from "../host/cell.js";
+import { nextTurn } from "../host/time.js";
+
+/** A place in a Kinesis shard. */
+export interface Position {
+  /** The digits of a sequence number, or `TRIM_HORIZON`, `LATEST` or `AT_TIMESTAMP`. */
+  readonly sequence: string;
+  /** The index inside an aggregated record. */
+  readonly subSequence: bigint;
+}
+
+/** The first phase of a two-phase checkpoint. */
+export interface Prepared {
+  /** What the second phase was going to store. */
+  readonly cursor: string;
+  /** The bytes that were stored with it. */
+  readonly state: Uint8Array | undefined;
+}
+
+/**
+ * One worker's turn at one key.
+ *
+ * `checkpoint`, `prepare` and `finish` resolve once the store has acknowledged them. They reject with `LeaseLost`
+ * when the hold is over, and with `ProgressRefused` when what they were given cannot be stored.
+ */
+export interface Hold {
+  /** The unit of work. */
+  readonly key: string;
+  /** The fencing token: larger than that of every earlier hold on this key. */
+  readonly token: bigint;
+  /** The last checkpoint when this hold began, or `undefined` if there was none. */
+  readonly cursor: string | undefined;
+  /** The same checkpoint in parts, if the lease is a Kinesis shard. */
+  readonly position: Position | undefined;
+  /** A checkpoint that an earlier holder prepared and did not commit. */
+  readonly prepared: Prepared | undefined;
+  /** Aborts when the handler should return. Its reason is a `WindUp`, or a `LeaseLost` if the hold is already over. */
+  readonly signal: AbortSignal;
+  /** Whether the hold is valid at this moment. It reads the clocks each time, and once false it stays false. */
+  readonly held: boolean;
+  /** Stores where work resumes, and drops any prepared checkpoint. A shard takes `SEQUENCE` or `SEQUENCE:SUB`. */
+  checkpoint(cursor: string): Promise<void>;
+  /** Stores the first phase of a checkpoint. The next holder is told of it, but resumes from the last checkpoint. */
+  prepare(cursor: string, state?: Uint8Array): Promise<void>;
+  /** Marks the work as done for good. This ends the hold, and unblocks the keys that wait for this one. */
+  finish(): Promise<void>;
+}
+
+/** What a handler gets. Its methods need no `this`, so they can be destructured. */
+export function createHold(grant: Grant, cell: HoldCell, send: (progress: Progress) => Promise<void>): Hold {
+  const { key, cursor, prepared } = grant;
+  const save = async (describe: () => Progress): Promise<void> => {
+    try {
+      await send(refuseIfThrown(key, describe));
+    } finally {
+      // Some answers need no store call, and a handler that loops on those must not starve the renewals.
+      await nextTurn();
+    }
+  };
+  return {
+    key,
+    token: BigInt(grant.token),
+    cursor: cursor ?? undefined,
+    position: grant.isShard && cursor !== null ? parsePosition(cursor) : undefined,
+    prepared: prepared ? { cursor: prepared.cursor, state: prepared.state ?? undefined } : undefined,
+    signal: cell.signal,
+    get held() {
+      return cell.isHeld();
+    },
+    checkpoint: (text) => save(() => ({ checkpoint: checkText("the cursor", text) })),
+    prepare: (text, state) => save(() => ({ prepare: { cursor: checkText("the cursor", text), state: copy(state) } })),
+    finish: () => save(() => "finish"),
+  };
+}
+
+function refuseIfThrown(key: string, describe: () => Progress): Progress {
+  try {
+    return describe();
+  } catch (error) {
+    throw new ProgressRefused(`cannot checkpoint ${JSON.stringify(key)}: ${explain(error)}`);
+  }
+}
+
+/** The input can wait in the pump's queue, and the caller may reuse its buffer meanwhile. */
+function copy(state: unknown): Uint8Array | null {
+  if (state === undefined) return null;
+  if (!isBytes(state)) throw wrongType("the state", state, "a Uint8Array, such as from TextEncoder");
+  return new Uint8Array(state);
+}
+
+function parsePosition(text: string): Position {
+  const [sequence, subSequence] = engine().call((core) => core.parsePosition(text));
+  return { sequence, subSequence: BigInt(subSequence) };
+}

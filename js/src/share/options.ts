@@ -1,0 +1,101 @@
+import {
+  checkFunction,
+  checkOptions,
+  checkSignal,
+  checkText,
+  checkWholeNumber,
+  isObject,
+  wrongType,
+} from "../arguments.js";
+import { engine, Refusal } from "../engine/index.js";
+import type * as core from "../engine/messages.js";
+import type { Logger, WorkerEvent } from "../host/events.js";
+
+/** A unit of work that waits for others. */
+export interface Key {
+  /** Its name. */
+  readonly key: string;
+  /** The keys that must finish first. They are stored when its row is created. */
+  readonly parents?: readonly string[] | undefined;
+}
+
+/** Keys to share. Repeats count once. */
+export type KeyList = readonly (string | Key)[] | ReadonlySet<string | Key>;
+
+/** How a worker is set up. */
+export interface ShareOptions {
+  /**
+   * A list, a function that is polled for one about twice per lease duration, or absent to share the rows
+   * that exist. With a list, the worker stops by itself when every key is finished. A failed poll removes nothing.
+   */
+  readonly keys?: KeyList | ((options: { signal: AbortSignal }) => KeyList | PromiseLike<KeyList>) | undefined;
+  /** A name for people to read; `worker` by default. It need not be unique. */
+  readonly worker?: string | undefined;
+  /** How long a lease outlives its last renewal; 10,000 by default. Shorter means faster failover and more writes. */
+  readonly leaseDurationMs?: number | undefined;
+  /** The most leases that this worker holds; no limit by default. */
+  readonly maxLeases?: number | undefined;
+  /** How long a handler gets to return once it is asked to; one lease duration by default. */
+  readonly windUpTimeoutMs?: number | undefined;
+  /** How long a stopping worker works on while peers come for its leases; 0.7 lease durations by default. */
+  readonly leaveTimeoutMs?: number | undefined;
+  /** Aborting it stops the worker cleanly. */
+  readonly signal?: AbortSignal | undefined;
+  /** Gets every event. What it throws is logged, and the worker goes on. */
+  readonly onEvent?: ((event: WorkerEvent) => unknown) | undefined;
+  /** Gets the words of events. By default warnings go to `console.warn`. */
+  readonly logger?: Logger | undefined;
+}
+
+const DURATIONS = ["leaseDurationMs", "windUpTimeoutMs", "leaveTimeoutMs"] as const;
+const NAMES = ["keys", "worker", "maxLeases", ...DURATIONS, "signal", "onEvent", "logger"];
+const LARGEST_CAP = 2 ** 32 - 1;
+
+/** Checks every option, and returns those that the core takes. */
+export function readOptions(given: unknown): core.Settings {
+  const options = checkOptions("the options", given, NAMES);
+  const { keys, worker, maxLeases, onEvent, logger } = options;
+  checkSignal(options.signal);
+  if (onEvent !== undefined) checkFunction("onEvent", onEvent);
+  if (logger !== undefined && !(isObject(logger) && typeof logger.warn === "function")) {
+    throw wrongType("logger", logger, "an object with a warn method, such as console");
+  }
+
+  const settings: core.Settings = {};
+  if (keys !== undefined) settings.keys = typeof keys === "function" ? "polled" : { fixed: readKeys("keys", keys) };
+  if (worker !== undefined) settings.worker = checkText("worker", worker);
+  if (maxLeases !== undefined) {
+    const cap = checkWholeNumber("maxLeases", maxLeases, "a whole number, or leave it out for no limit");
+    settings.maxLeases = Math.min(cap, LARGEST_CAP);
+  }
+  for (const name of DURATIONS) {
+    const value = options[name];
+    if (value !== undefined) settings[name] = checkWholeNumber(name, value, "a whole number of milliseconds");
+  }
+
+  // One at a time, so that the error can name the option as JavaScript spells it.
+  for (const [name, value] of Object.entries(settings)) {
+    try {
+      engine().call((core) => core.checkSettings({ [name]: value }));
+    } catch (error) {
+      throw error instanceof Refusal ? new RangeError(`${name}: ${error.message}`) : error;
+    }
+  }
+  return settings;
+}
+
+/** Copies a list of keys into the core's form. */
+export function readKeys(name: string, list: unknown): core.Key[] {
+  if (!Array.isArray(list) && !(list instanceof Set)) throw wrongType(name, list, 'an array, such as ["a", "b"]');
+  return Array.from(list, (entry: unknown, index) => {
+    const place = `${name}[${index}]`;
+    if (typeof entry === "string") return { key: checkText(place, entry) };
+    if (!isObject(entry)) throw wrongType(place, entry, "a string, or { key, parents }");
+    const { key, parents = [] } = checkOptions(place, entry, ["key", "parents"]);
+    if (!Array.isArray(parents)) throw wrongType(`${place}.parents`, parents, "an array of keys");
+    return {
+      key: checkText(`${place}.key`, key),
+      parents: Array.from(parents, (parent, at) => checkText(`${place}.parents[${at}]`, parent)),
+    };
+  });
+}

@@ -1,0 +1,116 @@
+/** One open SQLite file. Every call is synchronous, and throws at once if another process has the lock. */
+
+import type Database from "better-sqlite3";
+import { explain, isObject } from "../arguments.js";
+import { missingDriver } from "../driver.js";
+import type { SqliteFormat } from "../engine/exports.js";
+import { engine } from "../engine/index.js";
+import { StoreError } from "../errors.js";
+import { apply } from "../store/apply.js";
+import type { Outcome, Page, Row, Write } from "../store/types.js";
+
+/** Long enough for most commits of another process, and too short to matter to the event loop. */
+const BUSY_TIMEOUT_MS = 2;
+
+export type Driver = typeof Database;
+
+export function loadDriver(): Driver {
+  try {
+    const driver: Driver = require("better-sqlite3");
+    // The native part is loaded only with the first database.
+    new driver(":memory:").close();
+    return driver;
+  } catch (cause) {
+    throw missingDriver("leasekit/sqlite", "better-sqlite3", "better-sqlite3@12", cause);
+  }
+}
+
+export class Connection {
+  readonly #database: Database.Database;
+  readonly #scope: string;
+  readonly #pageRows: number;
+  readonly #scan: Database.Statement<[string, string, number], [string, Row]>;
+  readonly #get: Database.Statement<[string, string], Row>;
+  readonly #put: Database.Statement<[string, string, Row]>;
+  readonly #delete: Database.Statement<[string, string]>;
+
+  constructor(driver: Driver, path: string, scope: string | undefined) {
+    const format = engine().call((core) => core.sqliteFormat());
+    const database = new driver(path, { timeout: BUSY_TIMEOUT_MS });
+    try {
+      prepareFile(database, path, format);
+      this.#scan = database.prepare<[string, string, number], [string, Row]>(format.scan).raw();
+      this.#get = database.prepare<[string, string], Row>(format.get).pluck();
+      this.#put = database.prepare(format.put);
+      this.#delete = database.prepare(format.delete);
+    } catch (error) {
+      database.close();
+      throw error;
+    }
+    this.#database = database;
+    this.#scope = scope ?? format.defaultScope;
+    this.#pageRows = format.pageRows;
+  }
+
+  scan(after: string | undefined): Page {
+    const found = this.#scan.all(this.#scope, after ?? "", this.#pageRows);
+    return { rows: found.map(([, row]) => row), next: found[this.#pageRows - 1]?.[0] };
+  }
+
+  get(key: string): Row | undefined {
+    return this.#get.get(this.#scope, key);
+  }
+
+  /** Commits the writes together, and so with one flush to the disk. An impossible write fails alone. */
+  write(writes: readonly Write[]): (Outcome | StoreError)[] {
+    return this.#database.transaction(() => writes.map((write) => this.#writeOne(write))).immediate();
+  }
+
+  close(): void {
+    this.#database.close();
+  }
+
+  #writeOne(write: Write): Outcome | StoreError {
+    try {
+      const outcome = apply(this.get(write.key), write);
+      if (outcome.applied) {
+        if (outcome.row === undefined) this.#delete.run(this.#scope, write.key);
+        else this.#put.run(this.#scope, write.key, outcome.row);
+      }
+      return outcome;
+    } catch (error) {
+      if (error instanceof StoreError) return error;
+      throw error;
+    }
+  }
+}
+
+function prepareFile(database: Database.Database, path: string, format: SqliteFormat): void {
+  const facts = database.prepare(format.inspect).raw().get() as [number, number, number];
+  const isEmpty = engine().call((core) => core.sqliteInspect(path, ...facts));
+  database.exec(format.configure);
+  if (isEmpty) database.transaction(() => database.exec(format.create)).immediate();
+}
+
+function codeOf(error: unknown): string {
+  return isObject(error) && typeof error.code === "string" ? error.code : "";
+}
+
+/** Whether another connection was in the way, so that nothing happened and the call can be repeated. */
+export function isBusy(error: unknown): boolean {
+  return /^SQLITE_(BUSY|LOCKED|PROTOCOL)/.test(codeOf(error));
+}
+
+export function asStoreError(path: string, cause: unknown): StoreError {
+  if (cause instanceof StoreError) return cause;
+  const [code, detail] = [codeOf(cause), explain(cause)];
+  const error = (kind: StoreError["kind"], remedy: string): StoreError =>
+    new StoreError(kind, `SQLite file ${JSON.stringify(path)} failed (${detail}); ${remedy}`, { cause });
+  if (/^SQLITE_(NOTADB|CORRUPT)/.test(code))
+    return error("invalid", "name a leasekit file, or one that does not exist");
+  if (/^SQLITE_(READONLY|PERM|AUTH)/.test(code)) return error("denied", "allow writing to the file and its folder");
+  if (code.startsWith("SQLITE_CANTOPEN") || detail.includes("directory does not exist")) {
+    return error("invalid", "name a file in a folder that exists and can be written");
+  }
+  return error("unavailable", isBusy(cause) ? "find the process that keeps it locked" : "check the disk");
+}

@@ -1,0 +1,84 @@
+/** One row, as the JSON text of a DynamoDB item. A store keeps it as it is. */
+export type Row = string;
+
+/** The value of one attribute: DynamoDB's `S`, `N` (in decimal), `B`, `SS`, `BOOL` or `NULL`. */
+export type Value =
+  | { readonly text: string }
+  | { readonly number: string }
+  | { readonly bytes: Uint8Array }
+  | { readonly textSet: readonly string[] }
+  | { readonly bool: boolean }
+  | "null";
+
+/** Something that must be true of the row, or the write changes nothing. */
+export interface Condition {
+  /** The attribute's name. A missing row has no attributes, not even `leaseKey`. */
+  readonly attribute: string;
+  /** The value that it must have, or `null` if it must be absent. */
+  readonly equals: Value | null;
+}
+
+/** A change to one attribute. */
+export interface Change {
+  /** The attribute's name: never `leaseKey`, and at most once in a write. */
+  readonly attribute: string;
+  /** What happens to it. `increment` adds one, and counts an absent attribute as 0. */
+  readonly edit: { readonly set: Value } | "remove" | "increment";
+}
+
+/** One atomic, conditional write. Attributes that it does not name stay as they are. */
+export interface Write {
+  /** The row. It is created if it is missing and the conditions allow that. */
+  readonly key: string;
+  /** All of these must hold. */
+  readonly expect: readonly Condition[];
+  /** The changes. */
+  readonly patch: readonly Change[];
+  /** Whether to delete the row instead of patching it. */
+  readonly delete: boolean;
+}
+
+/** A store's definite answer to a write. */
+export interface Outcome {
+  /** Whether the conditions held and the write is durable. */
+  readonly applied: boolean;
+  /** The row that the write left (none after a delete), or the row that failed a condition, if it is at hand. */
+  readonly row?: Row | undefined;
+}
+
+/** Part of a scan. It may be stale, and pages need not come from one moment. */
+export type Page =
+  | {
+      /** Rows, in any order that stays the same from page to page. There may be none before the last page. */
+      readonly rows: readonly Row[];
+      /** What to pass as `after` for the next page. The last page has none. */
+      readonly next?: string | undefined;
+    }
+  | {
+      /** The body of DynamoDB's response to `Scan`. */
+      readonly dynamodb: Uint8Array;
+    };
+
+/** What comes with each call to a store. */
+export interface CallOptions {
+  /** Aborts when nobody waits for the answer any more. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+/**
+ * Where leases live. The worker times calls out and retries them, so a store does neither.
+ *
+ * Throw a `StoreError` to say what kind of failure it was. Anything else counts as `unavailable`.
+ */
+export interface Store {
+  /** Gets ready, and refuses a wrong setup. Each worker that uses the store calls it once, first. */
+  open?(options?: CallOptions): Promise<void>;
+  /** Called once for each `open` that succeeded, when that worker is done. */
+  close?(): Promise<void>;
+  /** Reads the page that follows `after`, or the first. */
+  scan(after: string | undefined, options?: CallOptions): Promise<Page>;
+  /** Reads one row, with every write that has been acknowledged. */
+  get(key: string, options?: CallOptions): Promise<Row | undefined>;
+  /** Writes one row atomically. Throwing means that the outcome is unknown. */
+  write(write: Write, options?: CallOptions): Promise<Outcome>;
+}

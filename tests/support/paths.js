@@ -1,0 +1,21 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const root = fileURLToPath(new URL("../..", import.meta.url));
+/** Made by `cargo build --workspace`. */
+export const command = join(process.env.CARGO_TARGET_DIR ?? join(root, "target"), "debug/leasekit");
+/** Made by `bindings/build component`. */
+export const component = join(root, "target/leasekit.wasm");
+
+let parent;
+
+/** A new folder outside the checkout, removed when this process exits. */
+export function scratch() {
+  if (!parent) {
+    parent = mkdtempSync(join(tmpdir(), "leasekit-test-"));
+    process.on("exit", () => rmSync(parent, { recursive: true, force: true, maxRetries: 3 }));
+  }
+  return mkdtempSync(join(parent, "t"));
+}

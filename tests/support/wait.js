@@ -1,0 +1,21 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+export { sleep };
+
+/** Polls until `probe` gives something truthy, and returns that. `what` may be a function, to describe the last state. */
+export async function until(what, probe, { timeoutMs = 120_000, everyMs = 20 } = {}) {
+  for (const deadline = performance.now() + timeoutMs; ; await sleep(everyMs)) {
+    const found = await probe();
+    if (found) return found;
+    if (performance.now() > deadline)
+      throw new Error(`timed out waiting for ${what instanceof Function ? what() : what}`);
+  }
+}
+
+/** Resolves with the signal's reason. */
+export function aborted(signal) {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve(signal.reason);
+    signal.addEventListener("abort", () => resolve(signal.reason), { once: true });
+  });
+}
