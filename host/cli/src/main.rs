@@ -1,2 +1,59 @@
-//! x
-fn main() {}
+//! The `leasekit` command.
+
+mod child;
+mod commands;
+mod failure;
+mod flags;
+mod keys;
+mod signals;
+mod store;
+mod text;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use failure::Failure;
+
+/// Splits work across a fleet, so that each key has one holder, survives crashes and resumes from a checkpoint
+#[derive(Parser)]
+#[command(name = "leasekit", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: flags::Logging,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(commands::run::Run),
+    /// Kills the commands of the leasekit that started it, if that one dies or stalls
+    #[command(hide = true)]
+    Guard,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, logging } = Cli::parse();
+    logging.start();
+    // The guard needs no threads. Elsewhere, starting a process must not hold up a renewal.
+    let mut builder = match command {
+        Command::Guard => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let outcome = builder.worker_threads(2).enable_all().build().map_err(Failure::from).and_then(|runtime| {
+        runtime.block_on(async {
+            match command {
+                Command::Run(run) => run.execute().await,
+                Command::Guard => Ok(child::guard::serve().await?),
+            }
+        })
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            _ = writeln!(std::io::stderr(), "leasekit: {failure}");
+            failure.exit_code()
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Running a command for no longer than a hold is valid.
+
+mod group;
+pub mod guard;
+mod program;
+mod reports;
+
+use std::{
+    io,
+    process::ExitStatus,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use group::Group;
+use guard::Guard;
+use leasekit::{CancellationToken, Hold};
+pub use program::Program;
+pub use reports::Reports;
+use rustix::process::Signal;
+use tokio::{process::Command, sync::Mutex};
+
+/// What a supervisor needs of a hold.
+pub trait Held: Sync {
+    /// Zero once the hold is over.
+    fn remaining(&self) -> Duration;
+    fn deadline(&self) -> Instant;
+    /// Resolves when the deadline differs from `known`, or the hold is over.
+    fn deadline_changed(&self, known: Instant) -> impl Future<Output = ()> + Send;
+}
+
+impl Held for Hold {
+    fn remaining(&self) -> Duration {
+        self.remaining()
+    }
+
+    fn deadline(&self) -> Instant {
+        self.deadline()
+    }
+
+    fn deadline_changed(&self, known: Instant) -> impl Future<Output = ()> + Send {
+        self.deadline_changed(known)
+    }
+}
+
+/// Each sends its signal to the command's process group.
+pub struct Orders {
+    pub terminate: CancellationToken,
+    pub kill: CancellationToken,
+}
+
+pub struct Supervisor {
+    guard: Mutex<Arc<Guard>>,
+    /// How long before a deadline a command is killed, so that it is dead by then.
+    margin: Duration,
+}
+
+impl Supervisor {
+    /// `shortest_term` is the lease duration, or the wind-up timeout if that is shorter.
+    pub async fn start(shortest_term: Duration) -> io::Result<Supervisor> {
+        let margin = (shortest_term / 20).min(Duration::from_secs(1));
+        Ok(Supervisor { guard: Mutex::new(Guard::start().await?), margin })
+    }
+
+    /// Runs `command` in a process group of its own, and returns when nothing in that group is alive.
+    ///
+    /// Dropping the future kills the group.
+    pub async fn run(&self, command: Command, hold: &impl Held, orders: &Orders) -> io::Result<ExitStatus> {
+        let guard = self.living_guard().await?;
+        let time_left = || Some(hold.remaining().saturating_sub(self.margin)).filter(|left| !left.is_zero());
+        let mut group =
+            Group::spawn(command, guard, || time_left().ok_or(io::Error::other("the hold is about to end")))?;
+        let mut terminated = false;
+        let watched = loop {
+            let deadline = hold.deadline();
+            let Some(left) = time_left() else { break Ok(()) };
+            if let Err(error) = group.allow(left) {
+                break Err(error);
+            }
+            tokio::select! {
+                biased;
+                () = hold.deadline_changed(deadline) => {}
+                () = tokio::time::sleep(left) => {}
+                () = orders.kill.cancelled() => break Ok(()),
+                () = orders.terminate.cancelled(), if !terminated => {
+                    terminated = true;
+                    group.signal(Signal::TERM);
+                }
+                // A wrapper script dies of SIGTERM at once, while the program that it started is still winding up.
+                status = group.wait(terminated) => break status.map(drop),
+            }
+        };
+        group.signal(Signal::KILL);
+        let status = group.wait(true).await;
+        watched.and(status)
+    }
+
+    async fn living_guard(&self) -> io::Result<Arc<Guard>> {
+        let mut guard = self.guard.lock().await;
+        if !guard.is_alive() {
+            *guard = Guard::start().await?;
+        }
+        Ok(guard.clone())
+    }
+}

@@ -1,0 +1,157 @@
+//! `leasekit run`: a command for each held key.
+
+use std::{ffi::OsString, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
+
+use clap::Args;
+use leasekit::{BoxError, CancellationToken, Hold};
+
+use crate::{
+    child::{Orders, Program, Reports, Supervisor},
+    failure::Failure,
+    flags::{Common, duration},
+    keys,
+    signals::Stop,
+};
+
+/// How long a command gets to exit by itself after it has written `finish`.
+const FINISH_GRACE: Duration = Duration::from_secs(1);
+
+const DETAILS: &str = r#"CMD's environment:
+  LEASEKIT_KEY     The key
+  LEASEKIT_TOKEN   The fencing token, larger than that of every earlier hold on the key
+  LEASEKIT_CURSOR  The last checkpoint, or empty
+
+Lines that CMD may write to descriptor 3:
+  checkpoint TEXT  Resume from TEXT next time. Descriptor 4 answers "ok" or "error MESSAGE"; reading it is optional
+  finish           The key is done for good. It is stored once CMD has exited
+
+SIGTERM asks CMD to wind up, and its process group is killed before the hold ends. A CMD that exits without "finish" is
+run again. The first SIGTERM or SIGINT to leasekit hands its keys over, and a second hurries.
+
+Exit status:
+  0         Every key is finished, or a signal asked for a stop
+  1         The store or the component is unusable
+  2         A flag, a setting or the keys file is wrong
+  126, 127  CMD is not executable, or not found
+
+Examples:
+  leasekit run --keys a,b,c -- sh -c 'echo "working on $LEASEKIT_KEY"; echo finish >&3'
+  leasekit run --store dynamodb://billing --keys-file tenants.txt --max-leases 8 -- ./sync-tenant"#;
+
+/// Run a command once for each key that this worker holds
+///
+/// Start it as often as you like, on one store: the workers split the keys evenly, and take over from one that dies.
+#[derive(Args)]
+#[command(after_help = DETAILS)]
+pub struct Run {
+    /// The keys to share, separated by commas [default: the rows that exist]
+    #[arg(long, value_name = "KEYS", conflicts_with = "keys_file")]
+    keys: Option<Vec<String>>,
+    /// A file with one key on each line
+    #[arg(long, value_name = "FILE")]
+    keys_file: Option<PathBuf>,
+    /// A name for people to read; it need not be unique [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    worker: Option<String>,
+    /// The most keys that this worker holds [default: no limit]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_leases: Option<u32>,
+    #[command(flatten)]
+    common: Common,
+    /// How long CMD gets between SIGTERM and SIGKILL [default: the lease duration]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    wind_up_timeout: Option<Duration>,
+    /// How long a stopping worker works on while peers come for its keys [default: 0.7 lease durations]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    leave_timeout: Option<Duration>,
+    /// Run the core from this WASM component, not natively
+    #[arg(long, value_name = "FILE")]
+    component: Option<PathBuf>,
+    /// The program and its arguments. No shell is involved
+    #[arg(value_name = "CMD", last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub async fn execute(self) -> Result<(), Failure> {
+        let keys = match (&self.keys, &self.keys_file) {
+            (Some(values), _) => Some(keys::from_flag(values)?),
+            (None, Some(path)) => Some(keys::from_file(path)?),
+            (None, None) => None,
+        };
+        let program = Program::find(self.command)?;
+        let stop = Stop::listen()?;
+        let Common { store, lease_duration } = self.common;
+        let wind_up_timeout = self.wind_up_timeout.unwrap_or(lease_duration);
+
+        let mut share = leasekit::share(store.store().await)
+            .lease_duration(lease_duration)
+            .wind_up_timeout(wind_up_timeout)
+            .cancel_on(stop.leave)
+            .hurry_on(stop.hurry);
+        if let Some(name) = self.worker.or_else(host_name) {
+            share = share.worker(name);
+        }
+        if let Some(keys) = keys {
+            share = share.keys(keys);
+        }
+        if let Some(most) = self.max_leases {
+            share = share.max_leases(most);
+        }
+        if let Some(timeout) = self.leave_timeout {
+            share = share.leave_timeout(timeout);
+        }
+        if let Some(path) = self.component {
+            return Err(Failure::Usage(format!("{path:?}: this build has no component engine")));
+        }
+
+        let supervisor = Supervisor::start(lease_duration.min(wind_up_timeout)).await?;
+        let job = Arc::new(Job { program, supervisor, wind_up_timeout });
+        Ok(share.run(|hold| job.clone().work(hold)).await?)
+    }
+}
+
+fn host_name() -> Option<String> {
+    Some(rustix::system::uname().nodename().to_string_lossy().into_owned()).filter(|name| !name.is_empty())
+}
+
+struct Job {
+    program: Program,
+    supervisor: Supervisor,
+    wind_up_timeout: Duration,
+}
+
+impl Job {
+    async fn work(self: Arc<Job>, hold: Hold) -> Result<(), BoxError> {
+        let mut command = self.program.command();
+        command
+            .stdin(Stdio::null())
+            .env("LEASEKIT_KEY", hold.key())
+            .env("LEASEKIT_TOKEN", hold.token().to_string())
+            .env("LEASEKIT_CURSOR", hold.cursor().unwrap_or_default());
+        let mut reports = Reports::attach(&mut command, hold.clone())?;
+        let orders = Orders { terminate: hold.signal().child_token(), kill: CancellationToken::new() };
+        let (finishing, exited) = (reports.finishing().clone(), CancellationToken::new());
+
+        // Storing "finish" ends the hold, so it has to wait until the command is gone.
+        let see_out = async {
+            finishing.cancelled().await;
+            tokio::time::sleep(FINISH_GRACE).await;
+            orders.terminate.cancel();
+            tokio::time::sleep(self.wind_up_timeout).await;
+            orders.kill.cancel();
+        };
+        let supervise = async {
+            let _on_exit = exited.drop_guard_ref();
+            self.supervisor.run(command, &hold, &orders).await
+        };
+        let (status, (), _) = tokio::join!(supervise, reports.serve(&exited), exited.run_until_cancelled(see_out));
+        let status = status.map_err(|error| format!("cannot run {}: {error}", self.program))?;
+
+        reports.drain(status.success()).await;
+        if finishing.is_cancelled() {
+            return Ok(hold.finish().await?);
+        }
+        if status.success() { Ok(()) } else { Err(format!("{} ended with {status}", self.program).into()) }
+    }
+}

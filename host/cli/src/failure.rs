@@ -1,0 +1,51 @@
+//! Why a command ends badly, and with which exit status.
+
+use std::{fmt, io, process::ExitCode};
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The store, the component or the system is unusable.
+    Unusable(String),
+    /// The flags or their files are wrong.
+    Usage(String),
+    CommandNotExecutable(String),
+    CommandNotFound(String),
+}
+
+impl Failure {
+    /// 2 is also what clap uses, and 126 and 127 are the shell's.
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match self {
+            Failure::Unusable(_) => 1,
+            Failure::Usage(_) => 2,
+            Failure::CommandNotExecutable(_) => 126,
+            Failure::CommandNotFound(_) => 127,
+        })
+    }
+}
+
+/// A message may quote a server, whose control characters must not reach the terminal.
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Failure::Unusable(message)
+        | Failure::Usage(message)
+        | Failure::CommandNotExecutable(message)
+        | Failure::CommandNotFound(message)) = self;
+        message.chars().try_for_each(|c| if c.is_control() { c.escape_default().fmt(out) } else { c.fmt(out) })
+    }
+}
+
+impl From<leasekit::Error> for Failure {
+    fn from(error: leasekit::Error) -> Failure {
+        match error {
+            leasekit::Error::Setting(_) => Failure::Usage(error.to_string()),
+            _ => Failure::Unusable(error.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::Unusable(error.to_string())
+    }
+}
