@@ -42,6 +42,8 @@ mod share;
 mod tasks;
 mod validity;
 
+#[cfg(feature = "component")]
+pub use engine::component::Component;
 pub use error::{BoxError, CheckpointError, Error, LeaseLost};
 pub use hold::Hold;
 pub use leasekit_core::{

@@ -1,1 +1,52 @@
-//! x
+//! The core behind the interfaces in `bindings/wit`.
+
+#![cfg_attr(not(target_family = "wasm"), allow(dead_code, reason = "only a WASM build exports anything"))]
+
+#[macro_use]
+mod mirror;
+
+mod dynamodb;
+
+#[allow(unsafe_code, reason = "the canonical ABI passes pointers")]
+mod generated {
+    wit_bindgen::generate!({ path: "../wit", world: "leasekit" });
+
+    pub struct Exports;
+
+    // The exported names are not symbols that a native linker accepts.
+    #[cfg(target_family = "wasm")]
+    export!(Exports);
+}
+
+use std::cell::RefCell;
+
+use generated::{Exports, exports::leasekit::core as wit};
+use leasekit_core::{store::Row, worker::Worker};
+use mirror::Cross;
+use wit::{store, worker};
+
+impl store::Guest for Exports {
+    fn apply(row: Option<String>, write: store::Write) -> Result<store::Outcome, store::StoreError> {
+        let outcome = leasekit_core::store::apply(row.map(Row::from).as_ref(), &write.cross());
+        outcome.map(Cross::cross).map_err(Cross::cross)
+    }
+}
+
+impl worker::Guest for Exports {
+    type Machine = RefCell<Worker>;
+}
+
+impl worker::GuestMachine for RefCell<Worker> {
+    fn start(settings: worker::Settings, seed: u64) -> Result<worker::Machine, String> {
+        let worker = Worker::new(settings.cross(), seed).map_err(|error| error.to_string())?;
+        Ok(worker::Machine::new(RefCell::new(worker)))
+    }
+
+    fn worker_id(&self) -> String {
+        self.borrow().id().to_owned()
+    }
+
+    fn step(&self, now: worker::Now, input: worker::Input) -> worker::Step {
+        self.borrow_mut().step(now.cross(), input.cross()).cross()
+    }
+}

@@ -1,5 +1,8 @@
 //! Where the core runs.
 
+#[cfg(feature = "component")]
+pub(crate) mod component;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use leasekit_core::{
@@ -14,17 +17,23 @@ use crate::{Error, error::describe_panic};
 pub(crate) enum Engine {
     #[default]
     Native,
+    #[cfg(feature = "component")]
+    Component(component::Component),
 }
 
 /// One worker, running in an engine.
 pub(crate) enum Machine {
     Native(Box<Worker>),
+    #[cfg(feature = "component")]
+    Component(Box<component::Instance>),
 }
 
 impl Engine {
     pub fn start(&self, settings: Settings, seed: u64) -> Result<Machine, Error> {
         match self {
             Engine::Native => Ok(Machine::Native(Box::new(Worker::new(settings, seed)?))),
+            #[cfg(feature = "component")]
+            Engine::Component(component) => Ok(Machine::Component(Box::new(component.start(settings, seed)?))),
         }
     }
 }
@@ -34,6 +43,8 @@ impl Machine {
     pub fn id(&self) -> &str {
         match self {
             Machine::Native(worker) => worker.id(),
+            #[cfg(feature = "component")]
+            Machine::Component(instance) => &instance.id,
         }
     }
 
@@ -41,6 +52,8 @@ impl Machine {
     pub fn step(&mut self, now: Now, input: Input) -> Result<Step, String> {
         let step = || match self {
             Machine::Native(worker) => Ok(worker.step(now, input)),
+            #[cfg(feature = "component")]
+            Machine::Component(instance) => instance.step(now, input),
         };
         catch_unwind(AssertUnwindSafe(step)).map_err(describe_panic)?
     }

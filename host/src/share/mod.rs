@@ -10,7 +10,7 @@ pub(crate) use pump::Message;
 use pump::{Exit, Pump};
 
 use crate::{
-    BoxError, CancellationToken, Error, Event, Hold, Key, Store,
+    BoxError, CancellationToken, Error, Event, Hold, Key, Level, Store,
     clock::{millis, random_seed},
     engine::Engine,
     tasks::contain,
@@ -127,6 +127,16 @@ impl Share {
         self
     }
 
+    /// Runs the core from a WASM component instead of natively. The worker behaves the same.
+    ///
+    /// If the component traps, every hold ends with [`EngineFailed`](crate::EndReason::EngineFailed), nothing more is
+    /// written for them, and after a pause the worker starts again under a new identity.
+    #[cfg(feature = "component")]
+    pub fn component(mut self, component: crate::Component) -> Share {
+        self.engine = Engine::Component(component);
+        self
+    }
+
     /// Runs `handler`, as a tokio task, for each key that this worker gets, until it is cancelled or every key
     /// of a fixed list is finished.
     ///
@@ -179,6 +189,13 @@ impl Share {
             }
             machine = self.engine.start(self.settings.clone(), random_seed())?;
         }
+    }
+}
+
+pub(crate) fn log(level: Level, message: &str) {
+    match level {
+        Level::Info => tracing::info!(target: "leasekit", "{message}"),
+        Level::Warn => tracing::warn!(target: "leasekit", "{message}"),
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use leasekit_core::worker::{Action, Id, Input, Progress};
 use tokio::sync::oneshot;
 
-use super::{Handler, Share};
+use super::{Handler, Share, log};
 use crate::{
     CheckpointError, EndReason, Event, Hold, LeaseLost, Level, StoreError, clock::Clock, engine::Machine,
     error::describe_panic, store::carry_out, tasks::Tasks,
@@ -141,10 +141,7 @@ impl<'a, 'h> Pump<'a, 'h> {
     }
 
     fn report(&mut self, event: &Event, level: Level, message: &str) {
-        match level {
-            Level::Info => tracing::info!(target: "leasekit", "{message}"),
-            Level::Warn => tracing::warn!(target: "leasekit", "{message}"),
-        }
+        log(level, message);
         if let Some(listener) = &mut self.share.listener
             && let Err(panic) = catch_unwind(AssertUnwindSafe(|| listener(event)))
         {

@@ -102,7 +102,7 @@ impl Run {
             share = share.leave_timeout(timeout);
         }
         if let Some(path) = self.component {
-            return Err(Failure::Usage(format!("{path:?}: this build has no component engine")));
+            share = share.component(leasekit::Component::from_file(path)?);
         }
 
         let supervisor = Supervisor::start(lease_duration.min(wind_up_timeout)).await?;

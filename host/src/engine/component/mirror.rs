@@ -1,0 +1,1 @@
+../../../../bindings/component/src/mirror.rs

@@ -1,0 +1,149 @@
+//! The core as a WASM component, in wasmtime.
+
+mod mirror;
+#[cfg(test)]
+pub(crate) mod tests;
+
+/// Only `worker` is bound, so that a component with more interfaces still loads. The "import" of `store` that the
+/// macro infers is its types, and nothing is ever linked.
+mod generated {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        inline: "package leasekit:host; world hosted { export leasekit:core/worker@0.1.0; }",
+        world: "leasekit:host/hosted",
+    });
+}
+
+mod wit {
+    pub use super::generated::{exports::leasekit::core::worker, leasekit::core::store};
+}
+
+use std::{fmt, path::Path, sync::Arc};
+
+use generated::{Hosted, HostedPre};
+use leasekit_core::{
+    Now,
+    worker::{Input, Settings, Step},
+};
+use mirror::{Cross, known_event};
+use wasmtime::{
+    Config, Store, StoreLimits, StoreLimitsBuilder,
+    component::{Linker, ResourceAny},
+};
+
+use crate::Error;
+
+const INTERFACE: &str = "leasekit:core/worker@0.1.0";
+const REMEDY: &str = "use the leasekit.wasm that bindings/build writes";
+const MAX_MEMORY_BYTES: usize = 1 << 30;
+/// About one unit per instruction: some seconds of work, after which a step counts as an endless loop.
+const FUEL_PER_CALL: u64 = 20_000_000_000;
+
+/// The core, compiled from a WASM component. Clones share the compiled code, and each worker gets its own instance.
+#[derive(Clone)]
+pub struct Component {
+    name: Arc<str>,
+    linked: HostedPre<StoreLimits>,
+    max_memory_bytes: usize,
+}
+
+/// One worker, in an instance of its own.
+pub(crate) struct Instance {
+    store: Store<StoreLimits>,
+    exports: Hosted,
+    machine: ResourceAny,
+    pub id: String,
+}
+
+impl Component {
+    /// Reads, compiles and checks a component. This blocks, so do it once, at start-up.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Component`] if the file cannot be read, or is not a component that exports
+    /// `leasekit:core/worker@0.1.0` and imports nothing.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Component, Error> {
+        let name = format!("the component {:?}", path.as_ref());
+        match std::fs::read(path) {
+            Ok(bytes) => Component::compile(&name, &bytes),
+            Err(error) => Err(Error::Component(format!("{name} cannot be read: {error}; {REMEDY}"))),
+        }
+    }
+
+    /// Like [`from_file`](Component::from_file), for a component that is in memory.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Component, Error> {
+        Component::compile("the component", bytes)
+    }
+
+    fn compile(name: &str, bytes: &[u8]) -> Result<Component, Error> {
+        let refuse = |fault: &str| Error::Component(format!("{name} {fault}; {REMEDY}"));
+        let because = |fault: &str, error: wasmtime::Error| refuse(&format!("{fault} ({})", describe(&error)));
+        match bytes {
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(refuse("is a core WASM module, not a component")),
+            [0, b'a', b's', b'm', ..] => {}
+            _ => return Err(refuse("is not WebAssembly")),
+        }
+        let engine = wasmtime::Engine::new(Config::new().consume_fuel(true));
+        let engine = engine.map_err(|error| because("cannot run on this machine", error))?;
+        let compiled = wasmtime::component::Component::from_binary(&engine, bytes);
+        let compiled = compiled.map_err(|error| because("is damaged", error))?;
+        if let Some((import, _)) = compiled.component_type().imports(&engine).next() {
+            return Err(refuse(&format!("imports {import:?}, but the core may import nothing")));
+        }
+        let linked = Linker::new(&engine).instantiate_pre(&compiled).and_then(HostedPre::new);
+        let linked = linked.map_err(|error| because(&format!("does not export {INTERFACE}"), error))?;
+        let component = Component { name: name.into(), linked, max_memory_bytes: MAX_MEMORY_BYTES };
+        // The types of the exports are checked only when there is an instance.
+        component.instantiate().map_err(|error| because(&format!("does not work as {INTERFACE}"), error))?;
+        Ok(component)
+    }
+
+    fn instantiate(&self) -> wasmtime::Result<(Store<StoreLimits>, Hosted)> {
+        let limits = StoreLimitsBuilder::new().memory_size(self.max_memory_bytes).trap_on_grow_failure(true).build();
+        let mut store = Store::new(self.linked.engine(), limits);
+        store.limiter(|limits| limits);
+        store.set_fuel(FUEL_PER_CALL)?;
+        let exports = self.linked.instantiate(&mut store)?;
+        Ok((store, exports))
+    }
+
+    pub(crate) fn start(&self, settings: Settings, seed: u64) -> Result<Instance, Error> {
+        let start = || {
+            let (mut store, exports) = self.instantiate()?;
+            let calls = exports.leasekit_core_worker().machine();
+            let machine = calls.call_start(&mut store, &settings.cross(), seed)?.map_err(wasmtime::Error::msg)?;
+            let id = calls.call_worker_id(&mut store, machine)?;
+            Ok(Instance { store, exports, machine, id })
+        };
+        start().map_err(|error| Error::Component(format!("{} cannot start a worker: {}", self.name, describe(&error))))
+    }
+}
+
+impl Instance {
+    pub fn step(&mut self, now: Now, input: Input) -> Result<Step, String> {
+        let calls = self.exports.leasekit_core_worker().machine();
+        let mut step = (self.store.set_fuel(FUEL_PER_CALL))
+            .and_then(|()| calls.call_step(&mut self.store, self.machine, now.cross(), &input.cross()))
+            .map_err(|error| describe(&error))?;
+        // An event of a later version has no form here, but its words can still be logged.
+        step.actions.retain(|action| match action {
+            wit::worker::Action::Report(report) if known_event(&report.event).is_none() => {
+                crate::share::log(report.level.cross(), &report.message);
+                false
+            }
+            _ => true,
+        });
+        Ok(step.cross())
+    }
+}
+
+/// The cause alone: the layers above it are mostly a WASM backtrace.
+fn describe(error: &wasmtime::Error) -> String {
+    error.root_cause().to_string()
+}
+
+impl fmt::Debug for Component {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Component").field("name", &self.name).finish_non_exhaustive()
+    }
+}
