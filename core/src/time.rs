@@ -87,6 +87,11 @@ impl Timing {
         self.duration * 2 / 5
     }
 
+    /// The longest pause between tries to get a lease. It is shorter than a scan interval.
+    pub fn longest_retry(self) -> Millis {
+        self.duration * 9 / 20
+    }
+
     /// A live peer has scanned and made its moves by now.
     pub fn patience(self) -> Millis {
         self.duration * 7 / 10

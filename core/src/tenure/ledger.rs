@@ -18,6 +18,8 @@ enum Mark {
 pub(super) struct Ledger {
     /// For a shard, the furthest position that was stored or asked for.
     furthest: Option<Position>,
+    /// Whether the row has, or is about to have, a prepared checkpoint.
+    is_prepared: bool,
     checkpoint: Option<Mark>,
     prepared: Option<(Mark, Option<Vec<u8>>)>,
     finishing: bool,
@@ -28,7 +30,8 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn new(lease: &Lease) -> Ledger {
-        Ledger { furthest: lease.is_shard.then(|| lease.position.clone()), ..Ledger::default() }
+        let furthest = lease.is_shard.then(|| lease.position.clone());
+        Ledger { furthest, is_prepared: lease.pending_position.is_some(), ..Ledger::default() }
     }
 
     pub fn has_unsaved(&self) -> bool {
@@ -43,13 +46,12 @@ impl Ledger {
             Progress::Checkpoint(text) => {
                 let mark = self.mark(text)?;
                 if let Mark::Position(position) = &mark {
-                    if self.furthest.as_ref() == Some(position) && !self.has_unsaved() {
+                    if self.furthest.as_ref() == Some(position) && !self.has_unsaved() && !self.is_prepared {
                         return Ok(false);
                     }
                     self.furthest = Some(position.clone());
                 }
-                self.checkpoint = Some(mark);
-                self.prepared = None;
+                (self.checkpoint, self.prepared, self.is_prepared) = (Some(mark), None, false);
             }
             Progress::Prepare { cursor, state } => {
                 let size = state.as_ref().map_or(0, Vec::len);
@@ -58,7 +60,7 @@ impl Ledger {
                         "the state has {size} bytes; keep it to {MAX_STATE_BYTES}, or store it elsewhere"
                     ));
                 }
-                self.prepared = Some((self.mark(cursor)?, state));
+                (self.prepared, self.is_prepared) = (Some((self.mark(cursor)?, state)), true);
             }
         }
         self.calls.push(call);

@@ -147,6 +147,8 @@ impl Tenure {
         match (&self.phase, self.hold) {
             (Phase::Working, Some(hold)) => {
                 self.phase = Phase::WindingUp { deadline: cx.now.plus(cx.wind_up_timeout) };
+                // Or peers would save a share of what I release for me, as long as one handler is slow.
+                self.leaving |= reason == WindUpReason::Stopping;
                 cx.report(Event::WindingUp { key: self.key.clone(), reason });
                 cx.actions.extend([Action::Extend { hold, until: self.until() }, Action::WindUp { hold, reason }]);
             }

@@ -92,7 +92,7 @@ impl Worker {
     /// After an outage every row looks expired. Taking them at once would reshuffle the whole fleet.
     fn keeps_truce(&mut self, scan: Scan) -> bool {
         if scan.follows_outage {
-            self.balancing.truce_until.get_or_insert(self.cx.now.monotonic + self.cx.timing.renewal());
+            self.balancing.truce_until.get_or_insert(self.cx.now.monotonic + self.cx.timing.scan());
         }
         self.balancing.truce_until = self.balancing.truce_until.filter(|until| scan.started_at < *until);
         self.balancing.truce_until.inspect(|until| self.scanner.scan_by(*until)).is_some()

@@ -183,7 +183,9 @@ impl Slot {
     fn set_back(&mut self, free_tries: u32, cx: &mut Context) {
         self.setbacks += 1;
         if self.setbacks > free_tries {
-            self.retry_at = cx.jittered(back_off(cx.timing.beat() / 10, self.setbacks - free_tries, cx.timing.beat()));
+            // A hold is worth insisting on while it lasts. After that, ask no more often than renewals would.
+            let longest = if self.tenure().is_some() { cx.timing.beat() } else { cx.timing.longest_retry() };
+            self.retry_at = cx.jittered(back_off(cx.timing.beat() / 10, self.setbacks - free_tries, longest));
         }
     }
 

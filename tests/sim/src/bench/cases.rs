@@ -1,0 +1,150 @@
+//! The benchmark's cases. Every fleet is checked as it runs, so a lease held twice ends the benchmark.
+
+use leasekit_core::Millis;
+
+use super::Figures;
+use crate::{
+    Fleet,
+    kcl::sequence_number,
+    seconds,
+    table::{Pages, Usage, item_size, shard_row},
+};
+
+/// A fleet counts as settled once nothing has moved for this long.
+const STILL: Millis = seconds(30);
+
+pub(super) fn shard_key(number: usize) -> String {
+    format!("shardId-{number:012}")
+}
+
+/// A table of real-sized shards. Handlers take up to 100 ms to wind up.
+pub(super) fn shards(seed: u64, leases: usize) -> Fleet {
+    let mut fleet = Fleet::new(seed);
+    fleet.table.pages = Pages::Shared(0);
+    fleet.behaviour.reaction = 100;
+    for key in (0..leases).map(shard_key) {
+        fleet.put(&key, shard_row(&key, &sequence_number(0), &[]));
+    }
+    fleet
+}
+
+/// Starts workers at random moments within `spread`, and returns at the last.
+pub(super) fn start_over(fleet: &mut Fleet, workers: usize, spread: Millis) {
+    let mut starts: Vec<Millis> = (0..workers).map(|_| fleet.now() + fleet.rng.u64(..=spread)).collect();
+    starts.sort_unstable();
+    for at in starts {
+        fleet.run_for(at - fleet.now());
+        fleet.start("worker");
+    }
+}
+
+/// Runs until the fleet is balanced for good, and returns when its last hold started.
+pub(super) fn settle(fleet: &mut Fleet, leases: usize) -> Millis {
+    let limit = fleet.now() + seconds(900);
+    loop {
+        fleet.run_for(seconds(1));
+        let last_start = fleet.checker.holds.last().map_or(0, |hold| hold.started_at);
+        if fleet.now() >= last_start + STILL && fleet.is_balanced_over(leases) {
+            return last_start;
+        }
+        assert!(fleet.now() < limit, "the fleet never settles: {:?}", fleet.counts());
+    }
+}
+
+/// Workers that started at different times, so that their scans are out of step.
+fn settled(seed: u64, leases: usize, workers: usize) -> Fleet {
+    let mut fleet = shards(seed, leases);
+    if workers > 0 {
+        start_over(&mut fleet, workers, seconds(5));
+        settle(&mut fleet, leases);
+        let phase = fleet.rng.u64(..seconds(5));
+        fleet.run_for(phase);
+    }
+    fleet
+}
+
+fn in_seconds(duration: Millis) -> f64 {
+    duration as f64 / 1000.0
+}
+
+/// `joiners` start within `spread` beside a settled fleet of `workers`.
+pub fn join(seed: u64, leases: usize, workers: usize, joiners: usize, spread: Millis) -> Figures {
+    let mut fleet = settled(seed, leases, workers);
+    let before = fleet.starts();
+    start_over(&mut fleet, joiners, spread);
+    let last_join = fleet.now();
+    let balanced_at = settle(&mut fleet, leases);
+    let (share, odd) = (leases / (workers + joiners), leases % (workers + joiners));
+    let fewest = share * joiners + odd.saturating_sub(workers);
+    vec![
+        ("seconds from the last start to balance", in_seconds(balanced_at.saturating_sub(last_join))),
+        ("moves / fewest possible", (fleet.starts() - before) as f64 / fewest as f64),
+    ]
+}
+
+/// One of ten workers is killed.
+pub fn crash(seed: u64) -> Figures {
+    let mut fleet = settled(seed, 1000, 10);
+    let (before, crashed_at, victim) = (fleet.starts(), fleet.now(), fleet.rng.usize(..10));
+    let orphans = fleet.count(victim);
+    fleet.crash(victim);
+    let balanced_at = settle(&mut fleet, 1000);
+    vec![
+        ("seconds until all are held and balanced", in_seconds(balanced_at - crashed_at)),
+        ("other leases moved", (fleet.starts() - before - orphans) as f64),
+    ]
+}
+
+/// Each worker in turn stops cleanly, and its replacement starts two seconds after it has exited.
+pub fn rolling_restart(seed: u64) -> Figures {
+    let mut fleet = settled(seed, 1000, 10);
+    let began = fleet.now();
+    for pid in 0..10 {
+        fleet.stop(pid, false);
+        fleet.run_until(seconds(60), |fleet| !fleet.is_alive(pid));
+        fleet.run_for(seconds(2));
+        fleet.start("worker");
+        let ready_after = fleet.rng.u64(seconds(1)..=seconds(10));
+        fleet.run_for(ready_after);
+    }
+    settle(&mut fleet, 1000);
+
+    let (mut gaps, mut replayed) = (Vec::new(), 0);
+    for key in (0..1000).map(shard_key) {
+        let pairs = fleet.checker.holds_of(&key).zip(fleet.checker.holds_of(&key).skip(1));
+        for (earlier, later) in pairs.filter(|(_, later)| later.started_at >= began) {
+            gaps.push(later.started_at - earlier.returned_at.expect("its handler has returned"));
+            replayed += earlier.processed - later.resumed_from;
+        }
+    }
+    gaps.sort_unstable();
+    vec![
+        ("seconds without a handler, 99th percentile", in_seconds(gaps[gaps.len() * 99 / 100])),
+        ("seconds without a handler, longest", in_seconds(gaps[gaps.len() - 1])),
+        ("records replayed", replayed as f64),
+    ]
+}
+
+/// A settled fleet with uneven counts is left alone.
+pub fn hour_at_rest(seed: u64) -> Figures {
+    let mut fleet = settled(seed, 100, 7);
+    let before = fleet.starts();
+    fleet.run_for(seconds(3600));
+    vec![("moves", (fleet.starts() - before) as f64)]
+}
+
+/// Our counted requests over KCL's measured rates: 18.1 renewals a lease and 3 scans a worker each minute.
+pub fn cost(seed: u64, checkpoint_every: Option<Millis>) -> Figures {
+    let mut fleet = shards(seed, 1000);
+    fleet.behaviour.checkpoint_every = checkpoint_every;
+    // KCL's rows lack our attributes, and have an owner with a name as long as a UUID.
+    let kcl_row = item_size(fleet.table.row(&shard_key(0)).expect("it was stored")) + "leaseOwner".len() + 36;
+    start_over(&mut fleet, 20, 0);
+    settle(&mut fleet, 1000);
+    fleet.table.usage = Usage::default();
+    fleet.run_for(seconds(60));
+
+    let checkpoints = checkpoint_every.map_or(0.0, |every| 60_000.0 / every as f64);
+    let kcl = 5.0 * 1000.0 * (18.1 + checkpoints) + 20.0 * 3.0 * (1000 * kcl_row).div_ceil(4096) as f64 / 2.0;
+    vec![("cost / KCL's", fleet.table.usage.cost() / kcl)]
+}

@@ -1,0 +1,233 @@
+//! Promises 1 to 3, judged in true time from what handlers and the table see.
+
+use std::{collections::HashMap, fmt};
+
+use leasekit_core::{
+    Millis, Now,
+    store::{Edit, Value, Write},
+    worker::EndReason,
+};
+
+use crate::Pid;
+
+/// A broken promise.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    /// Which, from 1 to 4.
+    pub promise: u8,
+    /// The key concerned, if it is one key.
+    pub key: Option<String>,
+    /// What happened.
+    pub what: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "promise {} is broken: {}", self.promise, self.what)
+    }
+}
+
+/// One hold, as its handler saw it. Times are true times.
+#[derive(Clone, Debug)]
+pub struct Hold {
+    /// The unit of work.
+    pub key: String,
+    /// The worker.
+    pub pid: Pid,
+    /// The fencing token.
+    pub token: u64,
+    /// When the handler started.
+    pub started_at: Millis,
+    /// The record number that it resumed after.
+    pub resumed_from: u64,
+    /// The last record that it has processed.
+    pub processed: u64,
+    /// When the worker ended the hold, or died.
+    pub ended_at: Option<Millis>,
+    /// Why the worker ended it.
+    pub reason: Option<EndReason>,
+    /// When the handler returned.
+    pub returned_at: Option<Millis>,
+    /// The deadline on the worker's own clocks.
+    pub until: Now,
+    /// How often the row had been deleted before the claim.
+    incarnation: u32,
+}
+
+#[derive(Debug, Default)]
+struct History {
+    /// Indexes of this key's holds, oldest first.
+    holds: Vec<usize>,
+    incarnation: u32,
+    /// The worker whose claim the table applied last; `None` for a KCL worker.
+    claimant: Option<Pid>,
+    /// The incarnation in which each applied claim was made, by token.
+    claims: Vec<(u64, u32)>,
+    stored: u64,
+    acknowledged: u64,
+    finished: bool,
+}
+
+/// Everything that has happened to every key.
+#[derive(Debug, Default)]
+pub struct Checker {
+    /// Every hold so far, in order of start.
+    pub holds: Vec<Hold>,
+    /// The first broken promise.
+    pub violation: Option<Violation>,
+    /// Whether KCL workers take part, so that holds may overlap.
+    pub beside_kcl: bool,
+    /// How often a hold began while another on its key was valid, where that breaks no promise.
+    pub excused_overlaps: u64,
+    keys: HashMap<String, History>,
+}
+
+/// The number in a cursor or position. Real sequence numbers are wider, so the last digits count.
+pub(crate) fn record_number(cursor: &str) -> u64 {
+    cursor[cursor.len().saturating_sub(12)..].parse().unwrap_or(0)
+}
+
+fn text_set_by<'a>(write: &'a Write, attribute: &str) -> Option<&'a str> {
+    write.patch.iter().find(|change| change.attribute == attribute).and_then(|change| match &change.edit {
+        Edit::Set(Value::Text(text) | Value::Number(text)) => Some(&**text),
+        _ => None,
+    })
+}
+
+impl Checker {
+    /// This key's holds, oldest first.
+    pub fn holds_of(&self, key: &str) -> impl DoubleEndedIterator<Item = &Hold> {
+        self.keys.get(key).into_iter().flat_map(|history| &history.holds).map(|&index| &self.holds[index])
+    }
+
+    pub(crate) fn fail(&mut self, promise: u8, key: &str, what: String) {
+        self.violation.get_or_insert(Violation { promise, key: Some(key.to_owned()), what });
+    }
+
+    fn history(&mut self, key: &str) -> &mut History {
+        if !self.keys.contains_key(key) {
+            self.keys.insert(key.to_owned(), History::default());
+        }
+        self.keys.get_mut(key).expect("it was just inserted")
+    }
+
+    /// Takes in a write that the table applied. `writer` is `None` for KCL.
+    pub(crate) fn applied(&mut self, writer: Option<Pid>, write: &Write, is_claim: bool) {
+        let key = &*write.key;
+        let history = self.history(key);
+        if is_claim || text_set_by(write, "leasekitDurationMs").is_some() {
+            history.claimant = writer;
+            let token = text_set_by(write, "leaseCounter").and_then(|counter| counter.parse().ok());
+            history.claims.extend(token.map(|token| (token, history.incarnation)));
+        }
+        let position = text_set_by(write, "checkpoint").filter(|position| *position != "TRIM_HORIZON");
+        let Some(cursor) = text_set_by(write, "leasekitCursor").or(position) else { return };
+        let (before, was_finished, claimant) = (history.stored, history.finished, history.claimant);
+        history.finished |= position == Some("SHARD_END");
+        let after = if cursor == "SHARD_END" { before } else { record_number(cursor) };
+        history.stored = after;
+        if writer.is_some() && writer != claimant {
+            self.fail(3, key, format!("{key} stored the checkpoint {after} of a former holder"));
+        } else if after < before || (was_finished && position != Some("SHARD_END")) {
+            self.fail(3, key, format!("the checkpoint of {key} went back from {before} to {after}"));
+        }
+    }
+
+    pub(crate) fn deleted(&mut self, key: &str) {
+        let history = self.history(key);
+        history.incarnation += 1;
+        (history.stored, history.acknowledged, history.finished) = (0, 0, false);
+    }
+
+    /// Takes in a new hold, and returns its index. `is_valid` reads the clocks of a hold's worker.
+    pub(crate) fn started(&mut self, mut hold: Hold, is_valid: impl Fn(&Hold) -> bool) -> usize {
+        let (key, index) = (hold.key.clone(), self.holds.len());
+        let history = self.history(&key);
+        let claim = history.claims.iter().rev().find(|(token, _)| *token == hold.token);
+        hold.incarnation = claim.map_or(history.incarnation, |(_, incarnation)| *incarnation);
+        let is_current = hold.incarnation == history.incarnation;
+        let (acknowledged, was_overtaken) = (history.acknowledged, history.claims.last() != claim);
+        history.holds.push(index);
+
+        // Beside KCL or a deleted row, a claim can be overtaken before its reply arrives.
+        let is_excused = (self.beside_kcl && was_overtaken) || !is_current;
+        let newest = self.holds_of_before(&key, index).map(|earlier| earlier.token).max();
+        if newest >= Some(hold.token) && !is_excused {
+            self.fail(2, &key, format!("{key} got the token {} after {}", hold.token, newest.unwrap_or(0)));
+        }
+        if hold.resumed_from < acknowledged && !is_excused {
+            self.fail(
+                3,
+                &key,
+                format!("{key} resumed from {}, but {acknowledged} was acknowledged", hold.resumed_from),
+            );
+        }
+        if self.holds_of_before(&key, index).any(|earlier| earlier.pid == hold.pid && earlier.returned_at.is_none()) {
+            self.fail(1, &key, format!("one worker runs two handlers on {key}"));
+        }
+        self.holds.push(hold);
+        self.check_alone(index, is_valid);
+        index
+    }
+
+    fn holds_of_before(&self, key: &str, index: usize) -> impl Iterator<Item = &Hold> {
+        self.keys[key].holds.iter().filter(move |other| **other < index).map(|&other| &self.holds[other])
+    }
+
+    pub(crate) fn extended(&mut self, index: usize, until: Now, is_valid: impl Fn(&Hold) -> bool) {
+        let was_valid = is_valid(&self.holds[index]);
+        self.holds[index].until = until;
+        let hold = &self.holds[index];
+        if hold.ended_at.is_some() || (!was_valid && is_valid(hold)) {
+            let key = hold.key.clone();
+            self.fail(1, &key, format!("the hold on {key} with token {} came back after it had ended", hold.token));
+        }
+    }
+
+    fn check_alone(&mut self, index: usize, is_valid: impl Fn(&Hold) -> bool) {
+        let hold = &self.holds[index];
+        let Some(rival) = self.holds_of_before(&hold.key, index).find(|rival| is_valid(rival)) else { return };
+        // Whoever deletes a held row takes away the only evidence of its holder.
+        if self.beside_kcl || rival.incarnation != hold.incarnation {
+            self.excused_overlaps += 1;
+        } else {
+            let (key, what) = (hold.key.clone(), format!("the holds with tokens {} and {}", rival.token, hold.token));
+            self.fail(1, &key, format!("{what} on {key} are both valid"));
+        }
+    }
+
+    pub(crate) fn acknowledged(&mut self, index: usize, record: u64) {
+        let (key, incarnation) = (self.holds[index].key.clone(), self.holds[index].incarnation);
+        let history = self.history(&key);
+        if incarnation == history.incarnation {
+            history.acknowledged = history.acknowledged.max(record);
+            // On a shard, finishing replaces the position.
+            if history.stored < record && !history.finished {
+                let stored = history.stored;
+                self.fail(
+                    3,
+                    &key,
+                    format!("checkpoint {record} of {key} was acknowledged, but the table has {stored}"),
+                );
+            }
+        }
+    }
+}
+
+impl Hold {
+    pub(crate) fn new(key: String, pid: Pid, token: u64, time: Millis, resumed_from: u64, until: Now) -> Hold {
+        Hold {
+            key,
+            pid,
+            token,
+            started_at: time,
+            resumed_from,
+            processed: resumed_from,
+            ended_at: None,
+            reason: None,
+            returned_at: None,
+            until,
+            incarnation: 0,
+        }
+    }
+}

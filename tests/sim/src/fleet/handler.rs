@@ -1,0 +1,189 @@
+//! The application: it processes numbered records, checkpoints them, and sometimes misbehaves.
+
+use leasekit_core::{
+    Millis, Now,
+    worker::{EndReason, Grant, Id, Input, Progress, SaveError},
+};
+
+use super::{Fleet, Happening, Pid};
+use crate::checker::{Hold, record_number};
+
+/// How handlers behave. Chances are per thousand.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Behaviour {
+    /// How often a handler processes a record and checkpoints it. With `None` it does so only when it winds up.
+    pub checkpoint_every: Option<Millis>,
+    /// The longest that a handler takes to react to its signal.
+    pub reaction: Millis,
+    /// The chance that it ignores its signal, and for how long at most.
+    pub hangs: (u32, Millis),
+    /// The chance, at each record, that it throws.
+    pub throws: u32,
+    /// The chance, at each record, that it returns.
+    pub returns: u32,
+    /// The chance, at each record, that it finishes the lease.
+    pub finishes: u32,
+    /// The chance, at each record, that it prepares first, or that it does not wait for its last checkpoint.
+    pub improvises: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Handler {
+    /// Its place among the checker's holds.
+    pub index: usize,
+    is_shard: bool,
+    is_told: bool,
+    /// The save after which it returns.
+    last_call: Option<Id>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Chore {
+    Work,
+    WindUp,
+    Return,
+}
+
+impl Fleet {
+    pub(crate) fn is_valid(processes: &[super::Process], time: Millis, hold: &Hold) -> bool {
+        hold.ended_at.is_none() && processes[hold.pid].clock.read(time).is_before(hold.until)
+    }
+
+    fn happens(&mut self, per_mille: u32) -> bool {
+        per_mille > 0 && self.rng.u32(..1000) < per_mille
+    }
+
+    pub(super) fn start_handler(&mut self, pid: Pid, grant: Grant) {
+        let resumed_from = grant.cursor.as_deref().map_or(0, record_number);
+        let hold = Hold::new(grant.key, pid, grant.token, self.time, resumed_from, grant.until);
+        let index = self.checker.started(hold, |hold| Fleet::is_valid(&self.processes, self.time, hold));
+        let handler = Handler { index, is_shard: grant.is_shard, is_told: false, last_call: None };
+        self.processes[pid].handlers.insert(grant.hold, handler);
+        if let Some(every) = self.behaviour.checkpoint_every {
+            let delay = self.rng.u64(1..=every);
+            self.schedule(delay, Happening::Chore(pid, grant.hold, Chore::Work));
+        }
+    }
+
+    pub(super) fn extend_hold(&mut self, pid: Pid, hold: Id, until: Now) {
+        let index = self.processes[pid].handlers[&hold].index;
+        self.checker.extended(index, until, |hold| Fleet::is_valid(&self.processes, self.time, hold));
+    }
+
+    /// Raises the handler's signal. With a reason, the hold is over too.
+    pub(super) fn tell_handler(&mut self, pid: Pid, hold: Id, ended: Option<EndReason>) {
+        let Some(handler) = self.processes[pid].handlers.get_mut(&hold) else { return };
+        if ended.is_some() {
+            let record = &mut self.checker.holds[handler.index];
+            assert!(record.ended_at.is_none(), "a hold ends once");
+            (record.ended_at, record.reason) = (Some(self.time), ended);
+        }
+        if !std::mem::replace(&mut handler.is_told, true) {
+            let (chance, longest) = self.behaviour.hangs;
+            let longest = if self.happens(chance) { longest } else { self.behaviour.reaction };
+            let delay = self.rng.u64(..=longest);
+            self.schedule(delay, Happening::Chore(pid, hold, Chore::WindUp));
+        }
+    }
+
+    pub(super) fn do_chore(&mut self, pid: Pid, hold: Id, chore: Chore) {
+        let Some(handler) = self.processes[pid].handlers.get(&hold) else { return };
+        let (behaviour, is_busy) = (self.behaviour, handler.is_told || handler.last_call.is_some());
+        match chore {
+            Chore::Return => self.return_from(pid, hold, None),
+            Chore::WindUp if handler.last_call.is_some() => {}
+            Chore::WindUp if self.happens(behaviour.improvises) => {
+                self.process_record(pid, hold, false);
+                self.return_from(pid, hold, None);
+            }
+            Chore::WindUp => self.process_record(pid, hold, true),
+            Chore::Work if is_busy => {}
+            Chore::Work if self.happens(behaviour.throws) => self.return_from(pid, hold, Some("a bug".into())),
+            Chore::Work if self.happens(behaviour.returns) => self.process_record(pid, hold, true),
+            Chore::Work if self.happens(behaviour.finishes) => self.save(pid, hold, Progress::Finish, 0, true),
+            Chore::Work => {
+                if self.happens(behaviour.improvises) {
+                    let (cursor, _) = self.next_cursor(pid, hold);
+                    self.save(pid, hold, Progress::Prepare { cursor, state: Some(vec![0, 255]) }, 0, false);
+                }
+                self.process_record(pid, hold, false);
+                if let Some(every) = behaviour.checkpoint_every {
+                    self.schedule(every, Happening::Chore(pid, hold, Chore::Work));
+                }
+            }
+        }
+    }
+
+    fn next_cursor(&self, pid: Pid, hold: Id) -> (String, u64) {
+        let handler = &self.processes[pid].handlers[&hold];
+        let record = self.checker.holds[handler.index].processed + 1;
+        (if handler.is_shard { crate::kcl::sequence_number(record) } else { record.to_string() }, record)
+    }
+
+    /// It does not look whether it still holds the lease, so that stale checkpoints are tried.
+    fn process_record(&mut self, pid: Pid, hold: Id, is_last: bool) {
+        if self.processes[pid].handlers.contains_key(&hold) {
+            let (cursor, record) = self.next_cursor(pid, hold);
+            self.checker.holds[self.processes[pid].handlers[&hold].index].processed = record;
+            self.save(pid, hold, Progress::Checkpoint(cursor), record, is_last);
+        }
+    }
+
+    fn save(&mut self, pid: Pid, hold: Id, progress: Progress, record: u64, is_last: bool) {
+        self.sequence += 1;
+        let (call, process) = (self.sequence, &mut self.processes[pid]);
+        let Some(handler) = process.handlers.get_mut(&hold) else { return };
+        handler.last_call = is_last.then_some(call);
+        process.saves.insert(call, (handler.index, record));
+        self.step(pid, Input::Save { hold, call, progress });
+    }
+
+    pub(super) fn saved(&mut self, pid: Pid, call: Id, error: Option<SaveError>) {
+        let (index, record) = self.processes[pid].saves.remove(&call).expect("a save is answered once");
+        match error {
+            None => self.checker.acknowledged(index, record),
+            Some(error) => assert!(error.lost.is_some(), "sound progress was refused: {}", error.message),
+        }
+        let waiting = self.processes[pid].handlers.iter().find(|(_, handler)| handler.last_call == Some(call));
+        if let Some((&hold, _)) = waiting {
+            self.schedule(0, Happening::Chore(pid, hold, Chore::Return));
+        }
+    }
+
+    fn return_from(&mut self, pid: Pid, hold: Id, error: Option<String>) {
+        let Some(handler) = self.processes[pid].handlers.get_mut(&hold) else { return };
+        handler.is_told = true;
+        let index = handler.index;
+        self.checker.holds[index].returned_at = Some(self.time);
+        self.step(pid, Input::Returned { hold, error });
+        assert!(self.checker.holds[index].ended_at.is_some(), "a hold ends when its handler returns");
+        self.processes[pid].handlers.remove(&hold);
+    }
+
+    /// Makes the handler that holds `key` throw.
+    pub fn throw(&mut self, key: &str) {
+        let (pid, hold) = self.running(key);
+        self.return_from(pid, hold, Some("a bug".into()));
+    }
+
+    /// Makes the handler that holds `key` finish its lease and return.
+    pub fn finish(&mut self, key: &str) {
+        let (pid, hold) = self.running(key);
+        self.save(pid, hold, Progress::Finish, 0, true);
+    }
+
+    /// Makes the handler that holds `key` process up to `record`, and checkpoint that if asked to.
+    pub fn process(&mut self, key: &str, record: u64, checkpoints: bool) {
+        let (pid, hold) = self.running(key);
+        self.checker.holds[self.processes[pid].handlers[&hold].index].processed = record - u64::from(checkpoints);
+        if checkpoints {
+            self.process_record(pid, hold, false);
+        }
+    }
+
+    fn running(&self, key: &str) -> (Pid, Id) {
+        let pid = self.holder(key).expect("somebody holds the key");
+        let is_it = |(_, handler): &(&Id, &Handler)| self.checker.holds[handler.index].key == key;
+        (pid, *self.processes[pid].handlers.iter().find(is_it).expect("its handler runs").0)
+    }
+}

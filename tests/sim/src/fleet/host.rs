@@ -1,0 +1,204 @@
+//! The pump around each worker, and the way of its calls to the table and back.
+
+use leasekit_core::{
+    Millis,
+    store::{Outcome, Reply, Request, StoreError, StoreErrorKind},
+    worker::{Action, Event, Id, Input},
+};
+
+use super::{Fleet, Happening, Pid};
+use crate::{
+    network::{CALL_MS, Call, Fate, THOUSAND_ROWS_MS},
+    timeline::{describe_reply, describe_request, key_of},
+};
+
+const OUTBOUND_MS: Millis = CALL_MS / 2;
+/// A worker that asks to be woken this often without time passing would spin a real host.
+const MOST_IDLE_WAKES: u32 = 100;
+
+impl Fleet {
+    pub(super) fn happen(&mut self, happening: Happening) {
+        if let Happening::Wake(pid) | Happening::Deliver(pid, _) | Happening::Chore(pid, ..) = happening {
+            let process = &self.processes[pid];
+            if process.worker.is_none() {
+                return;
+            }
+            if process.frozen_until > self.time {
+                // What piled up during a pause comes in no particular order.
+                let delay = process.frozen_until - self.time + self.rng.u64(..3);
+                return self.schedule(delay, happening);
+            }
+        }
+        match happening {
+            Happening::Wake(pid) => self.wake(pid),
+            Happening::Deliver(pid, input) => self.step(pid, input),
+            Happening::Chore(pid, hold, chore) => self.do_chore(pid, hold, chore),
+            Happening::Arrive(pid, id, request, fate) => self.arrive(pid, id, request, fate),
+            Happening::Kcl(index) => self.run_kcl(index),
+        }
+    }
+
+    fn wake(&mut self, pid: Pid) {
+        if self.processes[pid].alarm > self.time {
+            return;
+        }
+        for _ in 0..MOST_IDLE_WAKES {
+            let process = &mut self.processes[pid];
+            if process.wake_at.is_none_or(|at| at > process.clock.read(self.time).monotonic) {
+                process.alarm = Millis::MAX;
+                return self.set_alarm(pid);
+            }
+            self.step(pid, Input::Tick);
+        }
+        panic!("worker {pid} keeps asking to be woken in the past");
+    }
+
+    fn set_alarm(&mut self, pid: Pid) {
+        let process = &mut self.processes[pid];
+        let at = process.wake_at.map_or(Millis::MAX, |at| process.clock.reaches(at).max(self.time));
+        if at < process.alarm {
+            process.alarm = at;
+            self.schedule(at - self.time, Happening::Wake(pid));
+        }
+    }
+
+    pub(super) fn step(&mut self, pid: Pid, input: Input) {
+        if let Input::Replied { id, reply } = &input {
+            self.timeline_reply(pid, *id, reply);
+        }
+        let process = &mut self.processes[pid];
+        let Some(worker) = &mut process.worker else { return };
+        let now = process.clock.read(self.time);
+        let step = match &mut process.trace {
+            Some(trace) => trace.record(worker, now, input),
+            None => worker.step(now, input),
+        };
+        process.wake_at = step.wake_at;
+        step.actions.into_iter().for_each(|action| self.act(pid, action));
+        self.set_alarm(pid);
+    }
+
+    fn timeline_reply(&mut self, pid: Pid, id: Id, reply: &Reply) {
+        if !self.timeline.enabled {
+            return;
+        }
+        let key = match reply {
+            Reply::Found(row) | Reply::Written(Outcome::Applied(Some(row)) | Outcome::Rejected(Some(row))) => {
+                leasekit_core::dynamodb::decode(row).ok().flatten().map(|lease| lease.key)
+            }
+            _ => None,
+        };
+        self.note(pid, key.as_deref(), || format!("hears #{id}: {}", describe_reply(reply)));
+    }
+
+    fn act(&mut self, pid: Pid, action: Action) {
+        match action {
+            Action::Send { id, request } => self.send(pid, id, request),
+            // A real request can land after it was aborted, and its reply can already be queued.
+            Action::Cancel { .. } => {}
+            Action::ListKeys { id } => {
+                let input = match self.listing.clone() {
+                    Some(keys) => Input::Listed { id, keys },
+                    None => Input::ListingFailed { id, message: "the directory is down".into() },
+                };
+                let delay = CALL_MS + self.weather.fate(&mut self.rng).reply_delay;
+                self.schedule(delay, Happening::Deliver(pid, input));
+            }
+            Action::Start(grant) => self.start_handler(pid, grant),
+            Action::Extend { hold, until } => self.extend_hold(pid, hold, until),
+            Action::WindUp { hold, .. } => self.tell_handler(pid, hold, None),
+            Action::End { hold, reason, .. } => self.tell_handler(pid, hold, Some(reason)),
+            Action::Saved { call, error } => self.saved(pid, call, error),
+            Action::Report { event, message, .. } => {
+                let key = match &event {
+                    Event::Acquired { key, .. }
+                    | Event::WindingUp { key, .. }
+                    | Event::Released { key, .. }
+                    | Event::Lost { key, .. }
+                    | Event::HandlerFailed { key, .. } => Some(&**key),
+                    _ => None,
+                };
+                self.note(pid, key, || format!("** {message}"));
+                self.processes[pid].events.push(event);
+            }
+            Action::Stopped { .. } => {
+                self.note(pid, None, || "has stopped".into());
+                assert!(self.processes[pid].saves.is_empty(), "worker {pid} stopped without answering every save");
+                self.exit(pid);
+            }
+        }
+    }
+
+    pub(super) fn exit(&mut self, pid: Pid) {
+        let process = &mut self.processes[pid];
+        (process.worker, process.wake_at) = (None, None);
+        for handler in std::mem::take(&mut process.handlers).into_values() {
+            let hold = &mut self.checker.holds[handler.index];
+            hold.ended_at.get_or_insert(self.time);
+            hold.returned_at.get_or_insert(self.time);
+        }
+    }
+
+    fn send(&mut self, pid: Pid, id: Id, request: Request) {
+        self.note(pid, key_of(&request), || format!("sends #{id}: {}", describe_request(&request)));
+        let process = &self.processes[pid];
+        let call = Call { from: &process.name, request: &request, time: self.time };
+        let mut fate =
+            self.rule.as_mut().and_then(|rule| rule(call)).unwrap_or_else(|| self.weather.fate(&mut self.rng));
+        fate.lose_request |= process.cut_off_until > self.time;
+
+        if fate.lose_request || fate.throttle {
+            return self.fail_call(pid, id, fate);
+        }
+        let mut delay = OUTBOUND_MS + fate.request_delay;
+        if let Some(after) = fate.retry_after {
+            self.schedule(delay, Happening::Arrive(pid, None, request.clone(), fate));
+            delay += after + 1;
+        }
+        if let Some(after) = fate.ghost_after {
+            self.schedule(delay + after + 1, Happening::Arrive(pid, None, request.clone(), fate));
+        }
+        self.schedule(delay, Happening::Arrive(pid, Some(id), request, fate));
+    }
+
+    fn fail_call(&mut self, pid: Pid, id: Id, fate: Fate) {
+        let error = match fate.throttle {
+            true => StoreError::new(StoreErrorKind::Throttled, "the table is throttled"),
+            false if fate.loudly => StoreError::new(StoreErrorKind::Unavailable, "the connection broke"),
+            false => return,
+        };
+        self.schedule(CALL_MS, Happening::Deliver(pid, Input::Replied { id, reply: Reply::Failed(error) }));
+    }
+
+    fn arrive(&mut self, pid: Pid, id: Option<Id>, request: Request, fate: Fate) {
+        let mut delay = CALL_MS - OUTBOUND_MS + fate.reply_delay;
+        let reply = match &request {
+            Request::Scan { after } => {
+                let (page, rows) = self.table.scan(after, self.time, fate.staleness, &mut self.rng);
+                delay += THOUSAND_ROWS_MS * rows as Millis / 1000;
+                Reply::Page(page)
+            }
+            Request::Get { key } => {
+                self.table.usage.gets += 1;
+                self.table.row(key).cloned().map_or(Reply::Missing, Reply::Found)
+            }
+            Request::Write(write) => Reply::Written(match self.table.write(write, self.time) {
+                Outcome::Rejected(row) => Outcome::Rejected(row.filter(|_| !fate.hide_row)),
+                applied => {
+                    let tell = || format!("applies, from worker {pid}: {}", describe_request(&request));
+                    self.timeline.note(self.time, "table", Some(&write.key), tell);
+                    self.checker.applied(Some(pid), write, false);
+                    applied
+                }
+            }),
+        };
+        let Some(id) = id else { return };
+        if fate.lose_reply || self.processes[pid].cut_off_until > self.time {
+            return self.fail_call(pid, id, fate);
+        }
+        if let Some(after) = fate.echo_after {
+            self.schedule(delay + after, Happening::Deliver(pid, Input::Replied { id, reply: reply.clone() }));
+        }
+        self.schedule(delay, Happening::Deliver(pid, Input::Replied { id, reply }));
+    }
+}

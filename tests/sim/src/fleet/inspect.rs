@@ -1,0 +1,122 @@
+//! What a test can ask of a fleet, promise 4 among it.
+
+use leasekit_core::{
+    lease::Lease,
+    store::Request,
+    worker::{Event, Keys},
+};
+
+use super::{Fleet, Happening, Pid};
+use crate::{checker::Hold, trace::Trace};
+
+impl Fleet {
+    /// The worker's `name#nonce`.
+    pub fn id(&self, pid: Pid) -> &str {
+        &self.processes[pid].id
+    }
+
+    /// Whether the worker has neither stopped nor crashed.
+    pub fn is_alive(&self, pid: Pid) -> bool {
+        self.processes[pid].worker.is_some()
+    }
+
+    /// The workers that are alive and have not been asked to stop.
+    pub fn members(&self) -> Vec<Pid> {
+        (0..self.processes.len()).filter(|&pid| self.is_alive(pid) && !self.processes[pid].stopping).collect()
+    }
+
+    /// Whether a worker that was asked to stop is still running.
+    pub fn is_anyone_stopping(&self) -> bool {
+        self.processes.iter().any(|process| process.stopping && process.worker.is_some())
+    }
+
+    pub(crate) fn is_create_under_way(&self, key: &str) -> bool {
+        self.agenda.values().any(|happening| match happening {
+            Happening::Arrive(_, _, Request::Write(write), _) => {
+                write.key == key && write.expect[0].attribute == "leaseKey"
+            }
+            _ => false,
+        })
+    }
+
+    /// What the worker has reported.
+    pub fn events(&self, pid: Pid) -> &[Event] {
+        &self.processes[pid].events
+    }
+
+    /// The hold on `key` that is valid now.
+    pub fn hold(&self, key: &str) -> Option<&Hold> {
+        self.checker.holds_of(key).rev().find(|hold| Fleet::is_valid(&self.processes, self.time, hold))
+    }
+
+    /// The worker whose hold on `key` is valid now.
+    pub fn holder(&self, key: &str) -> Option<Pid> {
+        self.hold(key).map(|hold| hold.pid)
+    }
+
+    /// How many valid holds the worker has.
+    pub fn count(&self, pid: Pid) -> usize {
+        let holds = self.processes[pid].handlers.values().map(|handler| &self.checker.holds[handler.index]);
+        holds.filter(|hold| Fleet::is_valid(&self.processes, self.time, hold)).count()
+    }
+
+    /// The members' counts, lowest first.
+    pub fn counts(&self) -> Vec<usize> {
+        let mut counts: Vec<usize> = self.members().into_iter().map(|pid| self.count(pid)).collect();
+        counts.sort_unstable();
+        counts
+    }
+
+    /// How many holds have started so far.
+    pub fn starts(&self) -> usize {
+        self.checker.holds.len()
+    }
+
+    /// The keys that should be held: wanted, not finished, and not waiting for a parent.
+    pub fn runnable(&self) -> Vec<String> {
+        let listed = match &self.settings.keys {
+            Keys::Existing => None,
+            Keys::Fixed(keys) => Some(keys),
+            Keys::Polled => self.listing.as_ref(),
+        };
+        let is_done = |key: &String| match self.table.row(key) {
+            Some(_) => self.table.lease(key).is_some_and(|lease| lease.is_finished()),
+            None => listed.is_none_or(|listed| listed.iter().all(|other| other.key != *key)),
+        };
+        let can_run = |lease: &Lease| !lease.is_finished() && lease.parent_keys().iter().all(is_done);
+        let Some(listed) = listed else { return self.table.leases().filter(can_run).map(|lease| lease.key).collect() };
+        let keys = listed.iter().filter(|key| match self.table.row(&key.key) {
+            Some(_) => self.table.lease(&key.key).is_some_and(|lease| can_run(&lease)),
+            None => key.parents.iter().all(is_done),
+        });
+        keys.map(|key| key.key.clone()).collect()
+    }
+
+    /// Whether `total` leases are held and counts differ by at most one, as far as caps allow.
+    pub fn is_balanced_over(&self, total: usize) -> bool {
+        let loads: Vec<(usize, usize)> =
+            self.members().iter().map(|&pid| (self.count(pid), self.processes[pid].cap)).collect();
+        let (held, most) = loads.iter().fold((0, 0), |(held, most), (count, _)| (held + count, most.max(*count)));
+        let is_content =
+            |(count, cap): &(usize, usize)| count == cap || (count < cap && held == total && count + 1 >= most);
+        held <= total && loads.iter().all(is_content)
+    }
+
+    /// Whether the fleet is as promise 4 describes it, apart from staying so.
+    pub fn is_balanced(&self) -> bool {
+        let runnable = self.runnable();
+        let held = runnable.iter().filter(|key| self.hold(key).is_some()).count();
+        self.is_balanced_over(runnable.len()) && held == self.counts().iter().sum::<usize>()
+    }
+
+    /// The broken promise, if there is one, after the timeline that led to it.
+    pub fn story(&self) -> Option<String> {
+        let violation = self.checker.violation.as_ref()?;
+        Some(format!("{}\n{violation}", self.timeline.tell(violation.key.as_deref(), 120)))
+    }
+
+    /// Every worker's recorded steps.
+    pub fn into_traces(self) -> Vec<Trace> {
+        self.processes.into_iter().filter_map(|process| process.trace).collect()
+    }
+}

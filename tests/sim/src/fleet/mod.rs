@@ -1,0 +1,278 @@
+//! The simulated world, and the things that a test can do to it.
+
+mod handler;
+mod host;
+mod inspect;
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use leasekit_core::{
+    Millis,
+    store::{Request, Row},
+    worker::{Event, Id, Input, Key, Keys, Settings, Worker},
+};
+
+pub use handler::Behaviour;
+
+use crate::{
+    Clock,
+    checker::Checker,
+    kcl::Peer,
+    network::{Call, Fate, Weather},
+    table::Table,
+    timeline::Timeline,
+    trace::Trace,
+};
+use handler::{Chore, Handler};
+
+/// Names one run of one worker.
+pub type Pid = usize;
+
+/// How to start a worker.
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    /// Its settings.
+    pub settings: Settings,
+    /// Its clocks.
+    pub clock: Clock,
+}
+
+#[derive(Debug)]
+pub(crate) struct Process {
+    name: String,
+    id: String,
+    /// `None` once it has stopped or crashed.
+    worker: Option<Worker>,
+    cap: usize,
+    clock: Clock,
+    wake_at: Option<Millis>,
+    /// The true time of the earliest wake-up in the agenda.
+    alarm: Millis,
+    frozen_until: Millis,
+    cut_off_until: Millis,
+    stopping: bool,
+    handlers: BTreeMap<Id, Handler>,
+    /// The hold and record of each save that waits for its answer.
+    saves: BTreeMap<Id, (usize, u64)>,
+    events: Vec<Event>,
+    trace: Option<Trace>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Happening {
+    Wake(Pid),
+    Deliver(Pid, Input),
+    Chore(Pid, Id, Chore),
+    /// A request reaches the store. Without an id, nobody hears the answer.
+    Arrive(Pid, Option<Id>, Request, Fate),
+    Kcl(usize),
+}
+
+type Rule = Box<dyn FnMut(Call<'_>) -> Option<Fate>>;
+
+/// A table, a network and workers, in virtual time.
+pub struct Fleet {
+    /// The lease table.
+    pub table: Table,
+    /// What every hold did, and the first broken promise.
+    pub checker: Checker,
+    /// How handlers behave.
+    pub behaviour: Behaviour,
+    /// The faults that strike at random.
+    pub weather: Weather,
+    /// What [`Fleet::start`] gives a worker.
+    pub settings: Settings,
+    /// What a worker that polls for keys is told. `None` makes the listing fail.
+    pub listing: Option<Vec<Key>>,
+    /// The source of all chance.
+    pub rng: Rng,
+    pub(crate) timeline: Timeline,
+    pub(crate) peers: Vec<Peer>,
+    processes: Vec<Process>,
+    agenda: BTreeMap<(Millis, u64), Happening>,
+    sequence: u64,
+    time: Millis,
+    rule: Option<Rule>,
+    records_traces: bool,
+}
+
+impl Fleet {
+    /// An empty table. Workers share the rows that exist, with the default settings.
+    pub fn new(seed: u64) -> Fleet {
+        Fleet {
+            table: Table::default(),
+            checker: Checker::default(),
+            behaviour: Behaviour::default(),
+            weather: Weather::default(),
+            settings: Settings::default(),
+            listing: None,
+            rng: Rng::with_seed(seed),
+            timeline: Timeline::default(),
+            peers: Vec::new(),
+            processes: Vec::new(),
+            agenda: BTreeMap::new(),
+            sequence: 0,
+            time: 0,
+            rule: None,
+            records_traces: false,
+        }
+    }
+
+    /// Workers list the keys `k0`, `k1` and so on.
+    pub fn with_keys(mut self, count: usize) -> Fleet {
+        self.settings.keys = Keys::Fixed((0..count).map(|n| Key::new(format!("k{n}"))).collect());
+        self
+    }
+
+    /// Keeps a timeline, to be shown if a promise is broken.
+    pub fn with_timeline(mut self) -> Fleet {
+        self.timeline.enabled = true;
+        self
+    }
+
+    /// Records every step of every worker.
+    pub fn with_traces(mut self) -> Fleet {
+        self.records_traces = true;
+        self
+    }
+
+    /// The true time.
+    pub fn now(&self) -> Millis {
+        self.time
+    }
+
+    /// Decides the fate of calls from now on. Where it returns `None`, the weather does.
+    pub fn intercept(&mut self, rule: impl FnMut(Call<'_>) -> Option<Fate> + 'static) {
+        self.rule = Some(Box::new(rule));
+    }
+
+    /// Stores a row behind the workers' backs.
+    pub fn put(&mut self, key: &str, row: Row) {
+        self.table.put(key, Some(row), self.time);
+    }
+
+    /// Deletes a row, as an operator might.
+    pub fn delete(&mut self, key: &str) {
+        self.timeline.note(self.time, "operator", Some(key), || format!("DELETES {key}"));
+        self.table.put(key, None, self.time);
+        self.checker.deleted(key);
+    }
+
+    /// Starts a worker with the fleet's settings and true clocks.
+    pub fn start(&mut self, name: &str) -> Pid {
+        self.start_with(name, |_| ())
+    }
+
+    /// Starts a worker that differs from the rest.
+    pub fn start_with(&mut self, name: &str, adjust: impl FnOnce(&mut Spec)) -> Pid {
+        let mut spec = Spec { settings: self.settings.clone(), clock: Clock::default() };
+        spec.settings.worker = Some(name.to_owned());
+        adjust(&mut spec);
+        // JavaScript's numbers hold 53 bits.
+        let seed = self.rng.u64(..1 << 53);
+        let worker = Worker::new(spec.settings.clone(), seed).expect("the settings are possible");
+        let pid = self.processes.len();
+        self.processes.push(Process {
+            name: name.to_owned(),
+            id: worker.id().to_owned(),
+            worker: Some(worker),
+            cap: spec.settings.max_leases.map_or(usize::MAX, |cap| cap as usize),
+            clock: spec.clock,
+            wake_at: None,
+            alarm: Millis::MAX,
+            frozen_until: 0,
+            cut_off_until: 0,
+            stopping: false,
+            handlers: BTreeMap::new(),
+            saves: BTreeMap::new(),
+            events: Vec::new(),
+            trace: self.records_traces.then(|| Trace::new(spec.settings.clone(), seed)),
+        });
+        let (id, duration, cap) = (self.id(pid).to_owned(), spec.settings.lease_duration_ms, spec.settings.max_leases);
+        self.note(pid, None, || format!("STARTS as {id}, duration {duration:?}, cap {cap:?}, {:?}", spec.clock));
+        self.schedule(0, Happening::Deliver(pid, Input::Tick));
+        pid
+    }
+
+    /// Asks a worker to leave cleanly.
+    pub fn stop(&mut self, pid: Pid, hurry: bool) {
+        self.note(pid, None, || format!("IS ASKED TO STOP{}", if hurry { " in a hurry" } else { "" }));
+        self.processes[pid].stopping = true;
+        self.schedule(0, Happening::Deliver(pid, Input::Stop { hurry }));
+    }
+
+    /// Kills a worker. Its requests that are under way still arrive.
+    pub fn crash(&mut self, pid: Pid) {
+        self.note(pid, None, || "CRASHES".into());
+        self.exit(pid);
+    }
+
+    /// Freezes a worker while its clocks run on.
+    pub fn pause(&mut self, pid: Pid, duration: Millis) {
+        self.note(pid, None, || format!("PAUSES for {duration} ms"));
+        let process = &mut self.processes[pid];
+        process.frozen_until = process.frozen_until.max(self.time) + duration;
+    }
+
+    /// Freezes a worker and its monotonic clock.
+    pub fn suspend(&mut self, pid: Pid, duration: Millis) {
+        self.note(pid, None, || "has its monotonic clock stopped, and".into());
+        self.processes[pid].clock.suspend(self.time, duration);
+        self.pause(pid, duration);
+    }
+
+    /// Steps a worker's wall clock.
+    pub fn jump_wall_clock(&mut self, pid: Pid, by: i64) {
+        self.note(pid, None, || format!("WALL CLOCK JUMPS by {by} ms"));
+        self.processes[pid].clock.jump(by);
+    }
+
+    /// Loses everything between a worker and the store.
+    pub fn cut_off(&mut self, pid: Pid, duration: Millis) {
+        self.note(pid, None, || format!("IS CUT OFF for {duration} ms"));
+        let process = &mut self.processes[pid];
+        process.cut_off_until = process.cut_off_until.max(self.time + duration);
+    }
+
+    /// Lets time pass. Panics with the timeline if a promise is broken.
+    pub fn run_for(&mut self, duration: Millis) {
+        self.advance(duration);
+        if let Some(story) = self.story() {
+            panic!("{story}");
+        }
+    }
+
+    /// Lets time pass until `condition` holds, and returns how long that took. Panics after `limit`.
+    pub fn run_until(&mut self, limit: Millis, mut condition: impl FnMut(&Fleet) -> bool) -> Millis {
+        let began = self.time;
+        while !condition(self) {
+            assert!(self.time - began < limit, "still waiting after {limit} ms\n{}", self.timeline.tell(None, 80));
+            self.run_for(10);
+        }
+        self.time - began
+    }
+
+    /// Lets time pass, up to the first broken promise.
+    pub(crate) fn advance(&mut self, duration: Millis) {
+        let end = self.time + duration;
+        while self.checker.violation.is_none() {
+            let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end) else { break };
+            self.time = next.key().0;
+            let happening = next.remove();
+            self.happen(happening);
+        }
+        self.time = end;
+    }
+
+    pub(crate) fn schedule(&mut self, delay: Millis, happening: Happening) {
+        self.sequence += 1;
+        self.agenda.insert((self.time + delay, self.sequence), happening);
+    }
+
+    fn note(&mut self, pid: Pid, key: Option<&str>, what: impl FnOnce() -> String) {
+        if self.timeline.enabled {
+            self.timeline.note(self.time, &format!("{}/{pid}", self.processes[pid].name), key, what);
+        }
+    }
+}

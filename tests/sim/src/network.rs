@@ -1,0 +1,89 @@
+//! What becomes of a request and its reply.
+
+use fastrand::Rng;
+use leasekit_core::{Millis, store::Request};
+
+/// The latency of a read or write, as in the measurements of KCL.
+pub const CALL_MS: Millis = 5;
+/// What a scan adds for every thousand rows.
+pub const THOUSAND_ROWS_MS: Millis = 50;
+
+/// What happens to one call. The default is a healthy call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fate {
+    /// Extra time on the way to the store.
+    pub request_delay: Millis,
+    /// Extra time on the way back.
+    pub reply_delay: Millis,
+    /// The store never gets it.
+    pub lose_request: bool,
+    /// The store handles it, and the worker never hears.
+    pub lose_reply: bool,
+    /// Whether a loss shows as an error at once, not as silence.
+    pub loudly: bool,
+    /// The store refuses it for lack of capacity.
+    pub throttle: bool,
+    /// The SDK loses the first reply and tries again by itself, this much later.
+    pub retry_after: Option<Millis>,
+    /// A copy reaches the store this much later, and nobody hears of it.
+    pub ghost_after: Option<Millis>,
+    /// The reply arrives a second time, this much later.
+    pub echo_after: Option<Millis>,
+    /// A rejection comes without the row.
+    pub hide_row: bool,
+    /// A scan shows each row as it was up to this long ago.
+    pub staleness: Millis,
+}
+
+/// A call on its way out.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    /// The worker's name, without its nonce.
+    pub from: &'a str,
+    /// What it asks.
+    pub request: &'a Request,
+    /// The true time.
+    pub time: Millis,
+}
+
+/// Chances per thousand calls of each fault, and the scale of the delays.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weather {
+    rates: [u32; 10],
+    scale: Millis,
+}
+
+impl Weather {
+    /// Each fault is absent in half of all runs: a few strong faults find more than many weak ones.
+    pub fn random(rng: &mut Rng, scale: Millis) -> Weather {
+        Weather { rates: std::array::from_fn(|_| [0, 0, 0, 20, 100, 300][rng.usize(..6)]), scale }
+    }
+
+    pub(crate) fn fate(&self, rng: &mut Rng) -> Fate {
+        if self.scale == 0 {
+            return Fate::default();
+        }
+        let [slow_out, slow_back, lose_request, lose_reply, throttle, retry, ghost, echo, hide_row, stale] =
+            self.rates.map(|rate| rate > 0 && rng.u32(..1000) < rate);
+        let loudly = rng.bool();
+        let mut delay = |happens: bool| {
+            happens.then(|| {
+                let most = [self.scale / 20, self.scale / 3, self.scale / 3, self.scale * 3 / 2][rng.usize(..4)];
+                rng.u64(..=most)
+            })
+        };
+        Fate {
+            request_delay: delay(slow_out).unwrap_or(0),
+            reply_delay: delay(slow_back).unwrap_or(0),
+            retry_after: delay(retry),
+            ghost_after: delay(ghost),
+            echo_after: delay(echo),
+            staleness: delay(stale).unwrap_or(0),
+            lose_request,
+            lose_reply,
+            loudly,
+            throttle,
+            hide_row,
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! One run per seed: the seed picks a fleet and its faults, and then a calm phase demands promise 4.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use leasekit_core::{
+    Millis,
+    worker::{Key, Keys},
+};
+
+use crate::{
+    Behaviour, Clock, Fleet, Pid, Spec,
+    checker::Violation,
+    kcl::{Version, sequence_number},
+    network::Weather,
+    table::shard_row,
+};
+
+/// The usual lease duration in a run. Every interval scales with it, so its value matters little.
+const D: Millis = 2_000;
+/// The most that a clock gains or loses, in milliseconds a second. The promises are stated for 50.
+const MOST_DRIFT: i64 = 50;
+/// In lease durations: how long the fleet has to settle, and then must stay still.
+const SETTLE_WITHIN: Millis = 40;
+const STAY_STILL_FOR: Millis = 2;
+
+/// What a seed has chosen, besides the weather and the handlers.
+#[derive(Debug)]
+struct Setup {
+    keys: Vec<Key>,
+    workers: usize,
+    mixed_durations: bool,
+    caps: bool,
+    drift: bool,
+    /// Tokens survive a deleted row only if wall clocks agree, so a run has one fault or the other.
+    deletes_rows: bool,
+    /// One of a worker's two clocks must keep time, so a run has backward jumps or suspensions.
+    suspends: bool,
+    /// No fault lasts beyond this.
+    calm_at: Millis,
+}
+
+/// Runs one seed. A failure is told with its timeline.
+pub fn run(seed: u64) -> Result<Fleet, String> {
+    let attempt = |mut fleet: Fleet| (catch_unwind(AssertUnwindSafe(|| play(&mut fleet))).is_ok(), fleet);
+    match attempt(Fleet::new(seed)) {
+        (true, fleet) if fleet.checker.violation.is_none() => Ok(fleet),
+        _ => {
+            let (_, fleet) = attempt(Fleet::new(seed).with_timeline());
+            let story =
+                fleet.story().unwrap_or_else(|| format!("{}\nthe run panicked", fleet.timeline.tell(None, 120)));
+            Err(format!("{story}\nseed {seed} failed"))
+        }
+    }
+}
+
+/// The whole timeline of one seed.
+pub fn tell(seed: u64) -> String {
+    let mut fleet = Fleet::new(seed).with_timeline();
+    play(&mut fleet);
+    fleet.timeline.tell(None, usize::MAX)
+}
+
+pub(crate) fn play(fleet: &mut Fleet) {
+    let mut setup = set_up(fleet);
+    (0..fleet.rng.usize(1..=setup.workers)).for_each(|_| start_worker(fleet, &setup));
+    let storm_ends_at = D * fleet.rng.u64(2..=10);
+    while fleet.now() < storm_ends_at {
+        let lull = fleet.rng.u64(..=D * 2 / 3);
+        fleet.advance(lull);
+        strike(fleet, &mut setup);
+    }
+    demand_calm(fleet, &setup);
+}
+
+fn set_up(fleet: &mut Fleet) -> Setup {
+    let rng = &mut fleet.rng;
+    // Races show best among few keys, and balance among many.
+    let (most_keys, most_workers) =
+        [(40, 9), (12, 6), (4, 4)][[0, 1, 1, 1, 1].get(rng.usize(..50)).map_or(2, |size| *size)];
+    let has_parents = rng.u8(..4) == 0;
+    let mut keys: Vec<Key> = (0..rng.usize(1..=most_keys)).map(|n| Key::new(format!("k{n}"))).collect();
+    for (n, key) in keys.iter_mut().enumerate().skip(1).filter(|_| has_parents) {
+        key.parents.extend((0..rng.usize(..=2)).map(|_| format!("k{}", rng.usize(..n))));
+        key.parents.dedup();
+    }
+    let kcl_version = [Version::Two, Version::Three, Version::Leader].get(rng.usize(..24)).copied();
+    let setup = Setup {
+        workers: rng.usize(2..=most_workers),
+        mixed_durations: rng.u8(..5) == 0,
+        caps: rng.u8(..5) == 0,
+        drift: rng.bool(),
+        deletes_rows: kcl_version.is_none() && rng.u8(..8) == 0,
+        suspends: rng.bool(),
+        calm_at: 0,
+        keys,
+    };
+    let mut chance = |per_mille| if rng.u8(..3) == 0 { per_mille } else { 0 };
+    fleet.behaviour = Behaviour {
+        hangs: (chance(400), 3 * D),
+        throws: chance(100),
+        returns: chance(100),
+        finishes: chance(if has_parents { 200 } else { 20 }),
+        improvises: chance(300),
+        checkpoint_every: [None, Some(D / 5), Some(D / 2), Some(D)][rng.usize(..4)],
+        reaction: [0, D / 50, D / 2][rng.usize(..3)],
+    };
+    fleet.weather = Weather::random(rng, D);
+    fleet.table.page_rows = [2, 7, 1000, 1000][rng.usize(..4)];
+    fleet.settings.lease_duration_ms = Some(D);
+    fleet.listing = Some(setup.keys.clone());
+    fleet.settings.keys = match rng.u8(..4) {
+        _ if kcl_version.is_some() => Keys::Existing,
+        0 if !setup.deletes_rows => Keys::Existing,
+        1 => Keys::Polled,
+        _ => Keys::Fixed(setup.keys.clone()),
+    };
+
+    for key in setup.keys.iter().filter(|_| fleet.settings.keys == Keys::Existing).collect::<Vec<_>>() {
+        let parents: Vec<&str> = key.parents.iter().map(String::as_str).collect();
+        fleet.put(&key.key, shard_row(&key.key, &sequence_number(0), &parents));
+    }
+    if let Some(version) = kcl_version {
+        fleet.start_kcl("kcl", version);
+    }
+    setup
+}
+
+fn start_worker(fleet: &mut Fleet, setup: &Setup) {
+    let mut rng = fleet.rng.fork();
+    // With so few names, one name often runs twice.
+    fleet.start_with(["a", "b", "c"][rng.usize(..3)], |Spec { settings, clock }| {
+        if setup.mixed_durations {
+            settings.lease_duration_ms = Some([D / 2, D, 2 * D][rng.usize(..3)]);
+            settings.wind_up_timeout_ms = Some(D * rng.u64(1..=3));
+        }
+        settings.max_leases = (setup.caps && rng.bool()).then(|| rng.u32(1..=3));
+        if setup.drift && !setup.deletes_rows {
+            let drift = [-MOST_DRIFT, MOST_DRIFT, rng.i64(-MOST_DRIFT..=MOST_DRIFT)][rng.usize(..3)];
+            *clock = Clock::new(drift, rng.i64(-3_600_000..=3_600_000));
+        }
+    });
+}
+
+/// Does one thing to the fleet.
+fn strike(fleet: &mut Fleet, setup: &mut Setup) {
+    let members = fleet.members();
+    let lasting = fleet.rng.u64(..=D * [1, 1, 3][fleet.now() as usize % 3]);
+    let Some(&pid): Option<&Pid> = fleet.rng.choice(&members) else { return start_worker(fleet, setup) };
+    let key = fleet.rng.choice(&setup.keys).expect("there are keys").key.clone();
+    match fleet.rng.u8(..14) {
+        0..=3 if members.len() < setup.workers => return start_worker(fleet, setup),
+        4 => return fleet.crash(pid),
+        5 => return fleet.stop(pid, lasting.is_multiple_of(3)),
+        6 => fleet.pause(pid, lasting),
+        7 if setup.suspends => fleet.suspend(pid, lasting),
+        8 | 9 => fleet.cut_off(pid, lasting),
+        10 if lasting.is_multiple_of(2) => members.iter().for_each(|&pid| fleet.cut_off(pid, lasting)),
+        11 if !setup.deletes_rows => {
+            let by = [lasting as i64, 3_600_000][fleet.rng.usize(..2)];
+            let goes_back = !setup.suspends && fleet.rng.bool();
+            return fleet.jump_wall_clock(pid, if goes_back { -by } else { by });
+        }
+        12 if setup.deletes_rows => return delete_row(fleet, &key),
+        13 if fleet.settings.keys == Keys::Polled => {
+            // A parent that is neither listed nor stored would count as finished, and let its children start.
+            let is_parent = setup.keys.iter().any(|other| other.parents.contains(&key));
+            let kept = setup.keys.iter().filter(|other| other.key != key || is_parent).cloned().collect();
+            fleet.listing =
+                [None, Some(kept), Some(setup.keys.clone())].into_iter().nth(fleet.rng.usize(..3)).flatten();
+            return;
+        }
+        _ => return,
+    }
+    setup.calm_at = setup.calm_at.max(fleet.now()) + lasting;
+}
+
+/// A create that is still under way would bring an old counter back, so none may be.
+fn delete_row(fleet: &mut Fleet, key: &str) {
+    if !fleet.is_create_under_way(key) && fleet.table.lease(key).is_some_and(|lease| !lease.is_finished()) {
+        fleet.delete(key);
+    }
+}
+
+fn demand_calm(fleet: &mut Fleet, setup: &Setup) {
+    fleet.timeline.note(fleet.now(), "", None, || "THE FAULTS STOP".into());
+    let longest = if setup.mixed_durations { 2 * D } else { D };
+    fleet.weather = Weather::default();
+    fleet.behaviour = Behaviour { reaction: D / 50, ..Behaviour::default() };
+    fleet.listing = Some(setup.keys.clone());
+    (0..fleet.peers.len()).for_each(|peer| fleet.crash_kcl(peer));
+    if fleet.members().is_empty() {
+        start_worker(fleet, setup);
+    }
+
+    let limit = fleet.now().max(setup.calm_at) + SETTLE_WITHIN * longest;
+    let (mut starts, mut still_since) = (fleet.starts(), fleet.now().max(setup.calm_at));
+    while fleet.checker.violation.is_none() {
+        fleet.advance(longest / 2);
+        if fleet.starts() != starts {
+            (starts, still_since) = (fleet.starts(), still_since.max(fleet.now()));
+        }
+        let is_still = fleet.now() >= still_since + STAY_STILL_FOR * longest && !fleet.is_anyone_stopping();
+        if is_still && fleet.is_balanced() && (!fleet.members().is_empty() || fleet.runnable().is_empty()) {
+            return;
+        }
+        if fleet.now() > limit {
+            let what = format!(
+                "the counts are {:?} for {:?}, and last changed at {still_since} ms",
+                fleet.counts(),
+                fleet.runnable()
+            );
+            fleet.checker.violation = Some(Violation { promise: 4, key: None, what });
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The lease table: atomic writes, consistent gets, and scans that are paged, stale and torn.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Bound,
+    sync::Arc,
+};
+
+use fastrand::Rng;
+use leasekit_core::{
+    Millis, dynamodb,
+    lease::Lease,
+    store::{Outcome, Page, Row, Write, apply},
+};
+
+/// How many former versions of a row a stale scan can show.
+const HISTORY: usize = 4;
+
+/// What the table has been asked, priced as DynamoDB prices it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// Writes, applied or not. Each is one write unit.
+    pub writes: u64,
+    /// Consistent reads. Each is one read unit.
+    pub gets: u64,
+    /// Scan pages.
+    pub pages: u64,
+    /// Half a read unit for each 4 KiB of each page.
+    pub scan_units: f64,
+}
+
+impl Usage {
+    /// Everything in read units, a write unit being five.
+    pub fn cost(&self) -> f64 {
+        (5 * self.writes + self.gets) as f64 + self.scan_units
+    }
+}
+
+/// How scans are answered.
+#[derive(Clone, Copy, Debug)]
+pub enum Pages {
+    /// As JSON, in either of the two forms that stores use.
+    Text,
+    /// Decoded once for all workers, and reused for this long even if the rows have changed.
+    Shared(Millis),
+}
+
+#[derive(Debug, Default)]
+struct Stored {
+    /// Each version with when it was written, the newest last.
+    versions: VecDeque<(Millis, Option<Row>)>,
+    /// The newest version, decoded, with its size.
+    decoded: Option<(Lease, usize)>,
+}
+
+impl Stored {
+    fn current(&self) -> Option<&Row> {
+        self.versions.back()?.1.as_ref()
+    }
+
+    fn as_of(&self, time: Millis) -> Option<&Row> {
+        let oldest = self.versions.front().filter(|_| self.versions.len() > HISTORY);
+        self.versions.iter().rev().find(|(written, _)| *written <= time).or(oldest)?.1.as_ref()
+    }
+}
+
+#[derive(Debug)]
+struct SharedPage {
+    built_at: Millis,
+    page: Page,
+    rows: usize,
+    bytes: usize,
+}
+
+/// One table.
+#[derive(Debug)]
+pub struct Table {
+    rows: BTreeMap<String, Stored>,
+    shared: BTreeMap<Option<String>, SharedPage>,
+    /// The most rows in a page.
+    pub page_rows: usize,
+    /// How scans are answered.
+    pub pages: Pages,
+    /// What it has been asked since this was last reset.
+    pub usage: Usage,
+}
+
+impl Default for Table {
+    fn default() -> Table {
+        let (rows, shared) = (BTreeMap::new(), BTreeMap::new());
+        Table { rows, shared, page_rows: 1000, pages: Pages::Text, usage: Usage::default() }
+    }
+}
+
+impl Table {
+    /// The row as it is now.
+    pub fn row(&self, key: &str) -> Option<&Row> {
+        self.rows.get(key)?.current()
+    }
+
+    /// The row as it is now, if it is a sound lease.
+    pub fn lease(&self, key: &str) -> Option<Lease> {
+        dynamodb::decode(self.row(key)?).ok()?
+    }
+
+    /// Every sound lease.
+    pub fn leases(&self) -> impl Iterator<Item = Lease> {
+        self.rows.keys().filter_map(|key| self.lease(key))
+    }
+
+    pub(crate) fn put(&mut self, key: &str, row: Option<Row>, time: Millis) {
+        let stored = match self.rows.get_mut(key) {
+            Some(stored) => stored,
+            None => self.rows.entry(key.to_owned()).or_default(),
+        };
+        if stored.versions.len() > HISTORY {
+            stored.versions.pop_front();
+        }
+        stored.versions.push_back((time, row));
+        stored.decoded = None;
+    }
+
+    pub(crate) fn write(&mut self, write: &Write, time: Millis) -> Outcome {
+        self.usage.writes += 1;
+        let outcome = apply(self.row(&write.key), write).expect("no write increments anything but a number");
+        if let Outcome::Applied(row) = &outcome {
+            self.put(&write.key, row.clone(), time);
+        }
+        outcome
+    }
+
+    /// Returns the page and how many rows it has.
+    pub(crate) fn scan(
+        &mut self,
+        after: &Option<String>,
+        time: Millis,
+        staleness: Millis,
+        rng: &mut Rng,
+    ) -> (Page, usize) {
+        let (page, rows, bytes) = match self.pages {
+            Pages::Text => self.text_page(after, time, staleness, rng),
+            Pages::Shared(reuse) => {
+                if self.shared.get(after).is_none_or(|shared| shared.built_at + reuse <= time) {
+                    let shared = self.shared_page(after, time);
+                    self.shared.retain(|_, shared| shared.built_at + reuse > time);
+                    self.shared.insert(after.clone(), shared);
+                }
+                let shared = &self.shared[after];
+                (shared.page.clone(), shared.rows, shared.bytes)
+            }
+        };
+        self.usage.pages += 1;
+        self.usage.scan_units += bytes.div_ceil(4096).max(1) as f64 / 2.0;
+        (page, rows)
+    }
+
+    fn text_page(
+        &self,
+        after: &Option<String>,
+        time: Millis,
+        staleness: Millis,
+        rng: &mut Rng,
+    ) -> (Page, usize, usize) {
+        let stored: Vec<_> = self.rows.range::<str, _>(beyond(after)).take(self.page_rows).collect();
+        let next = stored.last().filter(|_| stored.len() == self.page_rows).map(|(key, _)| (*key).clone());
+        let rows = stored.iter().filter_map(|(_, stored)| stored.as_of(time.saturating_sub(rng.u64(..=staleness))));
+        let rows: Vec<Row> = rows.cloned().collect();
+        let (count, bytes) = (rows.len(), rows.iter().map(|row| row.as_str().len()).sum());
+        if rng.bool() {
+            return (Page::Rows { rows, next }, count, bytes);
+        }
+        let items = rows.iter().map(Row::as_str).collect::<Vec<_>>().join(",");
+        let last = next.map(|key| format!(r#","LastEvaluatedKey":{{"leaseKey":{{"S":{key:?}}}}}"#)).unwrap_or_default();
+        (Page::Dynamodb(format!(r#"{{"Items":[{items}]{last}}}"#).into_bytes()), count, bytes)
+    }
+
+    fn shared_page(&mut self, after: &Option<String>, time: Millis) -> SharedPage {
+        let (mut leases, mut bytes) = (Vec::new(), 0);
+        let live = self.rows.range_mut::<str, _>(beyond(after)).filter(|(_, stored)| stored.current().is_some());
+        let mut live = live.peekable();
+        for (_, stored) in live.by_ref().take(self.page_rows) {
+            if stored.decoded.is_none() {
+                let row = stored.current().expect("missing rows were filtered out");
+                let lease = dynamodb::decode(row).ok().flatten().expect("shared pages are for tables of sound leases");
+                stored.decoded = Some((lease, item_size(row)));
+            }
+            if let Some((lease, size)) = &stored.decoded {
+                leases.push(lease.clone());
+                bytes += size;
+            }
+        }
+        let next = live.peek().and(leases.last()).map(|lease| lease.key.clone());
+        SharedPage {
+            built_at: time,
+            rows: leases.len(),
+            bytes,
+            page: Page::Decoded { leases: Arc::from(leases), next },
+        }
+    }
+}
+
+fn beyond(after: &Option<String>) -> (Bound<&str>, Bound<&str>) {
+    (after.as_deref().map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)
+}
+
+/// The size that DynamoDB bills: names and strings by their bytes, numbers by a byte per two digits and one more.
+pub fn item_size(row: &Row) -> usize {
+    let item: BTreeMap<&str, BTreeMap<&str, &serde_json::value::RawValue>> =
+        serde_json::from_str(row.as_str()).expect("a row is an item");
+    let size = |(kind, value): (&&str, &&serde_json::value::RawValue)| match (*kind, value.get().len()) {
+        ("N", quoted) => (quoted - 2).div_ceil(2) + 1,
+        ("BOOL" | "NULL", _) => 1,
+        (_, quoted) => quoted - 2,
+    };
+    item.iter().map(|(name, value)| name.len() + value.iter().map(size).sum::<usize>()).sum()
+}
+
+/// An unowned shard as KCL writes it, with a hash range and a sequence number of the real widths.
+pub fn shard_row(key: &str, checkpoint: &str, parents: &[&str]) -> Row {
+    let mut item = serde_json::json!({
+        "leaseKey": { "S": key },
+        "leaseCounter": { "N": "0" },
+        "ownerSwitchesSinceCheckpoint": { "N": "0" },
+        "checkpoint": { "S": checkpoint },
+        "checkpointSubSequenceNumber": { "N": "0" },
+        "startingHashKey": { "S": (u128::MAX / 2).to_string() },
+        "endingHashKey": { "S": u128::MAX.to_string() },
+    });
+    if !parents.is_empty() {
+        item["parentShardId"] = serde_json::json!({ "SS": parents });
+    }
+    item.to_string().into()
+}

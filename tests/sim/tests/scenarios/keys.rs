@@ -1,0 +1,67 @@
+use leasekit_core::worker::{Event, Key, Keys};
+use leasekit_sim::{network::Fate, seconds, table::shard_row};
+
+use crate::support::*;
+
+#[test]
+fn a_child_waits_for_both_parents_and_the_worker_stops_when_all_is_finished() {
+    let mut fleet = empty(1);
+    fleet.settings.keys = Keys::Fixed(vec![Key::new("merged").after(["left", "right"]), "left".into(), "right".into()]);
+    let a = settle(&mut fleet, 1)[0];
+    let blocked = Event::Blocked { key: "merged".into(), parents: vec!["left".into(), "right".into()] };
+    assert!(fleet.events(a).contains(&blocked));
+
+    fleet.finish("left");
+    fleet.run_for(seconds(30));
+    assert_eq!((fleet.count(a), fleet.holder("merged")), (1, None));
+    fleet.finish("right");
+    fleet.run_until(200, |fleet| fleet.holder("merged") == Some(a));
+    fleet.finish("merged");
+    fleet.run_until(200, |fleet| !fleet.is_alive(a));
+    assert!(fleet.table.leases().all(|lease| lease.is_finished() && lease.owner.is_none()));
+}
+
+#[test]
+fn a_parent_that_one_scan_missed_still_blocks_but_one_that_is_gone_does_not() {
+    let mut fleet = empty(2);
+    fleet.table.page_rows = 1;
+    fleet.intercept(|_| Some(Fate { reply_delay: 100, ..Fate::default() }));
+    fleet.put("m", shard_row("m", "TRIM_HORIZON", &["cleaned-up"]));
+    let a = fleet.start("a");
+    // The scan has passed the place of "b" when that is created, and has yet to reach its child.
+    fleet.run_for(50);
+    fleet.put("b", shard_row("b", "TRIM_HORIZON", &[]));
+    fleet.put("z", shard_row("z", "TRIM_HORIZON", &["b"]));
+    fleet.run_for(seconds(30));
+    assert_eq!(["b", "m"].map(|key| fleet.holder(key)), [Some(a); 2]);
+    assert_eq!(fleet.checker.holds_of("z").count(), 0);
+}
+
+#[test]
+fn a_failed_listing_removes_nothing_and_a_shorter_one_releases() {
+    let mut fleet = empty(3);
+    fleet.settings.keys = Keys::Polled;
+    fleet.listing = Some(vec!["x".into(), "y".into()]);
+    let a = settle(&mut fleet, 1)[0];
+    for listing in [None, Some(vec![Key::new("")])] {
+        fleet.listing = listing;
+        let reports = fleet.events(a).len();
+        fleet.run_for(seconds(30));
+        assert_eq!(fleet.count(a), 2);
+        assert!(matches!(fleet.events(a)[reports], Event::ListingFailed { .. }));
+    }
+
+    fleet.listing = Some(vec!["y".into(), "z".into()]);
+    fleet.run_for(seconds(6));
+    assert_eq!(["x", "y", "z"].map(|key| fleet.holder(key)), [None, Some(a), Some(a)]);
+    assert_eq!(fleet.table.lease("x").unwrap().cursor.as_deref(), Some("1"), "its row and cursor stay");
+}
+
+#[test]
+fn a_full_worker_creates_the_rows_that_it_cannot_hold() {
+    let mut fleet = empty(4).with_keys(5);
+    fleet.start_with("lister", |spec| spec.settings.max_leases = Some(1));
+    fleet.run_for(seconds(1));
+    let helper = fleet.start_with("helper", |spec| spec.settings.keys = Keys::Existing);
+    fleet.run_until(seconds(20), |fleet| fleet.count(helper) == 4);
+}

@@ -1,0 +1,15 @@
+//! Scripted runs of the simulator, one for each failure that users of other lease libraries have met.
+//!
+//! Every run also checks promises 1 to 3 at every step. The lease duration is 10 s unless a test says otherwise.
+
+mod balancing;
+mod beside_kcl;
+mod checkpoints;
+mod clocks;
+mod handoffs;
+mod keys;
+mod rows;
+mod stopping;
+mod store_faults;
+mod support;
+mod targets;
