@@ -39,3 +39,30 @@ pub(super) fn set_quotas(members: &mut [Member], total: usize) -> usize {
     }
     level
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn quotas_are_fair_and_moves_cross_a_gap_of_two(
+            fleet in prop::collection::vec((0..12usize, prop_oneof![1..6usize, Just(usize::MAX)]), 1..8),
+            orphans in 0..10usize,
+        ) {
+            let member = |&(count, cap): &(usize, usize)| Member { name: 0, count: count.min(cap), cap, quota: 0 };
+            let mut members: Vec<Member> = fleet.iter().map(member).collect();
+            let total = orphans + members.iter().map(|member| member.count).sum::<usize>();
+            set_quotas(&mut members, total);
+
+            let capacity = members.iter().fold(0usize, |sum, member| sum.saturating_add(member.cap));
+            prop_assert_eq!(members.iter().map(|member| member.quota).sum::<usize>(), total.min(capacity));
+            for (a, b) in members.iter().flat_map(|a| members.iter().map(move |b| (a, b))) {
+                prop_assert!(a.quota <= b.quota + 1 || b.quota == b.cap);
+                prop_assert!(a.count <= a.quota || b.deficit() == 0 || a.count >= b.count + 2);
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+use leasekit_core::{
+    dynamodb::{Opening, OpeningStep, Operation},
+    store::StoreError,
+};
+use serde_json::{Value, json};
+
+fn described(status: &str, keys: &[(&str, &str)]) -> (u16, Value) {
+    let schema: Vec<_> = keys.iter().map(|(name, _)| json!({ "AttributeName": name })).collect();
+    let types: Vec<_> =
+        keys.iter().map(|(name, kind)| json!({ "AttributeName": name, "AttributeType": kind })).collect();
+    (200, json!({ "Table": { "TableStatus": status, "KeySchema": schema, "AttributeDefinitions": types } }))
+}
+
+fn refused(code: &str) -> (u16, Value) {
+    (400, json!({ "__type": code }))
+}
+
+/// The operations that an opening sends when it gets these responses, the last of which must end it.
+fn open(responses: &[(u16, Value)]) -> Result<Vec<Operation>, StoreError> {
+    let (mut opening, mut step) = Opening::new("leases")?;
+    let mut sent = Vec::new();
+    for (status, body) in responses {
+        let OpeningStep::Send { call, .. } = step else { panic!("it was ready too early") };
+        sent.push(call.operation);
+        step = opening.responded(*status, body.to_string().as_bytes())?;
+    }
+    assert_eq!(step, OpeningStep::Ready);
+    Ok(sent)
+}
+
+const KEY: &[(&str, &str)] = &[("leaseKey", "S")];
+
+#[test]
+fn a_missing_table_is_created_and_waited_for_even_if_a_peer_is_quicker() {
+    use Operation::*;
+    for created in [(200, json!({})), refused("ResourceInUseException")] {
+        let sent = open(&[
+            refused("ResourceNotFoundException"),
+            created,
+            described("CREATING", KEY),
+            described("ACTIVE", KEY),
+        ]);
+        assert_eq!(sent, Ok(vec![DescribeTable, CreateTable, DescribeTable, DescribeTable]));
+    }
+}
+
+#[test]
+fn any_other_key_schema_is_refused_by_name() {
+    for keys in [&[("id", "S")][..], &[("leaseKey", "N")], &[("leaseKey", "S"), ("sort", "S")]] {
+        let error = open(&[described("ACTIVE", keys)]).unwrap_err();
+        let (name, kind) = keys[keys.len() - 1];
+        assert!(error.message.contains(&format!("{name:?} ({kind})")), "{error}");
+    }
+}
+
+#[test]
+fn throttling_is_waited_out_but_a_denial_is_not() {
+    assert!(
+        open(&[refused("ThrottlingException"), refused("ThrottlingException"), described("UPDATING", KEY)]).is_ok()
+    );
+    assert!(open(&[refused("AccessDeniedException")]).unwrap_err().message.contains("dynamodb:DescribeTable"));
+}
