@@ -38,6 +38,10 @@ export class Engine {
     this.#core = core;
   }
 
+  get hasFailed(): boolean {
+    return this.#failure !== undefined;
+  }
+
   /** Makes one call into the core. `use` must do nothing else, since whatever it throws counts as a trap. */
   call<T>(use: (core: Core) => T): T {
     if (this.#failure) throw this.#failure;

@@ -1,3 +1,4 @@
+import type { Engine } from "../engine/index.js";
 import type { Now } from "../engine/messages.js";
 import type { LeaseLost, WindUp } from "../errors.js";
 import { now } from "./time.js";
@@ -5,13 +6,15 @@ import { now } from "./time.js";
 /** The state of one hold, as the code that holds it sees it. */
 export class HoldCell {
   readonly #controller = new AbortController();
+  readonly #engine: Engine;
   readonly #onLapse: () => void;
   #until: Now;
   #valid = true;
   #ended: LeaseLost | undefined;
 
   /** `onLapse` tells the machine that someone has seen the deadline pass. It answers by ending the hold. */
-  constructor(until: Now, onLapse: () => void) {
+  constructor(engine: Engine, until: Now, onLapse: () => void) {
+    this.#engine = engine;
     this.#until = until;
     this.#onLapse = onLapse;
   }
@@ -27,6 +30,8 @@ export class HoldCell {
 
   /** Reads the clocks each time, because a stalled event loop delivers the end late. Once false, it stays false. */
   isHeld(): boolean {
+    // A trap ends all holds at one moment, though their abort listeners run one after another.
+    this.#valid &&= !this.#engine.hasFailed;
     if (this.#valid) {
       const { monotonic, wall } = now();
       if (monotonic >= this.#until.monotonic || wall >= this.#until.wall) {
@@ -43,11 +48,6 @@ export class HoldCell {
 
   windUp(reason: WindUp): void {
     this.#controller.abort(reason);
-  }
-
-  /** Makes the hold invalid without running anyone's abort listener. */
-  invalidate(): void {
-    this.#valid = false;
   }
 
   end(reason: LeaseLost): void {

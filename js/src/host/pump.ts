@@ -11,7 +11,7 @@ export interface PumpHost<A> {
 
 /** Drives one machine: feeds it inputs and the time, and hands its actions to the host in order. */
 export class Pump<I, A> {
-  readonly #engine: Engine = engine();
+  readonly engine: Engine = engine();
   readonly #machine: Machine<I, A>;
   readonly #host: PumpHost<A>;
   readonly #unwatch: () => void;
@@ -22,9 +22,9 @@ export class Pump<I, A> {
   #timerAt: number | null = null;
 
   constructor(create: (core: Core) => Machine<I, A>, host: PumpHost<A>) {
-    this.#machine = this.#engine.call(create);
+    this.#machine = this.engine.call(create);
     this.#host = host;
-    this.#unwatch = this.#engine.watch((failure) => this.#fail(failure));
+    this.#unwatch = this.engine.watch((failure) => this.#fail(failure));
   }
 
   /** An input that arrives in the middle of a step's actions, as from an abort listener, waits for their end. */
@@ -49,12 +49,12 @@ export class Pump<I, A> {
     this.#closed = true;
     clearTimeout(this.#timer);
     this.#unwatch();
-    this.#engine.free(this.#machine);
+    this.engine.free(this.#machine);
   }
 
   #step(input: I | "tick"): void {
     const { monotonic, wall } = now();
-    const { actions, wakeAt } = this.#engine.call(() => this.#machine.step(monotonic, wall, input));
+    const { actions, wakeAt } = this.engine.call(() => this.#machine.step(monotonic, wall, input));
     this.#wake(wakeAt);
     for (const action of actions) if (!this.#closed) this.#host.act(action);
   }

@@ -1,5 +1,5 @@
 import { explain } from "../arguments.js";
-import { engine, randomSeed } from "../engine/index.js";
+import { randomSeed } from "../engine/index.js";
 import type { Action, Grant, Input, Progress, SaveError, Settings } from "../engine/messages.js";
 import { LeaseLost, ProgressRefused, StoreError, WindUp } from "../errors.js";
 import { HoldCell } from "../host/cell.js";
@@ -83,7 +83,7 @@ export class Worker {
         break;
       case "windUp": {
         const { key = "", cell } = this.#holds.get(action.hold) ?? {};
-        const message = engine().call((core) => core.describeWindUp(action.reason, key));
+        const message = this.#pump.engine.call((core) => core.describeWindUp(action.reason, key));
         cell?.windUp(new WindUp(action.reason, message));
         break;
       }
@@ -113,7 +113,7 @@ export class Worker {
 
   #grant(grant: Grant): void {
     const { hold, key } = grant;
-    const cell = new HoldCell(grant.until, () => this.#pump.send({ lapsed: { hold } }));
+    const cell = new HoldCell(this.#pump.engine, grant.until, () => this.#pump.send({ lapsed: { hold } }));
     this.#holds.set(hold, { key, cell });
     const lease = createHold(grant, cell, (progress) => this.#save(grant, cell, progress));
     // After this step, so that a handler that computes for a while cannot hold up the rest of its actions.
@@ -182,8 +182,6 @@ export class Worker {
 
   #fail(error: unknown): void {
     const holds = [...this.#holds.values()];
-    // All of them first, so that no abort listener finds another hold still valid.
-    for (const { cell } of holds) cell.invalidate();
     this.#close();
     const ended = holds.map(({ key, cell }) => ({ key, cell, lost: lostWithEngine(key) }));
     for (const { cell, lost } of ended) cell.end(lost);
