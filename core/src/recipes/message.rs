@@ -1,0 +1,219 @@
+//! What goes into a contender and what comes out.
+
+use serde::{Deserialize, Serialize};
+
+use super::{HttpCall, ZookeeperAnswer, ZookeeperCall};
+use crate::{
+    Millis, Now,
+    store::{self, StoreError},
+    worker::{EndReason, Id, SaveError, as_decimal},
+};
+
+/// Something that happened. An input about a request that is over is harmless.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Input {
+    /// Nothing but time. Send it first, and then whenever [`Step::wake_at`] comes.
+    Tick,
+    /// An answer to an [`Action::Send`]. A watch has several.
+    Replied {
+        /// The request.
+        id: Id,
+        /// The answer.
+        reply: Reply,
+    },
+    /// The leader has news for observers. Exactly one [`Action::Published`] answers it.
+    Publish {
+        /// Any number by which the host knows this call.
+        call: Id,
+        /// The service whose address `text` is, or `None` if `text` is the leader's value.
+        service: Option<String>,
+        /// The address or the value.
+        text: String,
+    },
+    /// Release the hold, or stop waiting or observing.
+    Stop,
+}
+
+/// One call to a back end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Request {
+    /// Answer with [`Reply::Store`].
+    Store(store::Request),
+    /// Answer with [`Reply::Http`].
+    Http(HttpCall),
+    /// Answer with [`Reply::Zookeeper`].
+    Zookeeper(ZookeeperCall),
+}
+
+/// A back end's answer to a [`Request`].
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reply {
+    /// What the store said.
+    Store(store::Reply),
+    /// A whole response or, for a stream, its next bytes.
+    Http {
+        /// The status code.
+        status: u16,
+        /// The bytes, cut anywhere.
+        #[serde(with = "serde_bytes")]
+        body: Vec<u8>,
+    },
+    /// What ZooKeeper said. Any second answer to a call means that its watch has fired.
+    Zookeeper(ZookeeperAnswer),
+    /// No answer came, a stream ended, or the connection under a watch broke.
+    Failed(StoreError),
+}
+
+/// The result of one [`Contender::step`](super::Contender::step).
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    /// Carry these out in order: [`Action::End`] must show before a later [`Action::Send`] leaves.
+    pub actions: Vec<Action>,
+    /// When to send [`Input::Tick`], on the monotonic clock. `None` once the contender is done for good.
+    pub wake_at: Option<Millis>,
+}
+
+/// How long a hold lasts unless it is extended. Each deadline passes when either clock reaches it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Window {
+    /// The hold is valid before this, and suspended from then on.
+    pub until: Now,
+    /// The hold is lost at this. A rival can win soon after.
+    pub ends_at: Now,
+}
+
+/// Something for the host to do.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Action {
+    /// Call the back end, and answer with [`Input::Replied`]. The contender times the call out by itself.
+    Send {
+        /// Names the replies.
+        id: Id,
+        /// The call.
+        request: Request,
+    },
+    /// The contender wants no more replies to this request. Abort it if you can.
+    Cancel {
+        /// The request.
+        id: Id,
+    },
+    /// The hold begins. It comes at most once.
+    Won {
+        /// The fencing token: larger than that of every earlier hold on this name.
+        #[serde(serialize_with = "as_decimal")]
+        token: u64,
+        /// What stands for the hold in the back end: a row's key, an etcd key or a ZooKeeper path.
+        key: String,
+        /// This contender's `name#nonce`.
+        holder: String,
+        /// Its first deadlines.
+        window: Window,
+    },
+    /// The hold has new deadlines.
+    Extend {
+        /// They replace the last.
+        window: Window,
+    },
+    /// The connection's state has changed. A suspended hold is not valid, whatever its window says.
+    Connection {
+        /// The new state.
+        state: ConnectionState,
+    },
+    /// The hold is over for good. Every hold gets exactly one.
+    End {
+        /// Why.
+        reason: EndReason,
+        /// The same in words.
+        message: String,
+    },
+    /// The answer to an [`Input::Publish`].
+    Published {
+        /// The call.
+        call: Id,
+        /// `None` if the back end stored the news while this contender led.
+        error: Option<SaveError>,
+    },
+    /// What an observer found at first, and then each change.
+    Observed {
+        /// `None` while nobody leads.
+        leader: Option<Leader>,
+    },
+    /// Something for the log. Text from users and from servers is escaped.
+    Warn {
+        /// What happened.
+        message: String,
+    },
+    /// Answer whoever waits. It comes exactly once; cleaning up may go on until [`Step::wake_at`] is `None`.
+    Settled {
+        /// How the turn ended.
+        outcome: Outcome,
+        /// Pass it as [`Settings::memo`](super::Settings::memo) next time. It can hold a credential: do not log it.
+        memo: String,
+    },
+}
+
+/// How a contender stands with its back end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum ConnectionState {
+    /// Contact is in doubt. A holder must stop working.
+    Suspended,
+    /// Contact is back. A hold is valid again, with the same token.
+    Reconnected,
+    /// The hold is over, and was not released.
+    Lost,
+}
+
+/// How a turn ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Outcome {
+    /// As the caller asked.
+    Done,
+    /// The hold was lost before it was released.
+    Lost {
+        /// Why.
+        reason: EndReason,
+        /// The same in words.
+        message: String,
+    },
+    /// The wait ran out.
+    TimedOut {
+        /// Whether the holder looks dead, and the wait was too short to prove it.
+        undecided: bool,
+        /// The same in words.
+        message: String,
+    },
+    /// The back end cannot be used.
+    Failed {
+        /// Why.
+        error: StoreError,
+    },
+}
+
+/// The leader of an election, as an observer sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Leader {
+    /// What it campaigned with, or has proclaimed since.
+    pub value: String,
+    /// Its fencing token.
+    #[serde(serialize_with = "as_decimal")]
+    pub token: u64,
+    /// Each service that it has registered, with its address.
+    pub services: Vec<(String, String)>,
+}
+
+impl Leader {
+    /// The address that this leader registered for `service`.
+    pub fn address(&self, service: &str) -> Option<&str> {
+        self.services.iter().find(|(name, _)| name == service).map(|(_, address)| &**address)
+    }
+}

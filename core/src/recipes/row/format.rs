@@ -1,0 +1,124 @@
+//! A lock's row: a lease with a few more attributes. It is a stored format: never change a name.
+
+use crate::{
+    Millis,
+    dynamodb::{
+        decode::Decoded,
+        item::{self, Item},
+        page::read_response,
+    },
+    lease::attribute::{COUNTER, ENTITY_TYPE, KEY, OWNER},
+    recipes::{Leader, notice::read_services, seat::Seat},
+    store::{Edit, Outcome, Page, Row, StoreError, Value, Write, apply},
+};
+
+/// Starts the key of every lock and election. Alone, it is the key of the row that marks a table as checked.
+pub(super) const PREFIX: &str = "lock:";
+/// Makes workers pass the row by.
+const ENTITY: &str = "LEASEKIT_LOCK";
+const TOKEN: &str = "leasekitToken";
+const VALUE: &str = "leasekitValue";
+const SERVICES: &str = "leasekitServices";
+/// The holder's wall clock at its last write. It proves nothing without a bound on skew.
+const RENEWED_AT: &str = "leasekitRenewedAt";
+/// Set by waiters, so that a holder that comes straight back lets them go first.
+const WANTED: &str = "leasekitWanted";
+
+/// What a lock's row has beyond a lease.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub renewed_at: Millis,
+    pub wanted: bool,
+    pub leader: Option<Leader>,
+}
+
+/// Splits a row into its extras and the plain lease that the worker's own rules can judge.
+pub(super) fn open(key: &str, row: &mut Row) -> Result<Extras, StoreError> {
+    let fault =
+        || StoreError::invalid(format!("the row {key:?} is not a lock's; choose another name, or delete the row"));
+    let item = Item::parse(row.as_str()).map_err(|_| fault())?;
+    let text = |name| item.get(name).and_then(item::text).unwrap_or_default();
+    let number = |name| item.get(name).and_then(item::whole_number);
+    if text(ENTITY_TYPE) != ENTITY {
+        return Err(fault());
+    }
+    let leader = |token| Leader { token, value: text(VALUE).into(), services: read_services(&text(SERVICES)) };
+    let extras = Extras {
+        renewed_at: number(RENEWED_AT).unwrap_or(0),
+        wanted: item.get(WANTED).is_some(),
+        leader: item.get(OWNER).and(number(TOKEN)).map(leader),
+    };
+    if let Outcome::Applied(Some(lease)) = apply(Some(row), &Write::to(key).remove(ENTITY_TYPE))? {
+        *row = lease;
+    }
+    Ok(extras)
+}
+
+fn edit_of<'a>(write: &'a Write, attribute: &str) -> Option<&'a Edit> {
+    write.patch.iter().find(|change| change.attribute == attribute).map(|change| &change.edit)
+}
+
+pub(super) fn is_release(write: &Write) -> bool {
+    edit_of(write, OWNER) == Some(&Edit::Remove)
+}
+
+/// Adds the extras to a claim, a renewal or a release.
+pub(super) fn complete(write: Write, seat: &mut Seat) -> Write {
+    if is_release(&write) {
+        return write.remove(VALUE).remove(SERVICES);
+    }
+    let token = edit_of(&write, OWNER).and(edit_of(&write, COUNTER)).cloned();
+    let mut write = write.set(RENEWED_AT, Value::number(seat.now.wall));
+    if token.is_some() || seat.notice.is_unpublished() {
+        write = write.set(SERVICES, Value::Text(seat.notice.send())).set(VALUE, Value::text(&seat.notice.value));
+    }
+    match token {
+        Some(token) => write.edit(TOKEN, token).set(ENTITY_TYPE, Value::text(ENTITY)).remove(WANTED),
+        None => write,
+    }
+}
+
+/// Says that someone waits. The counter stays, so it disturbs neither the holder nor anyone's count to expiry.
+pub(super) fn want(key: &str, holder: &str) -> Write {
+    Write::to(key).expecting(OWNER, Some(Value::text(holder))).set(WANTED, Value::Bool(true))
+}
+
+pub(super) fn mark_table() -> Write {
+    Write::to(PREFIX).set(ENTITY_TYPE, Value::text(ENTITY))
+}
+
+/// Refuses a DynamoDB table that holds leases. KCL may scan it, and cannot pass a lock's row by.
+pub(super) fn check_table(page: &Page) -> Result<(), StoreError> {
+    let mut has_leases = false;
+    if let Page::Dynamodb(body) = page {
+        read_response(body, &mut |row| {
+            has_leases |= match row {
+                Decoded::Lease(_) => true,
+                Decoded::Other(key) => !key.starts_with(PREFIX),
+                Decoded::Bad(_) => false,
+            }
+        })?;
+    }
+    match has_leases {
+        false => Ok(()),
+        true => Err(StoreError::invalid(
+            "this table holds leases, and a lock's row would stop any KCL worker that scans it; name another table \
+             for locks and elections, and it will be created",
+        )),
+    }
+}
+
+/// The `ConditionCheck`, in DynamoDB's JSON, that passes only while the row names this hold.
+///
+/// `key`, `holder` and `token` are those of [`Action::Won`](crate::recipes::Action::Won).
+pub fn condition_check(table: &str, key: &str, holder: &str, token: u64) -> String {
+    let mut json = String::from(r#"{"TableName":"#);
+    item::push_string(&mut json, table);
+    json.push_str(r#","Key":{"#);
+    item::push_attribute(&mut json, KEY, &Value::text(key));
+    json.extend([r#"},"ConditionExpression":""#, OWNER, " = :holder AND ", TOKEN, r#" = :token""#]);
+    json.push_str(r#","ExpressionAttributeValues":{"#);
+    item::push_attribute(&mut json, ":holder", &Value::text(holder));
+    item::push_attribute(&mut json, ":token", &Value::number(token));
+    json + "}}"
+}

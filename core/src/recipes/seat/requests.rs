@@ -1,0 +1,170 @@
+//! The one request that is awaited, the watches that stay open, and what follows a failure.
+
+use super::{Phase, Seat};
+use crate::{
+    Millis, Now,
+    recipes::{Action, Outcome, Request},
+    store::{StoreError, StoreErrorKind},
+    time::back_off,
+    worker::{Id, Tame},
+};
+
+/// Below this, a healthy server on a busy machine would often seem to be down.
+const LEAST_TIMEOUT_MS: Millis = 2_000;
+
+#[derive(Clone, Copy)]
+struct Flight {
+    id: Id,
+    sent_at: Now,
+    times_out_at: Millis,
+}
+
+#[derive(Default)]
+pub(in crate::recipes) struct Requests {
+    /// How many addresses the back end has besides the first. Each gets its chance before I give up.
+    pub spare_endpoints: u32,
+    pub(super) has_reached: bool,
+    last_id: Id,
+    flight: Option<Flight>,
+    watches: Vec<Id>,
+    cancelled: Vec<Id>,
+    /// Failures since the last answer, and the latest of them.
+    failures: u32,
+    error: Option<StoreError>,
+    retry_at: Millis,
+    warn_at: Millis,
+}
+
+impl Requests {
+    pub(super) fn new(has_reached: bool) -> Requests {
+        Requests { has_reached, ..Requests::default() }
+    }
+}
+
+impl Seat {
+    pub fn may_send(&self) -> bool {
+        self.phase != Phase::Done && self.requests.flight.is_none() && self.requests.retry_at <= self.now.monotonic
+    }
+
+    /// Sends a request and awaits its first reply. Returns `None`, as a protocol does after sending.
+    pub fn send(&mut self, request: Request, watches: bool) -> Option<Millis> {
+        let (settings, timing) = (&self.settings, self.timing());
+        let timeout = if self.phase == Phase::Holding {
+            // The first try is short, so that a second can succeed before the hold is suspended.
+            let default = if self.requests.failures == 0 { self.duration / 5 } else { timing.request_timeout() };
+            settings.renew_timeout_ms.unwrap_or(default)
+        } else {
+            let special = settings.observe_timeout_ms.filter(|_| watches || self.is_observer());
+            special.or(settings.request_timeout_ms).unwrap_or(timing.request_timeout().max(LEAST_TIMEOUT_MS))
+        };
+        self.requests.last_id += 1;
+        let id = self.requests.last_id;
+        self.requests.flight = Some(Flight { id, sent_at: self.now, times_out_at: self.now.monotonic + timeout });
+        self.requests.watches.extend(watches.then_some(id));
+        self.actions.push(Action::Send { id, request });
+        None
+    }
+
+    pub fn send_and_forget(&mut self, request: Request) {
+        self.send(request, false);
+        self.requests.flight = None;
+    }
+
+    /// When the request left, if it is the awaited one. It is awaited no longer.
+    pub fn take_request(&mut self, id: Id) -> Option<Now> {
+        self.requests.flight.take_if(|flight| flight.id == id).map(|flight| flight.sent_at)
+    }
+
+    pub fn take_overdue_request(&mut self) -> Option<Id> {
+        self.requests.flight.take_if(|flight| flight.times_out_at <= self.now.monotonic).map(|flight| flight.id)
+    }
+
+    pub fn is_watching(&self, id: Id) -> bool {
+        self.requests.watches.contains(&id)
+    }
+
+    pub fn cancel(&mut self, id: Id) {
+        self.requests.watches.retain(|watch| *watch != id);
+        self.requests.flight.take_if(|flight| flight.id == id);
+        self.requests.cancelled.push(id);
+    }
+
+    pub fn drop_watches(&mut self) {
+        std::mem::take(&mut self.requests.watches).into_iter().for_each(|id| self.cancel(id));
+    }
+
+    /// Stops waiting for the awaited request, which must be one whose outcome does not matter.
+    pub fn drop_request(&mut self) {
+        if let Some(flight) = self.requests.flight {
+            self.cancel(flight.id);
+        }
+    }
+
+    pub(super) fn cancel_everything(&mut self) {
+        self.drop_watches();
+        self.drop_request();
+    }
+
+    /// Clears the way for a release. A write in flight is still awaited, because it may leave something to remove.
+    pub(super) fn hurry(&mut self) {
+        self.requests.retry_at = 0;
+        self.drop_watches();
+        if self.is_observer() {
+            self.finish();
+        }
+    }
+
+    /// Cancellations come last, so that closing a stream never delays a handover.
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        self.actions.extend(self.requests.cancelled.drain(..).map(|id| Action::Cancel { id }));
+        std::mem::take(&mut self.actions)
+    }
+
+    pub fn answered(&mut self) {
+        (self.requests.failures, self.requests.error, self.requests.has_reached) = (0, None, true);
+        if self.phase == Phase::Waiting {
+            self.set_suspended(false);
+        }
+    }
+
+    pub fn failed(&mut self, error: StoreError) {
+        self.requests.failures += 1;
+        self.requests.has_reached |= error.kind == StoreErrorKind::Throttled;
+        let seems_misaddressed =
+            !self.requests.has_reached && self.requests.failures > self.requests.spare_endpoints + 2;
+        if self.phase == Phase::Waiting && (!error.is_transient() || seems_misaddressed) {
+            return self.leave(Outcome::Failed { error });
+        }
+        self.pause(self.requests.failures);
+        if self.requests.has_reached {
+            if self.phase == Phase::Waiting {
+                self.set_suspended(true);
+            }
+            if self.now.monotonic >= self.requests.warn_at {
+                self.requests.warn_at = self.now.monotonic + self.duration;
+                let message = format!("will try again for {:?}: {}", self.settings.name, Tame(&error));
+                self.actions.push(Action::Warn { message });
+            }
+        }
+        self.requests.error = Some(error);
+    }
+
+    /// Sends nothing for a while, longer with each setback in a row.
+    pub fn pause(&mut self, setbacks: u32) {
+        let beat = self.timing().beat();
+        let delay = back_off(beat / 10, setbacks, beat);
+        let delay = self.settings.retry_delay_ms.unwrap_or_else(|| self.rng.between(delay.div_ceil(2), delay));
+        self.requests.retry_at = self.now.monotonic + delay;
+    }
+
+    /// The latest error, once every endpoint has failed. A try gets one more chance, since it has no time to spend.
+    pub(super) fn lasting_error(&self) -> Option<StoreError> {
+        let chances = self.requests.spare_endpoints + u32::from(self.is_try());
+        self.requests.error.clone().filter(|_| self.requests.failures > chances)
+    }
+
+    pub(super) fn request_at(&self) -> Option<Millis> {
+        let retry_at = Some(self.requests.retry_at).filter(|at| *at > self.now.monotonic);
+        self.requests.flight.map(|flight| flight.times_out_at).or(retry_at)
+    }
+}

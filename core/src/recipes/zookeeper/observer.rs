@@ -1,0 +1,45 @@
+//! Finding out who leads a latch.
+
+use super::{CuratorProtocol, Stage, ZookeeperAnswer, ZookeeperOperation, code, rank};
+use crate::{
+    dynamodb::item::Item,
+    recipes::{
+        Leader,
+        notice::{read_services, string},
+        seat::Seat,
+    },
+};
+
+impl CuratorProtocol {
+    /// Reads the line, its first node and that node's news, and leaves a watch on each.
+    pub(super) fn observed(&mut self, path: &str, answer: ZookeeperAnswer, seat: &mut Seat) {
+        let (exists, marker) = (answer.code == code::OK, self.line.1);
+        self.look_at = seat.now.monotonic + seat.duration;
+        let after_reading = if exists { Stage::Idle } else { Stage::Absent(path.to_owned()) };
+        self.stage = match std::mem::replace(&mut self.stage, Stage::Start) {
+            Stage::Absent(_) if !exists => Stage::Idle,
+            Stage::Behind(_) if exists => Stage::News(Leader {
+                value: answer.data,
+                token: answer.czxid.parse().unwrap_or(0),
+                services: Vec::new(),
+            }),
+            Stage::News(mut leader) => {
+                let news = Item::parse(&answer.data).unwrap_or_default();
+                leader.value = news.get("value").and_then(string).unwrap_or(leader.value);
+                leader.services = read_services(news.get("services").unwrap_or_default());
+                seat.observe(Some(leader));
+                after_reading
+            }
+            _ if self.sent.1 == ZookeeperOperation::List => {
+                match answer.names.iter().filter(|name| name.contains(marker)).min_by_key(|name| rank(name, marker)) {
+                    Some(first) => Stage::Behind(format!("{path}/{first}")),
+                    None => {
+                        seat.observe(None);
+                        after_reading
+                    }
+                }
+            }
+            _ => return self.look_again(seat),
+        };
+    }
+}

@@ -1,0 +1,7 @@
+//! Contenders against small models of a store, etcd and ZooKeeper, in virtual time.
+
+mod faults;
+mod field_cases;
+mod servers;
+mod turns;
+mod world;
