@@ -12,6 +12,7 @@ pub mod conformance;
 pub mod dynamodb;
 pub mod lease;
 pub mod limits;
+pub mod recipes;
 pub mod sqlite;
 pub mod store;
 pub mod worker;

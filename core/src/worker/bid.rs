@@ -15,7 +15,7 @@ use crate::{
 
 /// What the planner wanted. It lapses when the store rejects it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Intent {
+pub(crate) enum Intent {
     /// Take the row if it is missing, free or expired.
     Claim,
     /// Ask its holder for it.
@@ -25,7 +25,7 @@ pub(super) enum Intent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Move {
+pub(crate) enum Move {
     Claim,
     /// Claim from a live KCL worker that will not yield.
     Force,
@@ -39,7 +39,7 @@ pub(super) enum Move {
 }
 
 #[derive(Debug)]
-pub(super) struct Bid {
+pub(crate) struct Bid {
     pub intent: Option<Intent>,
     /// Whether I would run the lease. If not, the bid only gets my name off the row.
     pub welcome: bool,

@@ -128,7 +128,7 @@ impl fmt::Display for EndReason {
 }
 
 /// Text whose control characters cannot reach a terminal.
-struct Tame<'a>(&'a dyn fmt::Display);
+pub(crate) struct Tame<'a>(pub &'a dyn fmt::Display);
 
 impl fmt::Display for Tame<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

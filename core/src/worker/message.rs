@@ -212,6 +212,6 @@ pub struct SaveError {
 }
 
 /// JavaScript's numbers and most JSON readers would round a token.
-pub(super) fn as_decimal<S: Serializer>(token: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn as_decimal<S: Serializer>(token: &u64, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(token)
 }

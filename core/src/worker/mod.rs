@@ -10,7 +10,7 @@
 //! ```
 
 mod balancing;
-mod bid;
+pub(crate) mod bid;
 mod context;
 mod event;
 mod handlers;
@@ -19,11 +19,13 @@ mod listing;
 mod message;
 mod scanner;
 mod settings;
-mod slot;
+pub(crate) mod slot;
 mod slots;
 
 pub(crate) use context::Context;
+pub(crate) use event::Tame;
 pub use event::{EndReason, Event, Level, WindUpReason};
+pub(crate) use message::as_decimal;
 pub use message::{Action, Grant, Id, Input, Prepared, Progress, SaveError, Step};
 pub use settings::{DEFAULT_LEASE_DURATION_MS, InvalidSetting, Key, Keys, Settings};
 

@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Bid(Bid),
     Tenure(Box<Tenure>),
 }
@@ -29,14 +29,14 @@ enum Purpose {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Flight {
+pub(crate) struct Flight {
     pub id: Id,
     sent_at: Now,
     purpose: Purpose,
 }
 
 #[derive(Debug)]
-pub(super) struct Slot {
+pub(crate) struct Slot {
     pub role: Role,
     pub flight: Option<Flight>,
     /// Whether the row must be read before anything is written.
