@@ -58,3 +58,7 @@ pub use store::dynamodb::dynamodb;
 pub use store::sqlite::sqlite;
 pub use store::{Store, StoreError, StoreErrorKind, memory::memory};
 pub use tokio_util::sync::CancellationToken;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

@@ -27,7 +27,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(commands::run::Run),
+    Run(Box<commands::run::Run>),
     /// Kills the commands of the leasekit that started it, if that one dies or stalls
     #[command(hide = true)]
     Guard,

@@ -4,16 +4,26 @@ use std::{
     io,
     process::ExitStatus,
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, getpid, kill_process_group, test_kill_process_group};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_process_group, setrlimit, test_kill_process_group,
+};
 use tokio::process::{Child, Command};
 
 use super::guard::{Guard, Permit};
+
+/// The limit on open files that leasekit was started with, which commands get back. Reading it lifts leasekit's own,
+/// because each command costs three descriptors and the usual limit is 1,024.
+static USUAL_FILE_LIMIT: LazyLock<Rlimit> = LazyLock::new(|| {
+    let usual = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: usual.maximum, ..usual });
+    usual
+});
 
 /// Dropping it kills the group.
 pub(super) struct Group {
@@ -44,8 +54,10 @@ impl Group {
         static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
         let watch = Watch { guard: guard.clone(), number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) };
         let permit = Permit::new(watch.number, None, time_left()?);
+        let file_limit = *USUAL_FILE_LIMIT;
         // The child reports itself, so that there is no moment at which it runs and the guard does not know.
         let report = move || {
+            setrlimit(Resource::Nofile, file_limit)?;
             #[cfg(target_os = "linux")]
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
             guard.send(permit.for_group(getpid()))

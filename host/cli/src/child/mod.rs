@@ -70,12 +70,16 @@ impl Supervisor {
         let time_left = || Some(hold.remaining().saturating_sub(self.margin)).filter(|left| !left.is_zero());
         let mut group =
             Group::spawn(command, guard, || time_left().ok_or(io::Error::other("the hold is about to end")))?;
-        let mut terminated = false;
+        let (mut terminated, mut permitted) = (false, None::<Instant>);
         let watched = loop {
             let deadline = hold.deadline();
             let Some(left) = time_left() else { break Ok(()) };
-            if let Err(error) = group.allow(left) {
-                break Err(error);
+            // Every checkpoint moves the deadline a little, and passing each on could fill the guard's pipe.
+            if permitted.is_none_or(|former| deadline < former || deadline > former + self.margin) {
+                permitted = Some(deadline);
+                if let Err(error) = group.allow(left) {
+                    break Err(error);
+                }
             }
             tokio::select! {
                 biased;

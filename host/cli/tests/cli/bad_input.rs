@@ -1,0 +1,54 @@
+//! Mistakes end the command with their cause and a documented status.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::{fixture::*, support::Dynoxide};
+
+#[test]
+fn a_mistake_is_named_before_the_store_is_touched() {
+    let folder = Folder::new();
+    fs::write(folder.path("plain"), "words").unwrap();
+    fs::write(folder.path("dos"), "#!/bin/sh\r\ntrue\r\n").unwrap();
+    fs::set_permissions(folder.path("dos"), fs::Permissions::from_mode(0o755)).unwrap();
+    fs::write(folder.path("many"), (0..=100_000).map(|n| format!("{n}\n")).collect::<String>()).unwrap();
+    for (flags, code, words) in [
+        ("--keys a", 2, "<CMD>"),
+        ("--keys , -- true", 2, "--keys has no keys"),
+        ("--keys a --keys-file plain -- true", 2, "cannot be used with"),
+        ("--keys-file absent -- true", 2, r#""absent" cannot be read"#),
+        ("--keys-file many -- true", 2, "more than 100000 keys"),
+        ("--lease-duration 10 -- true", 2, "a unit"),
+        ("--lease-duration -1s -- true", 2, "a positive number"),
+        ("--lease-duration 1ms -- true", 2, "choose 100 ms to a day"),
+        ("--max-leases 0 -- true", 2, "max leases is 0"),
+        ("--store redis://x -- true", 2, "sqlite:PATH or dynamodb://TABLE"),
+        ("--store sqlite: -- true", 2, "name a file"),
+        ("--store sqlite:absent/x.db -- true", 1, "a folder that does not exist"),
+        ("--store sqlite:plain -- true", 1, "is not a database"),
+        ("--component plain -- true", 1, "is not WebAssembly"),
+        ("--keys a -- no-such-program", 127, "was not found"),
+        ("--keys a -- ./plain", 126, "chmod +x"),
+        ("--keys a -- ./dos", 126, r#""/bin/sh\r""#),
+    ] {
+        folder.spawn(&mut folder.command(flags)).fails(code, words);
+        assert!(!folder.path("leasekit.db").exists(), "{flags}");
+    }
+}
+
+#[test]
+fn missing_aws_settings_are_named() {
+    let (folder, server) = (Folder::new(), Dynoxide::start());
+    for (variable, words) in [("AWS_ACCESS_KEY_ID", "valid AWS credentials"), ("AWS_REGION", "AWS_REGION")] {
+        let mut command = folder.command("--keys a");
+        with_dynamodb(&mut command, &server.endpoint).env_remove(variable).args(["--", "true"]);
+        folder.spawn(&mut command).fails(1, words);
+    }
+}
+
+#[test]
+fn an_unreachable_store_is_named() {
+    let (folder, socket) = (Folder::new(), tokio::net::TcpSocket::new_v4().unwrap());
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let (mut command, endpoint) = (folder.command("--keys a"), format!("http://{}", socket.local_addr().unwrap()));
+    folder.spawn(with_dynamodb(&mut command, &endpoint).args(["--", "true"])).fails(1, "check the endpoint");
+}

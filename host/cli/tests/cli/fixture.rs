@@ -1,0 +1,100 @@
+//! A scratch folder in which workers run.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    process::{Child, Command},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::eventually;
+
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Folder {
+        Folder(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Waits until the file has `count` whole lines.
+    pub fn lines(&self, name: &str, count: usize) -> Vec<String> {
+        eventually(&format!("{name} has {count} lines"), || self.read(name).matches('\n').count() >= count);
+        self.read(name).lines().map(String::from).collect()
+    }
+
+    /// `leasekit run` with these flags, and no AWS settings of the developer's.
+    pub fn command(&self, flags: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_leasekit"));
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.0.path());
+        command.env("AWS_EC2_METADATA_DISABLED", "true").current_dir(self.0.path());
+        command.arg("run").args(flags.split_whitespace());
+        command
+    }
+
+    pub fn start(&self, flags: &str, script: &str) -> Worker {
+        self.spawn(self.command(flags).args(["--", "sh", "-c", script]))
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> Worker {
+        let (_, log) = tempfile::NamedTempFile::new_in(self.0.path()).unwrap().keep().unwrap();
+        Worker { process: command.stderr(File::options().append(true).open(&log).unwrap()).spawn().unwrap(), log }
+    }
+}
+
+pub struct Worker {
+    process: Child,
+    log: PathBuf,
+}
+
+impl Worker {
+    pub fn id(&self) -> String {
+        self.process.id().to_string()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    pub fn logs(&self, words: &str) {
+        eventually(&format!("the log says {words:?}"), || fs::read_to_string(&self.log).unwrap().contains(words));
+    }
+
+    /// Returns the log.
+    #[track_caller]
+    pub fn exits(mut self, code: i32) -> String {
+        eventually("leasekit exits", || self.process.try_wait().unwrap().is_some());
+        let log = fs::read_to_string(&self.log).unwrap();
+        assert_eq!(self.process.wait().unwrap().code(), Some(code), "{log}");
+        log
+    }
+
+    #[track_caller]
+    pub fn fails(self, code: i32, words: &str) {
+        let log = self.exits(code);
+        assert!(log.contains(words), "{log:?} does not say {words:?}");
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+        if std::thread::panicking() {
+            eprintln!("{}", fs::read_to_string(&self.log).unwrap_or_default());
+        }
+    }
+}
+
+pub fn with_dynamodb<'a>(command: &'a mut Command, endpoint: &str) -> &'a mut Command {
+    command.args(["--store", "dynamodb://leases"]).env("AWS_ENDPOINT_URL_DYNAMODB", endpoint);
+    command.envs([("AWS_REGION", "us-east-1"), ("AWS_ACCESS_KEY_ID", "fake"), ("AWS_SECRET_ACCESS_KEY", "fake")])
+}

@@ -1,0 +1,126 @@
+//! No process of CMD's outlives its hold.
+
+use leasekit::store::{Store, Write};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{fixture::*, support::eventually};
+
+/// A shell and its child, both deaf to SIGTERM.
+const STUBBORN: &str = r#"trap '' TERM; sleep 1000 & echo "$$ $!" >>pids; wait"#;
+
+fn ps(arguments: &[&str]) -> String {
+    String::from_utf8(std::process::Command::new("ps").args(arguments).output().unwrap().stdout).unwrap()
+}
+
+fn are_dead(pids: &str) -> bool {
+    ps(&["-o", "stat=", "-p", &pids.replace(' ', ",")]).lines().all(|state| state.trim().starts_with('Z'))
+}
+
+fn start_stubborn(folder: &Folder, flags: &str) -> (Worker, String) {
+    let worker = folder.start(&format!("--keys a {flags}"), STUBBORN);
+    (worker, folder.lines("pids", 1).remove(0))
+}
+
+#[test]
+fn a_clean_stop_stores_the_last_checkpoint_of_a_program_behind_a_wrapper() {
+    let folder = Folder::new();
+    let program =
+        r#"trap 'sleep 0.2; echo checkpoint wound-up >&3; exit' TERM; echo >ready; while :; do sleep 0.1; done"#;
+    std::fs::write(folder.path("program"), program).unwrap();
+    let worker = folder.start("--keys a --lease-duration 5m", "sh program; exit 1");
+    folder.lines("ready", 1);
+    worker.signal(Signal::INT);
+    worker.exits(0);
+
+    let _next = folder.start("", r#"echo "$LEASEKIT_CURSOR" >>resumed"#);
+    assert_eq!(folder.lines("resumed", 1)[0], "wound-up");
+}
+
+#[test]
+fn a_second_signal_hurries_a_worker_that_waits_for_its_peer() {
+    let folder = Folder::new();
+    let start = |flags: &str| folder.start(&format!("--keys a,b --max-leases 1 {flags}"), "echo >>ready; sleep 1000");
+    let _full_peer = start("--lease-duration 5m");
+    folder.lines("ready", 1);
+    let worker = start("--lease-duration 5m --leave-timeout 1h");
+    folder.lines("ready", 2);
+    worker.signal(Signal::TERM);
+    worker.logs("signal again to hurry");
+    worker.signal(Signal::TERM);
+    worker.fails(0, "this worker is stopping");
+}
+
+#[test]
+fn a_command_that_ignores_sigterm_is_dead_when_leasekit_exits() {
+    let folder = Folder::new();
+    let (worker, pids) = start_stubborn(&folder, "--wind-up-timeout 2s");
+    assert!(!are_dead(&pids));
+    worker.signal(Signal::TERM);
+    worker.exits(0);
+    assert!(are_dead(&pids));
+}
+
+#[test]
+fn what_a_command_leaves_behind_is_dead_before_the_next_run() {
+    let folder = Folder::new();
+    let script = r#"if [ -f pid ]; then ps -o stat= -p "$(cat pid)" >state; echo finish >&3; else sleep 1000 & echo $! >pid; fi"#;
+    folder.start("--keys a", script).exits(0);
+    assert!(folder.read("state").lines().all(|state| state.trim().starts_with('Z')));
+}
+
+#[test]
+fn the_group_dies_with_leasekit() {
+    let folder = Folder::new();
+    let (worker, pids) = start_stubborn(&folder, "--lease-duration 1h");
+    assert!(!are_dead(&pids));
+    worker.signal(Signal::KILL);
+    eventually("the group is dead", || are_dead(&pids));
+}
+
+#[test]
+fn the_group_dies_while_leasekit_is_stopped_and_runs_again_afterwards() {
+    let folder = Folder::new();
+    let (worker, pids) = start_stubborn(&folder, "--lease-duration 3s");
+    worker.signal(Signal::STOP);
+    eventually("the group is dead", || are_dead(&pids));
+    worker.signal(Signal::CONT);
+    folder.lines("pids", 2);
+}
+
+#[test]
+fn a_dead_guard_is_replaced_and_nothing_runs_on_without_one() {
+    let folder = Folder::new();
+    let (worker, pids) = start_stubborn(&folder, "--lease-duration 3s");
+    let processes = ps(&["-A", "-o", "ppid=", "-o", "pid=", "-o", "args="]);
+    let words = processes.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let guard = words.into_iter().find(|words| words[0] == worker.id() && words[2..] == ["leasekit", "guard"]).unwrap();
+    kill_process(Pid::from_raw(guard[1].parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+
+    let next = folder.lines("pids", 2).remove(1);
+    assert!(are_dead(&pids));
+    worker.signal(Signal::KILL);
+    eventually("the new guard has acted", || are_dead(&next));
+}
+
+#[tokio::test]
+async fn a_lost_hold_kills_the_group_without_a_wind_up() {
+    let folder = Folder::new();
+    let (worker, pids) = start_stubborn(&folder, "--wind-up-timeout 1h");
+    let delete = Write { key: "a".into(), expect: vec![], patch: vec![], delete: true };
+    leasekit::sqlite(folder.path("leasekit.db")).write(delete).await.unwrap();
+    worker.logs("the row was deleted");
+    eventually("the group is dead", || are_dead(&pids));
+}
+
+#[test]
+fn an_outage_kills_the_group_and_the_worker_recovers() {
+    let (folder, server) = (Folder::new(), crate::support::Dynoxide::start());
+    let mut command = folder.command("--keys a --lease-duration 3s");
+    let worker = folder.spawn(with_dynamodb(&mut command, &server.endpoint).args(["--", "sh", "-c", STUBBORN]));
+    let pids = folder.lines("pids", 1).remove(0);
+    kill_process(Pid::from_child(&server.process), Signal::STOP).unwrap();
+    worker.logs("will try the store again");
+    eventually("the group is dead", || are_dead(&pids));
+    kill_process(Pid::from_child(&server.process), Signal::CONT).unwrap();
+    folder.lines("pids", 2);
+}

@@ -1,0 +1,11 @@
+//! The library as its users see it. One binary, because linking is slow.
+
+mod component;
+mod conformance;
+mod dynamodb;
+mod fixture;
+mod share;
+mod sqlite;
+#[path = "../support/mod.rs"]
+mod support;
+mod trouble;
