@@ -50,5 +50,5 @@ fn an_unreachable_store_is_named() {
     let (folder, socket) = (Folder::new(), tokio::net::TcpSocket::new_v4().unwrap());
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let (mut command, endpoint) = (folder.command("--keys a"), format!("http://{}", socket.local_addr().unwrap()));
-    folder.spawn(with_dynamodb(&mut command, &endpoint).args(["--", "true"])).fails(1, "check the endpoint");
+    folder.spawn(with_dynamodb(&mut command, &endpoint).args(["--", "true"])).fails(1, &endpoint);
 }

@@ -1,6 +1,6 @@
 //! Sending one of the core's calls through the user's SDK client, as bytes in both directions.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use aws_sdk_dynamodb::{
     Client,
@@ -26,15 +26,15 @@ pub(crate) async fn send(client: &Client, table: &str, call: Call) -> Result<Res
         return Err(fail("NoRegion", "the client has no region"));
     }
 
-    let success = Arc::new(Mutex::new(None));
-    let swap = SwapBodies { request: body, success: success.clone() };
+    let seen = Arc::new(Seen::default());
+    let swap = SwapBodies { request: body, seen: seen.clone() };
     // Each operation has a builder and an error type of its own. The table's name takes part in choosing the endpoint.
     macro_rules! send {
         ($builder:ident) => {
             Box::pin(client.$builder().table_name(table).customize().interceptor(swap).send())
                 .await
                 .err()
-                .map(|error| read_error(&error, fail))
+                .map(|error| read_error(&error, seen.endpoint.get(), fail))
         };
     }
     let refusal = match operation {
@@ -48,7 +48,7 @@ pub(crate) async fn send(client: &Client, table: &str, call: Call) -> Result<Res
     if let Some(refusal) = refusal {
         return refusal;
     }
-    let body = success.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let body = seen.success.lock().unwrap_or_else(PoisonError::into_inner).take();
     let body = body.ok_or_else(|| fail("UnexpectedResponse", "the client returned no HTTP 200 response"))?;
     match ByteStream::new(body).collect().await {
         Ok(bytes) => Ok((200, bytes.to_vec())),
@@ -58,6 +58,7 @@ pub(crate) async fn send(client: &Client, table: &str, call: Call) -> Result<Res
 
 fn read_error<E: std::error::Error + 'static>(
     error: &SdkError<E>,
+    endpoint: Option<&String>,
     fail: impl Fn(&str, &str) -> StoreError,
 ) -> Result<Response, StoreError> {
     if let Some(response) = error.raw_response().filter(|response| !response.status().is_success())
@@ -65,12 +66,17 @@ fn read_error<E: std::error::Error + 'static>(
     {
         return Ok((response.status().as_u16(), body.to_vec()));
     }
-    let chain = describe_chain(error);
+    // The default credentials chain repeats this phrase for each provider, on a line of its own.
+    let chain = describe_chain(error).replace("the credential provider was not enabled: ", "");
+    let chain = chain.lines().map(str::trim).collect::<Vec<_>>().join("; ").replace(":;", ":");
     let detail = ["dispatch failure: ", "other: ", "io error: "]
         .iter()
         .fold(&*chain, |detail, wrapper| detail.strip_prefix(wrapper).unwrap_or(detail));
+    if let Some(endpoint) = endpoint {
+        return Err(fail("NetworkError", &format!("{endpoint}: {detail}")));
+    }
     // The SDK's error for a client without a credentials provider is private, so only its words can tell.
-    let lacks_credentials = ["credential", "auth scheme"].iter().any(|sign| detail.contains(sign));
+    let lacks_credentials = ["credential", "auth scheme"].iter().any(|sign| describe_chain(error).contains(sign));
     Err(fail(if lacks_credentials { "NoCredentials" } else { "NetworkError" }, detail))
 }
 
@@ -80,7 +86,14 @@ fn read_error<E: std::error::Error + 'static>(
 #[derive(Debug)]
 struct SwapBodies {
     request: String,
-    success: Arc<Mutex<Option<SdkBody>>>,
+    seen: Arc<Seen>,
+}
+
+#[derive(Debug, Default)]
+struct Seen {
+    /// Known once the client has found its credentials.
+    endpoint: OnceLock<String>,
+    success: Mutex<Option<SdkBody>>,
 }
 
 impl Intercept for SwapBodies {
@@ -100,6 +113,16 @@ impl Intercept for SwapBodies {
         Ok(())
     }
 
+    fn modify_before_transmit(
+        &self,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        self.seen.endpoint.get_or_init(|| context.request().uri().to_owned());
+        Ok(())
+    }
+
     fn modify_before_deserialization(
         &self,
         context: &mut BeforeDeserializationInterceptorContextMut<'_>,
@@ -109,7 +132,7 @@ impl Intercept for SwapBodies {
         let response = context.response_mut();
         if response.status().as_u16() == 200 {
             let body = std::mem::replace(response.body_mut(), SdkBody::from("{}"));
-            *self.success.lock().unwrap_or_else(PoisonError::into_inner) = Some(body);
+            *self.seen.success.lock().unwrap_or_else(PoisonError::into_inner) = Some(body);
         }
         Ok(())
     }
