@@ -60,7 +60,10 @@ const sabotages = [
     file: "tenure/mod.rs",
     sound: "if released {\n            self.lose(",
     broken: "if released && !self.is_held() {\n            self.lose(",
-    also: ["let releases = matches!(self.phase, Phase::Releasing);", "let releases = !self.is_working() && self.hold.is_some();"],
+    also: [
+      "let releases = matches!(self.phase, Phase::Releasing);",
+      "let releases = !self.is_working() && self.hold.is_some();",
+    ],
   },
   {
     name: "rule 5: a late reply revives a hold that has run out",
@@ -112,14 +115,21 @@ for (const { name, promise, file, sound, broken, also } of sabotages) {
     t.after(() => writeFileSync(path, source));
     writeFileSync(path, [[sound, broken], ...(also ? [also] : [])].reduce(replaceOnce, source));
 
-    const run = spawnSync("cargo", ["run", "--quiet", "--profile", "sim", "-p", "leasekit-sim", "--", "seeds", "0", MOST_SEEDS], {
-      cwd: copy,
-      encoding: "utf8",
-      env: { ...process.env, CARGO_TARGET_DIR: join(copy, "target"), CARGO_INCREMENTAL: "1" },
-    });
+    const run = spawnSync(
+      "cargo",
+      ["run", "--quiet", "--profile", "sim", "-p", "leasekit-sim", "--", "seeds", "0", MOST_SEEDS],
+      {
+        cwd: copy,
+        encoding: "utf8",
+        env: { ...process.env, CARGO_TARGET_DIR: join(copy, "target"), CARGO_INCREMENTAL: "1" },
+      },
+    );
     const verdicts = [...run.stdout.matchAll(/^promise (\d) is broken: .*\nseed \d+ failed$/gm)];
     const caught = verdicts.find((verdict) => [promise].flat().includes(Number(verdict[1])));
-    assert.ok(caught, `the simulator did not report promise ${promise}:\n${run.stdout.slice(-600)}${run.stderr.slice(-2000)}`);
+    assert.ok(
+      caught,
+      `the simulator did not report promise ${promise}:\n${run.stdout.slice(-600)}${run.stderr.slice(-2000)}`,
+    );
     t.diagnostic(caught[0].replace("\n", "; "));
   });
 }
