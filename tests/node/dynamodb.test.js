@@ -101,7 +101,8 @@ describe("the DynamoDB store", { concurrency: true }, () => {
 
   test("acknowledges a checkpoint whose reply was lost and which the SDK sent again", async (t) => {
     const [proxy, table] = [await startProxy(t, dynamo.endpoint), tableName()];
-    const lease = await startWorker(t, dynamodb({ client: clientFor(proxy.endpoint), table }), { keys: ["a"] }).hold();
+    const worker = startWorker(t, dynamodb({ client: clientFor(proxy.endpoint), table }), { keys: ["a"] });
+    const lease = await worker.hold();
     let dropped = 0;
     proxy.intercept = async ({ body, forward }) => {
       const answer = await forward();
@@ -110,6 +111,7 @@ describe("the DynamoDB store", { concurrency: true }, () => {
     await lease.checkpoint("page-7");
     assert.ok(dropped > 1 && lease.held);
     assert.equal((await dynamo.items(table))[0].leasekitCursor.S, "page-7");
+    await worker.stop();
   });
 
   for (const [outage, answer, kind] of [
