@@ -74,7 +74,7 @@ impl Balanced {
             count: member.count,
             is_expected: block.iter().any(|offer| offer.is_ready),
         });
-        if self.no_shows.update(peers, assignment.level, situation.scanned_at, situation.timing.patience()) {
+        if self.no_shows.update(peers, assignment.level, situation.scanned_at, situation.patience) {
             assignment = self.assign(situation, &census);
         }
 
@@ -92,7 +92,7 @@ impl Balanced {
 
         if takes.is_empty() && situation.announced {
             // An orphan that its planned taker has left lying is open to anyone.
-            let due_at = |index: usize| situation.observer.at(index).1.claimable_at() + situation.timing.patience();
+            let due_at = |index: usize| situation.observer.at(index).1.claimable_at() + situation.patience;
             let mut overdue = census.orphans.clone();
             overdue.retain(|&index| due_at(index) <= situation.scanned_at);
             overdue.sort_unstable_by_key(|&index| (my_order(index), index));

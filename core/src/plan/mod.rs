@@ -7,7 +7,7 @@ mod quota;
 
 pub(crate) use balanced::Balanced;
 
-use crate::{Millis, observer::Observer, time::Timing};
+use crate::{Millis, observer::Observer};
 
 /// What I know of a key that its row does not show yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,9 +26,10 @@ pub(crate) struct Situation<'a> {
     pub observer: &'a Observer,
     /// One for each of the observer's entries.
     pub marks: &'a [Mark],
-    pub timing: Timing,
     /// When the scan behind this view began.
     pub scanned_at: Millis,
+    /// How long a peer gets to make its moves. It has to scan first, which takes it as long as me.
+    pub patience: Millis,
     /// The most leases that I may have.
     pub cap: usize,
     /// Whether the fleet has had time to see me. Until then I ask for one lease, which announces me.

@@ -38,6 +38,8 @@ pub(crate) struct Tenure {
     in_handoff: bool,
     valid_until: Now,
     renew_at: Millis,
+    /// Whether something has come up since the last write left.
+    renews_now: bool,
     phase: Phase,
     ledger: Ledger,
     /// The handler's hold, once it has started.
@@ -59,6 +61,7 @@ impl Tenure {
             in_handoff: false,
             valid_until: sent_at.plus(cx.timing.validity()),
             renew_at: sent_at.monotonic + first_renewal,
+            renews_now: false,
             ledger: Ledger::new(&lease),
             phase: Phase::Quarantine { until: quiet_at, lease: Box::new(lease) },
             hold: None,
@@ -99,12 +102,16 @@ impl Tenure {
 
     /// When the next write should leave.
     pub fn write_at(&self) -> Millis {
-        if self.ledger.has_unsaved() || matches!(self.phase, Phase::Releasing) { 0 } else { self.renew_at }
+        if self.renews_now || self.ledger.has_unsaved() || matches!(self.phase, Phase::Releasing) {
+            0
+        } else {
+            self.renew_at
+        }
     }
 
     /// Makes the next renewal due now, to learn what the row says.
     pub fn renew_soon(&mut self) {
-        self.renew_at = 0;
+        self.renews_now = true;
     }
 
     /// Tells peers, with the next renewal, to come and ask for the lease.
@@ -166,6 +173,13 @@ impl Tenure {
         }
     }
 
+    /// Takes in that the host saw the deadline pass. A release that this has already begun goes on.
+    pub fn lapse(&mut self, cx: &mut Context) {
+        if self.is_held() {
+            self.lose(EndReason::Expired, cx);
+        }
+    }
+
     /// Ends everything, and writes nothing more.
     pub fn lose(&mut self, reason: EndReason, cx: &mut Context) {
         if self.is_held() {
@@ -201,6 +215,8 @@ impl Tenure {
 
     /// The next write, and whether it is the release.
     pub fn write(&mut self, me: &str) -> (Write, bool) {
+        // Until this write is confirmed, another is due.
+        (self.renews_now, self.renew_at) = (false, 0);
         let (owner, checkpoint_owner) =
             if self.in_handoff { (self.successor.as_deref(), Some(me)) } else { (Some(me), None) };
         let version = Version { key: &self.key, counter: self.counter, owner, checkpoint_owner };

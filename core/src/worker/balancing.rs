@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Worker,
+    WindUpReason, Worker,
     bid::{Bid, Intent, Move},
     scanner::Scan,
     slot::Role,
@@ -12,10 +12,13 @@ use crate::{
     Millis,
     observer::{Entry, ME, State},
     plan::{Balanced, Mark, Plan, Situation},
+    time::back_off,
 };
 
 /// A scan reads about this many rows for the price of one consistent read.
 const ROWS_PER_READ: usize = 20;
+/// In lease durations.
+const LONGEST_ABSTENTION: Millis = 12;
 
 #[derive(Debug, Default)]
 pub(super) struct Balancing {
@@ -26,6 +29,8 @@ pub(super) struct Balancing {
     hurried_since: Option<Millis>,
     /// Until when holders get to take their own rows back after an outage.
     truce_until: Option<Millis>,
+    /// How often in a row I was too slow to use what I claimed, and until when I therefore take nothing.
+    abstention: (u32, Millis),
     /// How many other workers the last plan found.
     pub peers: usize,
 }
@@ -81,12 +86,34 @@ impl Worker {
     /// Deals with a row that may name me although I am not busy with it.
     pub(super) fn adopt(&mut self, key: Arc<str>) {
         let now = self.cx.now.monotonic;
-        if self.slots.contains(&key) || self.slots.handlers.lingers(&key) {
+        let has_abandoned = self.leave.as_ref().is_some_and(|leave| leave.has_abandoned);
+        if has_abandoned || self.slots.contains(&key) || self.slots.handlers.lingers(&key) {
             return;
         }
         let is_rested = self.slots.handlers.rests_until(&key, now).is_none();
         let welcome = self.leave.is_none() && is_rested && self.slots.room(self.cap, 1) > 0;
         self.slots.bid(key, Bid::new(None, welcome, now), &mut self.cx);
+    }
+
+    /// Gives up a bid that keeps failing. It would block a place under my cap, or keep a lease from my peers.
+    pub(super) fn drop_if_hopeless(&mut self, key: &Arc<str>) {
+        let Some(slot) = self.slots.get(key) else { return };
+        let (strikes, until) = &mut self.balancing.abstention;
+        if let Role::Tenure(_) = slot.role {
+            *strikes = 0;
+            return;
+        }
+        if slot.is_too_slow() {
+            // Bids that fail together are one strike.
+            if *until <= self.cx.now.monotonic {
+                *strikes += 1;
+                *until = self.cx.now.monotonic + self.cx.timing.duration * back_off(1, *strikes, LONGEST_ABSTENTION);
+            }
+        } else if !slot.is_unwritable(key, &self.cx) || self.slots.room(self.cap, 1) > 0 {
+            return;
+        }
+        self.slots.handlers.rest(key, true, &self.cx);
+        self.slots.update(key, &mut self.cx, |slot, cx| slot.give_up(WindUpReason::Removed, cx));
     }
 
     /// After an outage every row looks expired. Taking them at once would reshuffle the whole fleet.
@@ -112,9 +139,9 @@ impl Worker {
         let plan = self.balancing.planner.plan(&Situation {
             observer,
             marks: &marks,
-            timing: self.cx.timing,
             scanned_at: scan.started_at,
-            cap: self.cap,
+            patience: self.cx.timing.patience() + 2 * (self.cx.now.monotonic - scan.started_at),
+            cap: self.cap.saturating_sub(self.slots.lingering()),
             announced: self.balancing.announced_at.is_some_and(|at| at <= scan.started_at),
         });
         self.balancing.peers = plan.peers;
@@ -123,7 +150,8 @@ impl Worker {
 
     fn carry_out(&mut self, plan: &Plan, scan: Scan) {
         let now = self.cx.now.monotonic;
-        let room = self.slots.room(self.cap, plan.takes.len());
+        let abstains = now < self.balancing.abstention.1;
+        let room = if abstains { 0 } else { self.slots.room(self.cap, plan.takes.len()) };
         for take in &plan.takes[..room] {
             let intent = if take.by_handoff { Intent::Request } else { Intent::Claim };
             self.slots.bid(self.cx.observer.at(take.index).0.into(), Bid::new(Some(intent), true, now), &mut self.cx);

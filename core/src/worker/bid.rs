@@ -77,7 +77,8 @@ impl Bid {
             };
         }
         match self.intent? {
-            Intent::Create => (entry.state == State::Missing && entry.listed).then_some(Move::Create),
+            // A free row would tell everyone that the vanished one was released.
+            Intent::Create => (entry.state == State::Missing && entry.listed && !quarantined).then_some(Move::Create),
             Intent::Claim => (welcome && (entry.is_free() || entry.is_expired())).then_some(Move::Claim),
             Intent::Request => (welcome && !entry.is_free() && !entry.in_handoff()).then_some(Move::Request),
         }
@@ -92,9 +93,11 @@ impl Move {
         // Starting at the wall clock keeps tokens rising when someone deletes the row.
         let first_counter = cx.now.wall.max(entry.counter + 1).min(MAX_COUNTER);
         let create = || writes::create(key, first_counter, cx.observer.listed_parents(key));
+        // If I die in quarantine, others must wait out the rest of it.
+        let duration = cx.timing.duration.max(cx.observer.quiet_at(key).saturating_sub(cx.now.monotonic));
         Some(match self {
-            Move::Claim if entry.state == State::Missing => create().held_by(cx.me(), cx.timing.duration),
-            Move::Claim | Move::Force => version.claim(cx.me(), cx.timing.duration),
+            Move::Claim if entry.state == State::Missing => create().held_by(cx.me(), duration),
+            Move::Claim | Move::Force => version.claim(cx.me(), duration),
             Move::Create => create(),
             Move::Request => version.request(cx.me(), holder),
             Move::Withdraw => version.withdraw(holder),

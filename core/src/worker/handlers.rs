@@ -57,19 +57,29 @@ impl Handlers {
         }
     }
 
-    /// Notes that a handler has returned. One that did so unasked rests its key, longer with each failure.
+    /// Notes that a handler has returned. One that did so unasked rests its key.
     pub fn remove(&mut self, hold: Id, failed: bool, cx: &Context) -> Option<Handler> {
         let handler = self.running.remove(&hold)?;
         self.lingering.swap_remove(&handler.key);
         if handler.told_at.is_none() {
-            let longest = cx.timing.duration * LONGEST_REST;
-            let ran_well = cx.now.monotonic >= handler.started_at + longest;
-            let earlier = self.resting.get(&handler.key).filter(|_| !ran_well).map_or(0, |rest| rest.failures);
-            let failures = if failed { earlier.saturating_add(1) } else { 0 };
-            let until = cx.now.monotonic + back_off(cx.timing.beat(), failures, longest);
-            self.resting.insert(handler.key.clone(), Rest { until, failures });
+            if cx.now.monotonic >= handler.started_at + cx.timing.duration * LONGEST_REST {
+                self.resting.swap_remove(&handler.key);
+            }
+            self.rest(&handler.key, failed, cx);
         }
         Some(handler)
+    }
+
+    /// Leaves a key alone for a moment, or for longer with each failure.
+    pub fn rest(&mut self, key: &Arc<str>, failed: bool, cx: &Context) {
+        let earlier = self.resting.get(key).map_or(0, |rest| rest.failures);
+        let failures = if failed { earlier.saturating_add(1) } else { 0 };
+        let until = cx.now.monotonic + back_off(cx.timing.beat(), failures, cx.timing.duration * LONGEST_REST);
+        self.resting.insert(key.clone(), Rest { until, failures });
+    }
+
+    pub fn lingering(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
+        self.lingering.keys()
     }
 
     pub fn lingers(&self, key: &str) -> bool {

@@ -10,6 +10,7 @@ pub(super) struct Leave {
     wind_up_at: Option<Millis>,
     /// When to stop trying to get my name off rows that I do not hold. They expire by themselves.
     abandon_at: Option<Millis>,
+    pub has_abandoned: bool,
 }
 
 impl Worker {
@@ -22,7 +23,8 @@ impl Worker {
             } else {
                 self.leave_timeout.min(self.cx.timing.beat())
             };
-            self.leave = Some(Leave { asked_at: now, wind_up_at: Some(now + wait), abandon_at: None });
+            self.leave =
+                Some(Leave { asked_at: now, wind_up_at: Some(now + wait), abandon_at: None, has_abandoned: false });
             self.slots.update_all(&mut self.cx, |_, slot, cx| {
                 if !slot.tenure().is_some_and(|tenure| tenure.is_working()) {
                     slot.give_up(WindUpReason::Stopping, cx);
@@ -61,6 +63,12 @@ impl Worker {
         }
     }
 
+    pub(super) fn abandon_bids(&mut self) {
+        if self.leave.as_mut().is_some_and(|leave| !std::mem::replace(&mut leave.has_abandoned, true)) {
+            self.slots.abandon_bids(&mut self.cx);
+        }
+    }
+
     /// Moves the stop along. Returns when it next needs the time.
     pub(super) fn advance_leave(&mut self) -> Option<Millis> {
         let now = self.cx.now.monotonic;
@@ -71,7 +79,7 @@ impl Worker {
         let leave = self.leave.as_ref()?;
         let Some(abandon_at) = leave.abandon_at else { return leave.wind_up_at };
         if abandon_at <= now {
-            self.slots.abandon_bids(&mut self.cx);
+            self.abandon_bids();
         }
         if !self.slots.is_empty() {
             return Some(abandon_at).filter(|at| *at > now);

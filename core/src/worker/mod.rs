@@ -14,6 +14,7 @@ pub(crate) mod bid;
 mod context;
 mod event;
 mod handlers;
+mod health;
 mod leaving;
 mod listing;
 mod message;
@@ -33,11 +34,12 @@ use crate::{
     Millis, Now,
     hash::Rng,
     observer::Observer,
-    store::{Outcome, Reply, StoreError, StoreErrorKind},
+    store::{Reply, StoreError, StoreErrorKind},
     tenure::lost_save,
     time::Timing,
 };
 use balancing::Balancing;
+use health::Health;
 use leaving::Leave;
 use listing::Listing;
 use scanner::Scanner;
@@ -60,10 +62,8 @@ pub struct Worker {
     stopped: bool,
     /// The least that the wall clock has been ahead since holds were last checked against it.
     least_skew: Option<i128>,
-    /// Until a write has been applied, a lasting store error means a wrong setup, not an outage.
-    has_written: bool,
+    health: Health,
     fatal: Option<StoreError>,
-    last_store_report: Option<(StoreErrorKind, Millis)>,
 }
 
 impl Worker {
@@ -94,9 +94,8 @@ impl Worker {
             leave: None,
             stopped: false,
             least_skew: None,
-            has_written: false,
+            health: Health::default(),
             fatal: None,
-            last_store_report: None,
         })
     }
 
@@ -157,7 +156,7 @@ impl Worker {
             }
             Input::Save { hold, call, progress } => self.save(hold, call, progress),
             Input::Lapsed { hold } => {
-                self.with_hold(hold, |tenure, cx| tenure.lose(EndReason::Expired, cx));
+                self.with_hold(hold, |tenure, cx| tenure.lapse(cx));
             }
             Input::Returned { hold, error } => self.returned(hold, error),
             Input::Stop { hurry } => self.stop(hurry),
@@ -220,16 +219,20 @@ impl Worker {
     fn replied(&mut self, id: Id, reply: &Reply) {
         if self.scanner.awaits(id) {
             match self.scanner.receive(reply, &mut self.cx) {
-                Ok(scan) => scan.into_iter().for_each(|scan| self.scanned(scan)),
-                Err(error) => self.store_failed(&error),
+                Ok(scan) => {
+                    self.health.scan_answered();
+                    scan.into_iter().for_each(|scan| self.scanned(scan));
+                }
+                Err(error) => self.store_failed(&error, true),
             }
         } else if let Some(key) = self.slots.claim_reply(id) {
             if self.slots.update(&key, &mut self.cx, |slot, cx| slot.receive(&key, reply, cx)) == Some(true) {
                 self.replan_soon();
             }
+            self.drop_if_hopeless(&key);
             match reply {
-                Reply::Written(Outcome::Applied(_)) => self.has_written = true,
-                Reply::Failed(error) => self.store_failed(error),
+                Reply::Written(_) => self.health.write_answered(),
+                Reply::Failed(error) => self.store_failed(error, false),
                 _ => {}
             }
         }
@@ -239,21 +242,26 @@ impl Worker {
     fn time_out(&mut self, mut requests: Vec<Id>) {
         requests.retain(|id| self.slots.awaits(*id));
         for id in requests.into_iter().chain(self.scanner.timed_out(&self.cx)) {
-            let error = StoreError::new(StoreErrorKind::Unavailable, "the store did not answer in time");
+            let error = StoreError::new(
+                StoreErrorKind::Unavailable,
+                "the store did not answer in time; if it is always this slow, lengthen the lease duration",
+            );
             self.cx.actions.push(Action::Cancel { id });
             self.replied(id, &Reply::Failed(error));
         }
     }
 
-    fn store_failed(&mut self, error: &StoreError) {
+    fn store_failed(&mut self, error: &StoreError, is_scan: bool) {
         let now = self.cx.now.monotonic;
-        if !error.is_transient() && !self.has_written && self.leave.is_none() {
+        if self.health.is_fatal(error, is_scan) && self.leave.is_none() {
             self.fatal = Some(error.clone());
             self.stop(true);
-            return self.slots.abandon_bids(&mut self.cx);
+            return self.abandon_bids();
         }
-        if self.last_store_report.is_none_or(|(kind, at)| kind != error.kind || now >= at + self.cx.timing.duration) {
-            self.last_store_report = Some((error.kind, now));
+        if self.health.wants_scan() && !is_scan {
+            self.scanner.scan_by(now);
+        }
+        if self.health.is_news(error, now, self.cx.timing.duration) {
             self.cx.report(Event::StoreFailed { error: error.clone() });
         }
     }

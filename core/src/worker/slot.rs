@@ -8,11 +8,16 @@ use crate::{
     Millis, Now,
     dynamodb::decode::{Decoded, decode_text},
     lease::{Problem, attribute::KEY},
-    observer::{Exchange, Source},
+    observer::{Entry, Exchange, Source},
     store::{Outcome, Reply, Request, Row},
     tenure::Tenure,
     time::back_off,
 };
+
+/// After this many claims that landed and were confirmed too late, or never, the worker is too slow.
+const MOST_WASTED_CLAIMS: u32 = 3;
+/// With back-off, this many failures take about a lease duration.
+const MOST_SETBACKS: u32 = 8;
 
 #[derive(Debug)]
 pub(crate) enum Role {
@@ -47,6 +52,8 @@ pub(crate) struct Slot {
     forced: bool,
     /// Requests that made no progress since the last that did.
     setbacks: u32,
+    /// How many different counters I have tried to claim, and the last of them.
+    claims: (u32, Option<u64>),
     retry_at: Millis,
     /// Its place in the worker's timers.
     pub timer: Option<Millis>,
@@ -63,6 +70,7 @@ impl Slot {
             unsure: false,
             forced: false,
             setbacks: 0,
+            claims: (0, None),
             retry_at: 0,
             timer: None,
             queued: false,
@@ -87,6 +95,18 @@ impl Slot {
     pub fn next_move(&self, key: &str, cx: &Context) -> Option<Move> {
         let Role::Bid(bid) = &self.role else { return None };
         bid.next_move(key, self.forced || cx.observer.quiet_at(key) > cx.now.monotonic, cx)
+    }
+
+    /// Whether my claims keep the row alive although none gives me a hold.
+    pub fn is_too_slow(&self) -> bool {
+        self.is_load() && self.claims.0 >= MOST_WASTED_CLAIMS && self.unsure
+    }
+
+    /// Whether a bid's writes keep failing. My own row is worth waiting for, unless the store is known to be up.
+    pub fn is_unwritable(&self, key: &str, cx: &Context) -> bool {
+        let Role::Bid(bid) = &self.role else { return false };
+        let can_lapse = bid.intent.is_some() || cx.observer.get(key).is_some_and(Entry::is_expired);
+        bid.welcome && self.unsure && self.setbacks >= MOST_SETBACKS && can_lapse
     }
 
     /// Gives the key up: a handler winds up, and a bid takes my name off the row.
@@ -138,6 +158,10 @@ impl Slot {
             Some((write, purpose)) => (Request::Write(write), purpose),
             None => (Request::Get { key: key.to_owned() }, Purpose::Read),
         };
+        let counter = cx.observer.get(key).filter(|_| purpose == Purpose::Bid(Move::Claim)).map(|entry| entry.counter);
+        if counter.is_some() && counter != self.claims.1 {
+            self.claims = (self.claims.0 + 1, counter);
+        }
         self.forced |= purpose == Purpose::Bid(Move::Force);
         let id = cx.new_id();
         self.flight = Some(Flight { id, sent_at: cx.now, purpose });

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{Millis, hash::Map};
 
-/// Holders may send while fewer requests than this are awaited.
+/// The most requests that holders await at once.
 const MAX_AWAITED: usize = 128;
-/// Bids stop at far fewer, so that a burst of claims cannot starve renewals.
+/// Bids have a small allowance of their own, so that neither claims nor checkpoints can starve the other.
 const MAX_AWAITED_FOR_BIDS: usize = 32;
 
 #[derive(Debug, Default)]
@@ -23,8 +23,11 @@ pub(super) struct Slots {
     slots: Map<Arc<str>, Slot>,
     timers: BTreeSet<(Millis, Arc<str>)>,
     awaited: BTreeMap<Id, Arc<str>>,
+    awaited_for_bids: BTreeSet<Id>,
     holders_in_line: VecDeque<Arc<str>>,
     bids_in_line: VecDeque<Arc<str>>,
+    /// Bids that win me nothing, such as creating a row for others.
+    chores_in_line: VecDeque<Arc<str>>,
     pub handlers: Handlers,
     /// Whether so many handoffs are pending that one scan costs less than reading each.
     pub polls_by_scan: bool,
@@ -41,16 +44,25 @@ impl Slots {
         self.slots.contains_key(key)
     }
 
+    pub fn get(&self, key: &str) -> Option<&Slot> {
+        self.slots.get(key)
+    }
+
+    /// How many handlers run on although their lease is gone. They count against the cap.
+    pub fn lingering(&self) -> usize {
+        self.handlers.lingering().filter(|key| !self.contains(key)).count()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Arc<str>, &Slot)> {
         self.slots.iter()
     }
 
     /// How many more leases fit under `cap`, counting no further than `wanted`.
     pub fn room(&self, cap: usize, wanted: usize) -> usize {
-        if self.slots.len() + wanted <= cap {
+        if self.slots.len() + self.handlers.lingering().len() + wanted <= cap {
             return wanted;
         }
-        wanted.min(cap.saturating_sub(self.slots.values().filter(|slot| slot.is_load()).count()))
+        wanted.min(cap.saturating_sub(self.lingering() + self.slots.values().filter(|slot| slot.is_load()).count()))
     }
 
     pub fn bid(&mut self, key: Arc<str>, bid: Bid, cx: &mut Context) {
@@ -66,6 +78,7 @@ impl Slots {
 
     /// The key that a request was about, if its reply is still awaited.
     pub fn claim_reply(&mut self, id: Id) -> Option<Arc<str>> {
+        self.awaited_for_bids.remove(&id);
         self.awaited.remove(&id)
     }
 
@@ -105,7 +118,12 @@ impl Slots {
 
         let is_due = slot.flight.is_none() && send_at.is_some_and(|at| at <= cx.now.monotonic);
         if is_due && !std::mem::replace(&mut slot.queued, true) {
-            if is_tenure { &mut self.holders_in_line } else { &mut self.bids_in_line }.push_back(key.clone());
+            let line = match (is_tenure, slot.is_load()) {
+                (true, _) => &mut self.holders_in_line,
+                (false, true) => &mut self.bids_in_line,
+                (false, false) => &mut self.chores_in_line,
+            };
+            line.push_back(key.clone());
         }
         let request_at = slot.times_out_at(cx).or(send_at.filter(|at| !is_due && *at < Millis::MAX));
         let timer = request_at.into_iter().chain(slot.tenure().map(|tenure| tenure.deadline(cx.now))).min();
@@ -122,7 +140,7 @@ impl Slots {
         if let Some(at) = slot.timer {
             self.timers.remove(&(at, key.clone()));
         }
-        if let Some(flight) = slot.flight.filter(|flight| self.awaited.remove(&flight.id).is_some()) {
+        if let Some(flight) = slot.flight.filter(|flight| self.claim_reply(flight.id).is_some()) {
             cx.actions.push(Action::Cancel { id: flight.id });
         }
         if let Role::Tenure(_) = slot.role {
@@ -160,15 +178,23 @@ impl Slots {
             let sent = self.update(&key, cx, |slot, cx| {
                 slot.queued = false;
                 let is_due = slot.send_at(&key, polls_by_scan, cx).is_some_and(|at| at <= cx.now.monotonic);
-                (is_due && slot.flight.is_none()).then(|| slot.send(&key, cx))
+                (is_due && slot.flight.is_none()).then(|| (slot.send(&key, cx), slot.tenure().is_none()))
             });
-            self.awaited.extend(sent.flatten().map(|id| (id, key)));
+            if let Some((id, is_bid)) = sent.flatten() {
+                self.awaited.insert(id, key);
+                self.awaited_for_bids.extend(is_bid.then_some(id));
+            }
         }
     }
 
     fn next_in_line(&mut self) -> Option<Arc<str>> {
-        let awaited = self.awaited.len();
-        let holder = if awaited < MAX_AWAITED { self.holders_in_line.pop_front() } else { None };
-        holder.or_else(|| if awaited < MAX_AWAITED_FOR_BIDS { self.bids_in_line.pop_front() } else { None })
+        let for_bids = self.awaited_for_bids.len();
+        if self.awaited.len() - for_bids < MAX_AWAITED && !self.holders_in_line.is_empty() {
+            self.holders_in_line.pop_front()
+        } else if for_bids < MAX_AWAITED_FOR_BIDS {
+            self.bids_in_line.pop_front().or_else(|| self.chores_in_line.pop_front())
+        } else {
+            None
+        }
     }
 }

@@ -63,6 +63,8 @@ struct History {
     claimant: Option<Pid>,
     /// The incarnation in which each applied claim was made, by token.
     claims: Vec<(u64, u32)>,
+    /// Whether KCL has ever taken or assigned it. KCL does not ask, so from then on holds may overlap.
+    touched_by_kcl: bool,
     stored: u64,
     acknowledged: u64,
     finished: bool,
@@ -75,8 +77,6 @@ pub struct Checker {
     pub holds: Vec<Hold>,
     /// The first broken promise.
     pub violation: Option<Violation>,
-    /// Whether KCL workers take part, so that holds may overlap.
-    pub beside_kcl: bool,
     /// How often a hold began while another on its key was valid, where that breaks no promise.
     pub excused_overlaps: u64,
     keys: HashMap<String, History>,
@@ -117,6 +117,7 @@ impl Checker {
         let history = self.history(key);
         if is_claim || text_set_by(write, "leasekitDurationMs").is_some() {
             history.claimant = writer;
+            history.touched_by_kcl |= writer.is_none();
             let token = text_set_by(write, "leaseCounter").and_then(|counter| counter.parse().ok());
             history.claims.extend(token.map(|token| (token, history.incarnation)));
         }
@@ -146,11 +147,12 @@ impl Checker {
         let claim = history.claims.iter().rev().find(|(token, _)| *token == hold.token);
         hold.incarnation = claim.map_or(history.incarnation, |(_, incarnation)| *incarnation);
         let is_current = hold.incarnation == history.incarnation;
-        let (acknowledged, was_overtaken) = (history.acknowledged, history.claims.last() != claim);
+        let (acknowledged, was_overtaken) =
+            (history.acknowledged, history.touched_by_kcl && history.claims.last() != claim);
         history.holds.push(index);
 
         // Beside KCL or a deleted row, a claim can be overtaken before its reply arrives.
-        let is_excused = (self.beside_kcl && was_overtaken) || !is_current;
+        let is_excused = was_overtaken || !is_current;
         let newest = self.holds_of_before(&key, index).map(|earlier| earlier.token).max();
         if newest >= Some(hold.token) && !is_excused {
             self.fail(2, &key, format!("{key} got the token {} after {}", hold.token, newest.unwrap_or(0)));
@@ -188,7 +190,7 @@ impl Checker {
         let hold = &self.holds[index];
         let Some(rival) = self.holds_of_before(&hold.key, index).find(|rival| is_valid(rival)) else { return };
         // Whoever deletes a held row takes away the only evidence of its holder.
-        if self.beside_kcl || rival.incarnation != hold.incarnation {
+        if self.keys[&hold.key].touched_by_kcl || rival.incarnation != hold.incarnation {
             self.excused_overlaps += 1;
         } else {
             let (key, what) = (hold.key.clone(), format!("the holds with tokens {} and {}", rival.token, hold.token));

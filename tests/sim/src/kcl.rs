@@ -78,9 +78,8 @@ fn assign(lease: &Lease, to: &str) -> Write {
 }
 
 impl Fleet {
-    /// Starts a KCL worker with the fleet's lease duration. From now on holds may overlap.
+    /// Starts a KCL worker with the fleet's lease duration.
     pub fn start_kcl(&mut self, id: &str, version: Version) -> usize {
-        self.checker.beside_kcl = true;
         let (held, seen) = (BTreeMap::new(), BTreeMap::new());
         self.peers.push(Peer { id: id.into(), version, alive: true, renewals: 0, held, seen });
         self.schedule(0, Happening::Kcl(self.peers.len() - 1));

@@ -23,6 +23,8 @@ pub struct Fate {
     pub loudly: bool,
     /// The store refuses it for lack of capacity.
     pub throttle: bool,
+    /// The store refuses it for lack of permission.
+    pub deny: bool,
     /// The SDK loses the first reply and tries again by itself, this much later.
     pub retry_after: Option<Millis>,
     /// A copy reaches the store this much later, and nobody hears of it.
@@ -83,6 +85,7 @@ impl Weather {
             lose_reply,
             loudly,
             throttle,
+            deny: false,
             hide_row,
         }
     }

@@ -89,6 +89,13 @@ impl Fleet {
     pub(super) fn do_chore(&mut self, pid: Pid, hold: Id, chore: Chore) {
         let Some(handler) = self.processes[pid].handlers.get(&hold) else { return };
         let (behaviour, is_busy) = (self.behaviour, handler.is_told || handler.last_call.is_some());
+        // A real handler that looks at its hold after a stall makes the host report the lapse.
+        let record = &self.checker.holds[handler.index];
+        if record.ended_at.is_none() && !Fleet::is_valid(&self.processes, self.time, record) && self.rng.bool() {
+            self.step(pid, Input::Lapsed { hold });
+            return self.do_chore(pid, hold, chore);
+        }
+        let Some(handler) = self.processes[pid].handlers.get(&hold) else { return };
         match chore {
             Chore::Return => self.return_from(pid, hold, None),
             Chore::WindUp if handler.last_call.is_some() => {}

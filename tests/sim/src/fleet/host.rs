@@ -121,7 +121,8 @@ impl Fleet {
                 self.note(pid, key, || format!("** {message}"));
                 self.processes[pid].events.push(event);
             }
-            Action::Stopped { .. } => {
+            Action::Stopped { error } => {
+                self.processes[pid].failure = error;
                 self.note(pid, None, || "has stopped".into());
                 assert!(self.processes[pid].saves.is_empty(), "worker {pid} stopped without answering every save");
                 self.exit(pid);
@@ -147,7 +148,7 @@ impl Fleet {
             self.rule.as_mut().and_then(|rule| rule(call)).unwrap_or_else(|| self.weather.fate(&mut self.rng));
         fate.lose_request |= process.cut_off_until > self.time;
 
-        if fate.lose_request || fate.throttle {
+        if fate.lose_request || fate.throttle || fate.deny {
             return self.fail_call(pid, id, fate);
         }
         let mut delay = OUTBOUND_MS + fate.request_delay;
@@ -163,6 +164,7 @@ impl Fleet {
 
     fn fail_call(&mut self, pid: Pid, id: Id, fate: Fate) {
         let error = match fate.throttle {
+            _ if fate.deny => StoreError::new(StoreErrorKind::Denied, "the credentials have expired"),
             true => StoreError::new(StoreErrorKind::Throttled, "the table is throttled"),
             false if fate.loudly => StoreError::new(StoreErrorKind::Unavailable, "the connection broke"),
             false => return,

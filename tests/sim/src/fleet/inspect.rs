@@ -2,7 +2,7 @@
 
 use leasekit_core::{
     lease::Lease,
-    store::Request,
+    store::{Request, StoreError},
     worker::{Event, Keys},
 };
 
@@ -37,6 +37,11 @@ impl Fleet {
             }
             _ => false,
         })
+    }
+
+    /// The error with which the worker stopped.
+    pub fn failure(&self, pid: Pid) -> Option<&StoreError> {
+        self.processes[pid].failure.as_ref()
     }
 
     /// What the worker has reported.
@@ -104,6 +109,7 @@ impl Fleet {
 
     /// Whether the fleet is as promise 4 describes it, apart from staying so.
     pub fn is_balanced(&self) -> bool {
+        assert!(self.processes.iter().all(|process| process.failure.is_none()), "a worker gave up");
         let runnable = self.runnable();
         let held = runnable.iter().filter(|key| self.hold(key).is_some()).count();
         self.is_balanced_over(runnable.len()) && held == self.counts().iter().sum::<usize>()

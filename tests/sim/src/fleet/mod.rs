@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use leasekit_core::{
     Millis,
-    store::{Request, Row},
+    store::{Request, Row, StoreError},
     worker::{Event, Id, Input, Key, Keys, Settings, Worker},
 };
 
@@ -52,6 +52,7 @@ pub(crate) struct Process {
     frozen_until: Millis,
     cut_off_until: Millis,
     stopping: bool,
+    failure: Option<StoreError>,
     handlers: BTreeMap<Id, Handler>,
     /// The hold and record of each save that waits for its answer.
     saves: BTreeMap<Id, (usize, u64)>,
@@ -184,6 +185,7 @@ impl Fleet {
             frozen_until: 0,
             cut_off_until: 0,
             stopping: false,
+            failure: None,
             handlers: BTreeMap::new(),
             saves: BTreeMap::new(),
             events: Vec::new(),

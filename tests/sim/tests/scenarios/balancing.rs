@@ -158,3 +158,43 @@ fn workers_with_different_lists_take_only_their_own_keys() {
     fleet.run_for(seconds(300));
     assert_eq!((fleet.starts(), fleet.count(old) + fleet.count(new)), (starts, 6));
 }
+
+#[test]
+fn busy_holders_do_not_starve_a_failover() {
+    let mut fleet = Fleet::new(12).with_keys(100);
+    fleet.behaviour.checkpoint_every = Some(25);
+    let [a, b] = [fleet.start("a"), fleet.start("b")];
+    fleet.intercept(|_| Some(leasekit_sim::network::Fate { reply_delay: 25, ..Default::default() }));
+    fleet.run_until(seconds(5), |fleet| fleet.counts() == [50, 50]);
+    fleet.crash(b);
+    fleet.run_until(seconds(16), |fleet| fleet.count(a) == 100);
+}
+
+#[test]
+fn handlers_that_outlive_their_holds_count_against_the_cap() {
+    let mut fleet = shards(13, 6);
+    fleet.settings.max_leases = Some(1);
+    fleet.behaviour.hangs = (1000, seconds(100_000));
+    let a = fleet.start("a");
+    for _ in 0..4 {
+        fleet.run_for(seconds(30));
+        fleet.cut_off(a, seconds(12));
+    }
+    assert_eq!(fleet.checker.holds.iter().filter(|hold| hold.returned_at.is_none()).count(), 1);
+}
+
+#[test]
+fn a_table_that_takes_seconds_to_scan_settles_too() {
+    let mut fleet = shards(14, 2000);
+    (fleet.table.page_rows, fleet.table.pages) = (500, leasekit_sim::table::Pages::Shared(500));
+    let slow = leasekit_sim::network::Fate { reply_delay: 1_300, ..Default::default() };
+    fleet.intercept(move |call| matches!(call.request, leasekit_core::store::Request::Scan { .. }).then_some(slow));
+    for _ in 0..100 {
+        fleet.start("worker");
+        fleet.run_for(10);
+    }
+    let took = fleet.run_until(seconds(300), |fleet| fleet.is_balanced_over(2000));
+    let starts = fleet.starts();
+    fleet.run_for(seconds(60));
+    assert!(took < seconds(90) && starts < 2400 && fleet.starts() == starts, "{took} ms and {starts} holds");
+}

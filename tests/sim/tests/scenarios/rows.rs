@@ -112,3 +112,40 @@ fn a_recreated_row_at_the_same_counter_is_not_mine() {
     fleet.run_for(seconds(4));
     assert_eq!((losses(&fleet, a), fleet.table.row("s0")), (vec![("s0".to_owned(), EndReason::Taken)], Some(&row)));
 }
+
+#[test]
+fn a_full_worker_does_not_hide_a_vanished_row_behind_a_free_one() {
+    for seed in 0..20 {
+        let mut fleet = empty(seed).with_keys(2);
+        fleet.settings.max_leases = Some(1);
+        let a = fleet.start("a");
+        for name in ["full", "idle"] {
+            fleet.run_for(seconds(6) + seed * 230);
+            fleet.start(name);
+        }
+        fleet.run_for(seconds(15));
+        let key = ["k0", "k1"].into_iter().find(|key| fleet.holder(key) == Some(a)).unwrap();
+        until_renewed(&mut fleet, key);
+        fleet.cut_off(a, seconds(100));
+        fleet.delete(key);
+        fleet.run_for(seconds(30));
+        assert_eq!((fleet.checker.excused_overlaps, fleet.holder(key).is_some()), (0, true));
+    }
+}
+
+#[test]
+fn a_quarantine_outlives_the_worker_that_began_it() {
+    let mut fleet = empty(7).with_keys(1);
+    let a = fleet.start_with("a", |spec| spec.settings.lease_duration_ms = Some(seconds(60)));
+    fleet.run_for(seconds(2));
+    let b = fleet.start("b");
+    fleet.run_for(seconds(20));
+    until_renewed(&mut fleet, "k0");
+    fleet.cut_off(a, seconds(200));
+    fleet.delete("k0");
+    fleet.run_until(seconds(20), |fleet| fleet.table.lease("k0").is_some());
+    fleet.stop(b, true);
+    let c = fleet.start("c");
+    fleet.run_until(seconds(70), |fleet| fleet.holder("k0") == Some(c));
+    assert_eq!(fleet.checker.excused_overlaps, 0);
+}

@@ -78,3 +78,13 @@ fn a_claim_that_lands_during_the_stop_is_released_and_never_run() {
     let row = fleet.table.lease("s0").unwrap();
     assert_eq!((fleet.starts(), row.counter, row.owner), (0, 2, None));
 }
+
+#[test]
+fn the_leaving_mark_follows_a_write_that_is_in_flight() {
+    let mut fleet = shards(7, 2);
+    let a = settle(&mut fleet, 2)[0];
+    let key = ["s0", "s1"].into_iter().find(|key| fleet.holder(key) == Some(a)).unwrap();
+    fleet.process(key, 1, true);
+    fleet.stop(a, false);
+    fleet.run_until(50, |fleet| fleet.table.lease(key).unwrap().leaving);
+}

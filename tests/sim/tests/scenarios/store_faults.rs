@@ -134,3 +134,57 @@ fn a_throttled_worker_backs_off() {
     fleet.run_for(seconds(100));
     assert!(calls.get() <= (10 * 30 + 20) * 11 / 10, "about as many calls as at rest, but it made {}", calls.get());
 }
+
+#[test]
+fn a_standby_outlives_expired_credentials_even_at_the_moment_of_failover() {
+    let mut fleet = shards(9, 1);
+    let [a, b] = [settle(&mut fleet, 1)[0], fleet.start("b")];
+    fleet.run_for(seconds(60));
+    fleet.crash(a);
+    let mut until = None;
+    fleet.intercept(move |call| {
+        if kind(call.request) == Kind::Claim {
+            until.get_or_insert(call.time + seconds(60));
+        }
+        until.is_some_and(|until| call.time < until).then_some(Fate { deny: true, ..Fate::default() })
+    });
+    fleet.run_until(seconds(120), |fleet| fleet.holder("s0") == Some(b));
+}
+
+#[test]
+fn a_worker_that_may_never_read_or_never_write_stops_with_the_cause() {
+    for may_read in [false, true] {
+        let mut fleet = shards(10, 3);
+        fleet.intercept(move |call| {
+            Some(Fate { deny: !may_read || kind(call.request) != Kind::Read, ..Fate::default() })
+        });
+        let a = fleet.start("a");
+        fleet.run_for(500);
+        assert_eq!(fleet.failure(a).map(|error| error.kind), Some(leasekit_core::store::StoreErrorKind::Denied));
+    }
+}
+
+#[test]
+fn a_worker_too_slow_to_hold_anything_leaves_the_leases_to_its_peers() {
+    for seed in 0..3 {
+        let mut fleet = shards(seed, 10);
+        let b = settle(&mut fleet, 2)[1];
+        fleet.intercept(|call| (call.from == "a").then_some(Fate { reply_delay: 3_500, ..Fate::default() }));
+        fleet.run_for(seconds(30));
+        let held: usize = (0..600).map(|_| (fleet.run_for(seconds(1)), fleet.count(b)).1).sum();
+        assert!(held >= 6000 * 95 / 100, "the leases were held {}% of the time", held / 60);
+    }
+}
+
+#[test]
+fn a_row_that_cannot_be_written_does_not_fill_the_cap() {
+    let mut fleet = shards(11, 5);
+    fleet.settings.max_leases = Some(1);
+    let mut victim = None;
+    fleet.intercept(move |call| {
+        let leasekit_core::store::Request::Write(write) = call.request else { return None };
+        (*victim.get_or_insert(write.key.clone()) == write.key).then(throttled)
+    });
+    let a = fleet.start("a");
+    fleet.run_until(seconds(30), |fleet| fleet.count(a) == 1);
+}
