@@ -40,21 +40,79 @@ impl Call {
     }
 }
 
+/// A call that only DynamoDB has, for KCL's sake. Every other store answers it with [`Reply::Missing`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+pub struct Direct {
+    /// The operation.
+    pub operation: Operation,
+    /// The table, or `None` for the lease table's name with `suffix`.
+    pub table: Option<String>,
+    /// What to add to the lease table's name.
+    pub suffix: String,
+    /// The JSON members that follow `TableName`, each with a comma before it.
+    pub members: String,
+}
+
+impl Direct {
+    /// A call on the lease table. `fill` adds the other members of the body.
+    pub(super) fn new(operation: Operation, fill: impl FnOnce(&mut String)) -> Direct {
+        let mut members = String::new();
+        fill(&mut members);
+        Direct { operation, table: None, suffix: String::new(), members }
+    }
+
+    pub(crate) fn consistent_scan(after: Option<&str>) -> Direct {
+        Direct::new(Operation::Scan, |body| {
+            after.inspect(|after| push_key(body, "ExclusiveStartKey", KEY, after));
+            body.push_str(CONSISTENT);
+        })
+    }
+
+    /// A call on the row whose key attribute is `key`. A read is consistent.
+    pub(crate) fn item(operation: Operation, attribute: &str, key: &str) -> Direct {
+        Direct::new(operation, |body| {
+            push_key(body, "Key", attribute, key);
+            body.push_str(if operation == Operation::GetItem { CONSISTENT } else { "" });
+        })
+    }
+
+    /// The same call on `table` or, without one, on the table whose name is the lease table's with `suffix`.
+    pub(crate) fn beside(self, table: Option<&str>, suffix: &str) -> Direct {
+        Direct { table: table.map(str::to_owned), suffix: suffix.to_owned(), ..self }
+    }
+
+    /// The name or ARN of the table that it goes to.
+    pub fn table(&self, lease_table: &str) -> String {
+        self.table.clone().unwrap_or_else(|| [lease_table, &self.suffix].concat())
+    }
+}
+
+impl From<Direct> for Request {
+    fn from(direct: Direct) -> Request {
+        Request::Direct(direct)
+    }
+}
+
+const CONSISTENT: &str = r#","ConsistentRead":true"#;
+
 /// The call that carries out `request`. Keys, names and values are always passed as placeholders.
 pub fn render(table: &str, request: &Request) -> Call {
     match request {
         Request::Scan { after } => Call::new(Operation::Scan, table, |body| {
             if let Some(after) = after {
-                push_key(body, "ExclusiveStartKey", after);
+                push_key(body, "ExclusiveStartKey", KEY, after);
             }
         }),
         Request::Get { key } => Call::new(Operation::GetItem, table, |body| {
-            push_key(body, "Key", key);
-            body.push_str(r#","ConsistentRead":true"#);
+            push_key(body, "Key", KEY, key);
+            body.push_str(CONSISTENT);
         }),
         Request::Write(write) => {
             let operation = if write.delete { Operation::DeleteItem } else { Operation::UpdateItem };
             Call::new(operation, table, |body| push_write(body, write))
+        }
+        Request::Direct(direct) => {
+            Call::new(direct.operation, &direct.table(table), |body| body.push_str(&direct.members))
         }
     }
 }
@@ -64,10 +122,10 @@ fn push_text(body: &mut String, name: &str, text: &str) {
     item::push_string(body, text);
 }
 
-fn push_key(body: &mut String, name: &str, key: &str) {
+fn push_key(body: &mut String, name: &str, attribute: &str, key: &str) {
     item::push_name(body, name);
     body.push('{');
-    item::push_attribute(body, KEY, &Value::text(key));
+    item::push_attribute(body, attribute, &Value::text(key));
     body.push('}');
 }
 
@@ -92,7 +150,7 @@ impl Placeholders {
 
 fn push_write(body: &mut String, write: &Write) {
     let mut placeholders = Placeholders { names: "{".into(), values: "{".into(), count: 0 };
-    push_key(body, "Key", &write.key);
+    push_key(body, "Key", KEY, &write.key);
 
     let conditions: Vec<String> = (write.expect.iter())
         .map(|condition| {
@@ -153,8 +211,12 @@ pub fn read_reply(table: &str, operation: Operation, status: u16, body: Vec<u8>)
         (Some((code, _)), _) if code == "ConditionalCheckFailedException" => {
             Reply::Written(Outcome::Rejected(row("Item")))
         }
+        (Some((code, _)), Operation::CreateTable) if code == "ResourceInUseException" => {
+            Reply::Written(Outcome::Rejected(None))
+        }
         (Some((_, error)), _) => Reply::Failed(error.clone()),
         (None, Operation::GetItem) => row("Item").map_or(Reply::Missing, Reply::Found),
+        (None, Operation::DescribeTable) => Reply::Found(row("Table").unwrap_or_else(|| String::new().into())),
         (None, _) => Reply::Written(Outcome::Applied(row("Attributes"))),
     }
 }
@@ -201,7 +263,7 @@ pub fn failure(table: &str, operation: Operation, code: &str, detail: &str) -> S
         | "MissingAuthenticationTokenException"
         | "ExpiredTokenException" => (Denied, "give the client valid AWS credentials, such as through AWS_PROFILE"),
         "NoRegion" => (Invalid, "give the client an AWS region, such as through AWS_REGION"),
-        "ResourceNotFoundException" => (MissingTable, "check the table's name and the region, or restart to create it"),
+        "ResourceNotFoundException" => (MissingTable, "check the table's name and the region, or create it"),
         "ValidationException" | "SerializationException" => (Invalid, "check the table's name and key schema"),
         _ => (Unavailable, "check the endpoint and the network"),
     };

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::request::{Call, Operation, Response};
+use super::request::{Call, Direct, Operation, Response, render};
 use crate::{
     Millis,
     lease::{attribute::KEY, excerpt},
-    store::{StoreError, StoreErrorKind},
+    store::{Row, StoreError, StoreErrorKind},
     time::back_off,
 };
 
@@ -46,6 +46,7 @@ pub enum OpeningStep {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct Description {
+    table_name: String,
     table_status: String,
     key_schema: Vec<Attribute>,
     attribute_definitions: Vec<Attribute>,
@@ -61,14 +62,7 @@ struct Attribute {
 impl Opening {
     /// Starts on the table with this name or ARN, and returns the first step.
     pub fn new(table: &str) -> Result<(Opening, OpeningStep), StoreError> {
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
-        let is_name = (3..=255).contains(&table.len()) && table.bytes().all(allowed);
-        if !is_name && !table.starts_with("arn:") {
-            return Err(StoreError::invalid(format!(
-                "{:?} cannot name a DynamoDB table: use 3 to 255 letters, digits, \"_\", \".\" or \"-\"",
-                excerpt(table)
-            )));
-        }
+        check_name(table)?;
         let operation = Operation::DescribeTable;
         let mut opening = Opening { table: table.to_owned(), operation, waits: 0, waited_ms: 0, unavailable: 0 };
         let first = opening.send(operation, 0);
@@ -110,27 +104,9 @@ impl Opening {
 
     fn described(&mut self, table: &Description) -> Result<OpeningStep, StoreError> {
         self.unavailable = 0;
-        let typed = |key: &Attribute| {
-            let definition =
-                table.attribute_definitions.iter().find(|other| other.attribute_name == key.attribute_name);
-            let kind = definition.and_then(|definition| definition.attribute_type.as_deref());
-            format!("{:?} ({})", key.attribute_name, kind.unwrap_or("?"))
-        };
-        let found = table.key_schema.iter().map(typed).collect::<Vec<_>>().join(" and ");
-        if found != format!("{KEY:?} (S)") {
-            return Err(StoreError::invalid(format!(
-                "table {:?} has the key schema [{found}], but a lease table has the partition key {KEY:?} (S) and no \
-                 sort key; name another table, and it will be created",
-                self.table
-            )));
-        }
-        let unusable = format!("table {:?} is {:?}, not ACTIVE; check it in DynamoDB", self.table, table.table_status);
-        match &*table.table_status {
-            "ACTIVE" | "UPDATING" => Ok(OpeningStep::Ready),
-            "CREATING" | "DELETING" => {
-                self.wait(Operation::DescribeTable, StoreError::new(StoreErrorKind::Unavailable, unusable))
-            }
-            _ => Err(StoreError::invalid(unusable)),
+        match table.unusable(&self.table)? {
+            Some(reason) => self.wait(Operation::DescribeTable, reason),
+            None => Ok(OpeningStep::Ready),
         }
     }
 
@@ -143,13 +119,65 @@ impl Opening {
 
     fn send(&mut self, operation: Operation, delay_ms: Millis) -> OpeningStep {
         self.operation = operation;
-        let call = Call::new(operation, &self.table, |body| {
-            if operation == Operation::CreateTable {
-                body.push_str(r#","KeySchema":[{"AttributeName":"leaseKey","KeyType":"HASH"}]"#);
-                body.push_str(r#","AttributeDefinitions":[{"AttributeName":"leaseKey","AttributeType":"S"}]"#);
-                body.push_str(r#","BillingMode":"PAY_PER_REQUEST""#);
-            }
-        });
+        let direct = if operation == Operation::CreateTable { create(None) } else { describe() };
+        let call = render(&self.table, &direct.into());
         OpeningStep::Send { delay_ms, timeout_ms: CALL_TIMEOUT_MS, call }
     }
+}
+
+impl Description {
+    /// Why the table cannot be used yet. An error says why it never can.
+    fn unusable(&self, table: &str) -> Result<Option<StoreError>, StoreError> {
+        let typed = |key: &Attribute| {
+            let definition = self.attribute_definitions.iter().find(|other| other.attribute_name == key.attribute_name);
+            let kind = definition.and_then(|definition| definition.attribute_type.as_deref());
+            format!("{:?} ({})", key.attribute_name, kind.unwrap_or("?"))
+        };
+        let found = self.key_schema.iter().map(typed).collect::<Vec<_>>().join(" and ");
+        if found != format!("{KEY:?} (S)") {
+            return Err(StoreError::invalid(format!(
+                "table {table:?} has the key schema [{found}], but a lease table has the partition key {KEY:?} (S) and \
+                 no sort key; name another table, and it will be created"
+            )));
+        }
+        let unusable = format!("table {table:?} is {:?}, not ACTIVE; check it in DynamoDB", self.table_status);
+        match &*self.table_status {
+            "ACTIVE" | "UPDATING" => Ok(None),
+            "CREATING" | "DELETING" => Ok(Some(StoreError::new(StoreErrorKind::Unavailable, unusable))),
+            _ => Err(StoreError::invalid(unusable)),
+        }
+    }
+}
+
+pub(crate) fn check_name(table: &str) -> Result<(), StoreError> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    let is_name = (3..=255).contains(&table.len()) && table.bytes().all(allowed);
+    if !is_name && !table.starts_with("arn:") {
+        return Err(StoreError::invalid(format!(
+            "{:?} cannot name a DynamoDB table: use 3 to 255 letters, digits, \"_\", \".\" or \"-\"",
+            excerpt(table)
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn describe() -> Direct {
+    Direct::new(Operation::DescribeTable, |_| ())
+}
+
+/// Judges the reply to [`describe`].
+pub(crate) fn is_usable(description: &Row) -> Result<bool, StoreError> {
+    let description: Description = serde_json::from_str(description.as_str()).unwrap_or_default();
+    Ok(description.unusable(&description.table_name)?.is_none())
+}
+
+/// Creates a lease table with these read and write capacity units, or else billed per request.
+pub(crate) fn create(capacity: Option<(u32, u32)>) -> Direct {
+    Direct::new(Operation::CreateTable, |body| {
+        body.push_str(r#","KeySchema":[{"AttributeName":"leaseKey","KeyType":"HASH"}]"#);
+        body.push_str(r#","AttributeDefinitions":[{"AttributeName":"leaseKey","AttributeType":"S"}]"#);
+        let Some((read, write)) = capacity else { return body.push_str(r#","BillingMode":"PAY_PER_REQUEST""#) };
+        body.push_str(r#","BillingMode":"PROVISIONED","ProvisionedThroughput":"#);
+        body.push_str(&format!(r#"{{"ReadCapacityUnits":{read},"WriteCapacityUnits":{write}}}"#));
+    })
 }
