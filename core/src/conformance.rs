@@ -110,7 +110,7 @@ impl Conformance {
                 };
                 Reply::Written(outcome)
             }
-            Request::Scan { .. } => unreachable!("scans have their own rounds"),
+            Request::Scan { .. } | Request::Direct(_) => unreachable!("a round has only gets and writes"),
         };
         let agrees = match (&expected, reply) {
             (Reply::Found(a), Reply::Found(b))

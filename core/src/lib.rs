@@ -10,6 +10,7 @@
 
 pub mod conformance;
 pub mod dynamodb;
+pub mod kcl;
 pub mod lease;
 pub mod limits;
 pub mod recipes;

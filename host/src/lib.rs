@@ -32,6 +32,7 @@
 //! | `dynamodb` | `dynamodb`, a store that uses your AWS SDK client |
 //! | `component` | `Component`, which runs the core in wasmtime |
 
+pub mod kcl;
 pub mod store;
 
 mod clock;
@@ -46,6 +47,7 @@ mod validity;
 pub use engine::component::Component;
 pub use error::{BoxError, CheckpointError, Error, LeaseLost};
 pub use hold::Hold;
+pub use kcl::{Lease, LeaseManager, LeaseTaker, LeasingError};
 pub use leasekit_core::{
     lease::{InvalidPosition, Position, Problem},
     limits,

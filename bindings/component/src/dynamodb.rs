@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use leasekit_core::dynamodb::{Call, Opening, OpeningStep, Operation, failure, read_reply, render};
+use leasekit_core::dynamodb::{Call, Opening, OpeningStep, failure, read_reply, render};
 
 use crate::{
     Exports,
@@ -13,7 +13,6 @@ use crate::{
     },
 };
 
-variant!(d::Operation { Scan, GetItem, UpdateItem, DeleteItem, DescribeTable, CreateTable });
 record!(d::Call { operation, body });
 mirror!(OpeningStep, d::OpeningStep;
     [OpeningStep::Send { delay_ms, timeout_ms, call }]

@@ -6,6 +6,7 @@
 mod mirror;
 
 mod dynamodb;
+mod kcl;
 
 #[allow(unsafe_code, reason = "the canonical ABI passes pointers")]
 mod generated {

@@ -4,7 +4,14 @@
 
 use std::{borrow::Cow, convert::identity};
 
-use leasekit_core::{Now, lease::Problem, store::*, worker::*};
+use leasekit_core::{
+    Now,
+    dynamodb::{Direct, Operation},
+    kcl::{KclMode, KclSettings},
+    lease::Problem,
+    store::*,
+    worker::*,
+};
 
 use super::wit::{store as s, worker as w};
 
@@ -87,6 +94,8 @@ variant!(s::Edit { Set(value), Remove, Increment });
 variant!(s::Outcome { Applied(row), Rejected(row) });
 variant!(s::Reply { Page(page), Found(row), Missing, Written(outcome), Failed(error) });
 variant!(s::StoreErrorKind { Unavailable, Throttled, Denied, MissingTable, Invalid });
+variant!(s::Operation { Scan, GetItem, UpdateItem, DeleteItem, DescribeTable, CreateTable });
+record!(s::Direct { operation, table, suffix, members });
 record!(s::Condition { attribute, equals });
 record!(s::Change { attribute, edit });
 record!(s::Write { key, expect, patch, delete });
@@ -99,6 +108,7 @@ mirror!(Request, s::Request;
     [Request::Scan { after }] [s::Request::Scan(after)] after,
     [Request::Get { key }] [s::Request::Get(key)] key,
     [Request::Write(write)] [s::Request::Write(write)] write,
+    [Request::Direct(direct)] [s::Request::Direct(direct)] direct,
 );
 
 variant!(w::Keys { Existing, Fixed(keys), Polled });
@@ -149,7 +159,13 @@ macro_rules! settings {
     };
 }
 
-settings!(worker, keys, lease_duration_ms, max_leases, wind_up_timeout_ms, leave_timeout_ms);
+settings!(worker, keys, lease_duration_ms, max_leases, wind_up_timeout_ms, leave_timeout_ms, kcl);
+variant!(w::KclMode { Auto, Member, Leaderless });
+built!(w::KclSettings { mode, coordinator_table, metrics_table } => {
+    let mut settings = KclSettings::default().mode(mode);
+    (settings.coordinator_table, settings.metrics_table) = (coordinator_table, metrics_table);
+    settings
+});
 
 /// Each case is a kind, its form in the core, and its details with their types.
 macro_rules! events {
@@ -189,6 +205,7 @@ events! {
     "bad-row" [Event::BadRow { problem: Problem { key, attribute, message } }] key: Text, attribute: Text, message: Text;
     "store-failed" [Event::StoreFailed { error }] error: StoreError;
     "listing-failed" [Event::ListingFailed { error }] error: Text;
+    "kcl-leader" [Event::KclLeader { present }] present: Flag;
 }
 
 impl Cross<Event> for w::Event {

@@ -6,6 +6,7 @@
 mod conformance;
 mod convert;
 mod dynamodb;
+mod kcl;
 mod sqlite;
 mod store;
 mod worker;

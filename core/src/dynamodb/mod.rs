@@ -4,9 +4,9 @@ pub(crate) mod decode;
 pub(crate) mod item;
 pub(crate) mod page;
 mod request;
-mod table;
+pub(crate) mod table;
 
-pub use request::{Call, Operation, failure, read_reply, render};
+pub use request::{Call, Direct, Operation, failure, read_reply, render};
 pub use table::{Opening, OpeningStep};
 
 use crate::{

@@ -22,6 +22,11 @@ struct ScanResponse<'a> {
 
 /// Passes on each item of DynamoDB's response to `Scan`, and returns where the next page starts.
 pub(crate) fn read_response(body: &[u8], each: &mut dyn FnMut(Decoded<'_>)) -> Result<Option<String>, StoreError> {
+    read_items(body, &mut |item| each(decode_item(item)))
+}
+
+/// The same, without decoding the items.
+pub(crate) fn read_items(body: &[u8], each: &mut dyn FnMut(&Item<'_>)) -> Result<Option<String>, StoreError> {
     let unreadable = |cause: &dyn std::fmt::Display| StoreError::invalid(format!("a scan page is unreadable: {cause}"));
     let json = str::from_utf8(body).map_err(|error| unreadable(&error))?;
     let response: ScanResponse<'_> = serde_json::from_str(json).map_err(|error| unreadable(&error))?;
@@ -29,7 +34,7 @@ pub(crate) fn read_response(body: &[u8], each: &mut dyn FnMut(Decoded<'_>)) -> R
         Some(key) => Some(key.get(KEY).and_then(item::text).ok_or_else(|| unreadable(&"it has no leaseKey"))?),
         None => None,
     };
-    response.items.iter().for_each(|item| each(decode_item(item)));
+    response.items.iter().for_each(each);
     Ok(next.map(Into::into))
 }
 

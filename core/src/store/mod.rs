@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use apply::apply;
 pub use error::{StoreError, StoreErrorKind};
 
-use crate::lease::Lease;
+use crate::{dynamodb::Direct, lease::Lease};
 
 /// One row, as the JSON text of a DynamoDB item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,6 +156,8 @@ pub enum Request {
     },
     /// Writes one row.
     Write(Write),
+    /// Calls DynamoDB itself. Every other store answers [`Reply::Missing`].
+    Direct(Direct),
 }
 
 /// A store's answer to a [`Request`].

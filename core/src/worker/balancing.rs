@@ -39,9 +39,16 @@ impl Worker {
     pub(super) fn scanned(&mut self, scan: Scan) {
         let now = self.cx.now.monotonic;
         let awaits_parent_check = self.cx.observer.sweep(scan.started_at, now);
+        let may_plan = self.membership.scanned(&mut self.cx);
         self.tend_own_rows();
         if self.is_all_finished() {
             return self.stop(true);
+        }
+        if !may_plan {
+            // Under a KCL leader no peer comes for a lease, so a stop waits for none.
+            self.balancing.peers = 0;
+            self.keep_leaving();
+            return self.choose_polling();
         }
         if self.leave.is_some() {
             self.plan(scan);

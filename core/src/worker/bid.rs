@@ -66,13 +66,17 @@ impl Bid {
             return (!quarantined).then_some(Move::StepAside);
         }
         if entry.owner == ME {
+            // A KCL leader also assigns finished and blocked leases, and would only give a released one back.
+            if cx.defers_to_kcl && !cx.observer.is_runnable(entry) {
+                return None;
+            }
             let is_stubborn = !entry.stamped && cx.now.monotonic >= self.since + cx.timing.foreign_handoff_timeout();
             return match (entry.in_handoff(), welcome) {
                 (false, true) => Some(Move::Claim),
                 (false, false) => (!quarantined).then_some(Move::Release),
                 (true, false) => Some(Move::Withdraw),
                 (true, true) if entry.is_expired() => Some(Move::Claim),
-                (true, true) if is_stubborn => Some(Move::Force),
+                (true, true) if is_stubborn && !cx.defers_to_kcl => Some(Move::Force),
                 (true, true) => Some(Move::Await),
             };
         }

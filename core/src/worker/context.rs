@@ -17,6 +17,8 @@ pub(crate) struct Context {
     pub rng: Rng,
     pub actions: Vec<Action>,
     pub last_id: Id,
+    /// Whether a KCL 3 leader assigns the leases, or I am still finding that out.
+    pub defers_to_kcl: bool,
 }
 
 impl Context {

@@ -78,6 +78,8 @@ pub enum Event {
     StoreFailed { error: StoreError },
     /// The keys could not be listed. The former list stands.
     ListingFailed { error: String },
+    /// A KCL 3 leader assigns the leases from now on or, if it is not `present`, this worker plans again.
+    KclLeader { present: bool },
 }
 
 /// How much an [`Event`] matters.
@@ -97,6 +99,7 @@ impl Event {
             Event::Acquired { .. } | Event::WindingUp { .. } | Event::Released { .. } | Event::Blocked { .. } => {
                 Level::Info
             }
+            Event::KclLeader { .. } => Level::Info,
             _ => Level::Warn,
         }
     }
@@ -151,6 +154,10 @@ impl fmt::Display for Event {
             Event::BadRow { problem } => problem.fmt(out),
             Event::StoreFailed { error } => write!(out, "will try the store again: {}", Tame(error)),
             Event::ListingFailed { error } => write!(out, "the keys could not be listed: {}", Tame(error)),
+            Event::KclLeader { present: true } => {
+                out.write_str("a KCL 3 leader assigns the leases, so this worker follows it")
+            }
+            Event::KclLeader { present: false } => out.write_str("no KCL 3 leader is left, so this worker plans again"),
         }
     }
 }

@@ -88,6 +88,9 @@ impl Worker {
         if handlers_until > now {
             return Some(handlers_until);
         }
+        if let Some(until) = self.membership.busy_until(&self.cx) {
+            return Some(until);
+        }
         self.scanner.cancel(&mut self.cx);
         self.cx.actions.push(Action::Stopped { error: self.fatal.take() });
         self.stopped = true;

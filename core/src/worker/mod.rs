@@ -33,6 +33,7 @@ pub use settings::{DEFAULT_LEASE_DURATION_MS, InvalidSetting, Key, Keys, Setting
 use crate::{
     Millis, Now,
     hash::Rng,
+    kcl::Membership,
     observer::Observer,
     store::{Reply, StoreError, StoreErrorKind},
     tenure::lost_save,
@@ -58,6 +59,7 @@ pub struct Worker {
     scanner: Scanner,
     slots: Slots,
     balancing: Balancing,
+    membership: Membership,
     leave: Option<Leave>,
     stopped: bool,
     /// The least that the wall clock has been ahead since holds were last checked against it.
@@ -82,6 +84,7 @@ impl Worker {
                 rng,
                 actions: Vec::new(),
                 last_id: 0,
+                defers_to_kcl: false,
             },
             cap: settings.max_leases.map_or(usize::MAX, |cap| cap as usize),
             leave_timeout: settings.leave_timeout_ms.unwrap_or(timing.patience()),
@@ -91,6 +94,7 @@ impl Worker {
             scanner: Scanner::default(),
             slots: Slots::default(),
             balancing: Balancing::default(),
+            membership: Membership::new(settings.kcl),
             leave: None,
             stopped: false,
             least_skew: None,
@@ -225,6 +229,10 @@ impl Worker {
                 }
                 Err(error) => self.store_failed(&error, true),
             }
+        } else if self.membership.awaits(id) {
+            if self.membership.receive(reply, &mut self.cx) {
+                self.scanner.scan_by(self.cx.now.monotonic);
+            }
         } else if let Some(key) = self.slots.claim_reply(id) {
             if self.slots.update(&key, &mut self.cx, |slot, cx| slot.receive(&key, reply, cx)) == Some(true) {
                 self.replan_soon();
@@ -241,6 +249,7 @@ impl Worker {
     /// Gives up on requests, unless the input of this very step has answered them.
     fn time_out(&mut self, mut requests: Vec<Id>) {
         requests.retain(|id| self.slots.awaits(*id));
+        requests.extend(self.membership.timed_out(&self.cx));
         for id in requests.into_iter().chain(self.scanner.timed_out(&self.cx)) {
             let error = StoreError::new(
                 StoreErrorKind::Unavailable,
@@ -271,6 +280,8 @@ impl Worker {
         loop {
             std::mem::take(&mut self.slots.vacated).into_iter().for_each(|key| self.adopt(key));
             self.cx.report_findings();
+            let is_full = self.cx.defers_to_kcl && self.slots.room(self.cap, 1) == 0;
+            let member_at = self.membership.send(is_full, self.leave.is_some(), &mut self.cx);
             let leave_at = self.advance_leave();
             if self.stopped {
                 return None;
@@ -285,7 +296,7 @@ impl Worker {
                 listing.next_at
             });
             let scan_at = self.scanner.wake_at(&self.cx);
-            return [self.slots.wake_at(), leave_at, listing_at, Some(scan_at)].into_iter().flatten().min();
+            return [self.slots.wake_at(), leave_at, listing_at, member_at, Some(scan_at)].into_iter().flatten().min();
         }
     }
 }

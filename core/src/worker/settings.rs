@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Millis,
     hash::Map,
+    kcl::KclSettings,
     lease::excerpt,
     limits::{MAX_DURATION_MS, MAX_KEY_BYTES, MAX_KEYS, MAX_PARENTS, MAX_WORKER_BYTES, MIN_DURATION_MS},
 };
@@ -29,6 +30,8 @@ pub struct Settings {
     pub wind_up_timeout_ms: Option<Millis>,
     /// How long a stopping worker works on while peers come for its leases; 0.7 lease durations by default.
     pub leave_timeout_ms: Option<Millis>,
+    /// How to behave beside KCL workers.
+    pub kcl: KclSettings,
 }
 
 /// Where a worker's keys come from.
@@ -116,7 +119,7 @@ impl Settings {
             );
             check_keys(keys)?;
         }
-        Ok(())
+        self.kcl.check().map_err(InvalidSetting)
     }
 }
 

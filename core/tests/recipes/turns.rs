@@ -145,7 +145,7 @@ fn a_dynamodb_table_with_leases_is_refused_before_anything_is_written() {
         let reply = match request {
             store::Request::Get { .. } => store::Reply::Missing,
             store::Request::Scan { .. } => store::Reply::Page(Page::Dynamodb(rows.into())),
-            store::Request::Write(write) => panic!("{write:?}"),
+            other => panic!("{other:?}"),
         };
         actions = contender.step(Now::default(), Input::Replied { id: *id, reply: Reply::Store(reply) }).actions;
     }

@@ -4,6 +4,7 @@ mod child;
 mod commands;
 mod failure;
 mod flags;
+mod kcl;
 mod keys;
 mod signals;
 mod store;

@@ -107,6 +107,12 @@ impl Share {
         self
     }
 
+    /// How to behave beside KCL workers. By default the worker finds out by itself.
+    pub fn kcl(mut self, settings: crate::kcl::KclSettings) -> Share {
+        self.settings.kcl = settings;
+        self
+    }
+
     /// Leaves the fleet cleanly when `token` is cancelled: each lease is handed to a peer or released.
     pub fn cancel_on(mut self, token: CancellationToken) -> Share {
         self.cancel = token;

@@ -14,10 +14,13 @@ pub use conformance::check_conformance;
 #[cfg(feature = "dynamodb")]
 pub use dynamodb::DynamodbStore;
 use futures_util::FutureExt;
-use leasekit_core::store::{Reply, Request};
 pub use leasekit_core::{
     conformance::Nonconformance,
     store::{Change, Condition, Edit, Outcome, Page, Row, StoreError, StoreErrorKind, Value, Write, apply},
+};
+use leasekit_core::{
+    dynamodb::Direct,
+    store::{Reply, Request},
 };
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
@@ -80,6 +83,19 @@ pub trait Store: Send + Sync + 'static {
 
     /// Checks the conditions and changes the row in one atomic, durable step. An error means "unknown".
     async fn write(&self, write: Write) -> Result<Outcome, StoreError>;
+
+    /// Only leasekit's DynamoDB store has the calls that KCL's tables need.
+    #[doc(hidden)]
+    fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
+        None
+    }
+}
+
+/// Carries out a [`Request::Direct`].
+#[doc(hidden)]
+#[async_trait]
+pub trait DirectCalls: Send + Sync {
+    async fn call(&self, direct: Direct) -> Reply;
 }
 
 #[async_trait]
@@ -99,6 +115,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
     async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
         (**self).write(write).await
     }
+
+    fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
+        (**self).as_dynamodb()
+    }
 }
 
 /// Makes the call that a machine asked for. A store that panics has failed, with the outcome unknown.
@@ -108,6 +128,10 @@ pub(crate) async fn carry_out(store: &dyn Store, request: Request) -> Reply {
             Request::Scan { after } => store.scan(after.as_deref()).await.map(Reply::Page),
             Request::Get { key } => store.get(&key).await.map(|row| row.map_or(Reply::Missing, Reply::Found)),
             Request::Write(write) => store.write(write).await.map(Reply::Written),
+            Request::Direct(direct) => match store.as_dynamodb() {
+                Some(dynamodb) => Ok(dynamodb.call(direct).await),
+                None => Ok(Reply::Missing),
+            },
         }
     };
     let panicked = |panic| {

@@ -3,6 +3,7 @@ import { checkOptions, checkText, isObject, wrongType } from "../arguments.js";
 import { engine } from "../engine/index.js";
 import type { Call, Reply, Request } from "../engine/messages.js";
 import { StoreError } from "../errors.js";
+import { DIRECT } from "../host/requests.js";
 import { sleep, withTimeout } from "../host/time.js";
 import { readOutcome } from "../store/apply.js";
 import type { CallOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
@@ -77,9 +78,13 @@ class DynamoDBStore implements Store {
     throw this.#error(reply);
   }
 
+  [DIRECT](request: Request, signal: AbortSignal): Promise<Reply> {
+    return this.#request(request, { signal });
+  }
+
   async #request(request: Request, options: CallOptions | undefined): Promise<Reply> {
-    const table = this.#table;
-    const call = engine().call((core) => core.dynamodbRender(table, request));
+    const call = engine().call((core) => core.dynamodbRender(this.#table, request));
+    const table: string = "direct" in request ? JSON.parse(call.body).TableName : this.#table;
     const response = await this.#send(call, options?.signal).catch((error) => {
       throw unanswered(table, call.operation, error);
     });

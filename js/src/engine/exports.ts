@@ -1,6 +1,7 @@
 /** What `bindings/wasm` exports. */
 
 import type { EndReason, WindUpReason } from "../errors.js";
+import type { KclExports } from "../kcl/messages.js";
 import type { Row, Write } from "../store/types.js";
 import type {
   Action,
@@ -44,7 +45,7 @@ export interface SqliteFormat {
   delete: string;
 }
 
-export interface Core {
+export interface Core extends KclExports {
   Worker: new (settings: Settings, seed: bigint) => Machine<Input, Action> & { id(): string };
   checkSettings(settings: Settings): void;
   describeEnd(reason: EndReason, key: string): string;

@@ -2,6 +2,7 @@
 
 import type { EndReason, StoreErrorKind, WindUpReason } from "../errors.js";
 import type { Level, Problem } from "../host/events.js";
+import type { KclOptions } from "../kcl/options.js";
 import type { Row, Write } from "../store/types.js";
 
 export interface Now {
@@ -14,7 +15,8 @@ export interface Failure {
   message: string;
 }
 
-export type Request = { scan: { after: string | null } } | { get: { key: string } } | { write: Write };
+export type Request =
+  { scan: { after: string | null } } | { get: { key: string } } | { write: Write } | { direct: unknown };
 export type Outcome = { applied: Row | null } | { rejected: Row | null };
 export type Page = { rows: { rows: readonly Row[]; next: string | null } } | { dynamodb: Uint8Array };
 export type Reply = { page: Page } | { found: Row } | "missing" | { written: Outcome } | { failed: Failure };
@@ -31,6 +33,7 @@ export interface Settings {
   maxLeases?: number;
   windUpTimeoutMs?: number;
   leaveTimeoutMs?: number;
+  kcl?: KclOptions;
 }
 
 export type Progress = { checkpoint: string } | { prepare: { cursor: string; state: Uint8Array | null } } | "finish";
@@ -61,6 +64,7 @@ export type Event =
   | { kind: "released" | "lost"; key: string; reason: EndReason }
   | { kind: "handlerFailed"; key: string; error: string }
   | { kind: "blocked"; key: string; parents: string[] }
+  | { kind: "kclLeader"; present: boolean }
   | { kind: "badRow"; problem: Problem }
   | { kind: "storeFailed"; error: Failure }
   | { kind: "listingFailed"; error: string };

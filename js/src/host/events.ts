@@ -40,6 +40,8 @@ export type WorkerEvent = {
   | { kind: "storeFailed"; error: StoreError }
   /** The keys could not be listed. The former list stands. */
   | { kind: "listingFailed"; error: unknown }
+  /** A KCL 3 leader assigns the leases from now on or, if it is not `present`, this worker plans again. */
+  | { kind: "kclLeader"; present: boolean }
   /** The WASM engine failed. Every hold has ended, and the worker starts again under a new identity. */
   | { kind: "engineFailed"; error: unknown }
 >;
@@ -52,7 +54,7 @@ export interface Logger {
   info?(message: string): void;
 }
 
-const DEFAULT_LOGGER: Logger = { warn: (message) => console.warn(`leasekit: ${message}`) };
+export const DEFAULT_LOGGER: Logger = { warn: (message) => console.warn(`leasekit: ${message}`) };
 
 /** Tells the application and the log. Neither can disturb the worker by throwing. */
 export class Reporter {

@@ -8,6 +8,13 @@ import { nextTurn, unlessAborted } from "./time.js";
 
 const KINDS: readonly StoreErrorKind[] = ["unavailable", "throttled", "denied", "missingTable", "invalid"];
 
+/** The method by which leasekit's DynamoDB store, and no other, carries out a `direct` request. */
+export const DIRECT = Symbol("direct");
+
+interface DirectCalls {
+  [DIRECT]?(request: Request, signal: AbortSignal): Promise<Reply>;
+}
+
 export function checkStore(store: unknown): void {
   if (!isObject(store) || ["scan", "get", "write"].some((method) => typeof store[method] !== "function")) {
     throw wrongType("the store", store, "memory(), sqlite(…), dynamodb(…) or an object with scan, get and write");
@@ -42,6 +49,7 @@ export async function withOpenStore<T>(
 export async function carryOut(store: Store, request: Request, signal: AbortSignal): Promise<Reply> {
   try {
     if ("scan" in request) return { page: readPage(await store.scan(request.scan.after ?? undefined, { signal })) };
+    if ("direct" in request) return (await (store as DirectCalls)[DIRECT]?.(request, signal)) ?? "missing";
     if ("get" in request) {
       const row = optionalText("get", await store.get(request.get.key, { signal }));
       return row === null ? "missing" : { found: row };
@@ -88,7 +96,7 @@ export class Requests {
   }
 }
 
-function asFailure(error: unknown): Failure {
+export function asFailure(error: unknown): Failure {
   const kind = error instanceof StoreError && KINDS.includes(error.kind) ? error.kind : "unavailable";
   return { kind, message: explain(error) };
 }

@@ -10,6 +10,7 @@ import {
 import { engine, Refusal } from "../engine/index.js";
 import type * as core from "../engine/messages.js";
 import type { Logger, WorkerEvent } from "../host/events.js";
+import { type KclOptions, readKclOptions } from "../kcl/options.js";
 
 /** A unit of work that waits for others. */
 export interface Key {
@@ -39,6 +40,8 @@ export interface ShareOptions {
   readonly windUpTimeoutMs?: number | undefined;
   /** How long a stopping worker works on while peers come for its leases; 0.7 lease durations by default. */
   readonly leaveTimeoutMs?: number | undefined;
+  /** How to behave beside KCL workers. By default the worker finds out by itself. */
+  readonly kcl?: KclOptions | undefined;
   /** Aborting it stops the worker cleanly. */
   readonly signal?: AbortSignal | undefined;
   /** Gets every event. What it throws is logged, and the worker goes on. */
@@ -48,7 +51,7 @@ export interface ShareOptions {
 }
 
 const DURATIONS = ["leaseDurationMs", "windUpTimeoutMs", "leaveTimeoutMs"] as const;
-const NAMES = ["keys", "worker", "maxLeases", ...DURATIONS, "signal", "onEvent", "logger"];
+const NAMES = ["keys", "worker", "maxLeases", ...DURATIONS, "kcl", "signal", "onEvent", "logger"];
 const LARGEST_CAP = 2 ** 32 - 1;
 
 /** Checks every option, and returns those that the core takes. */
@@ -64,6 +67,7 @@ export function readOptions(given: unknown): core.Settings {
   const settings: core.Settings = {};
   if (keys !== undefined) settings.keys = typeof keys === "function" ? "polled" : { fixed: readKeys("keys", keys) };
   if (worker !== undefined) settings.worker = checkText("worker", worker);
+  if (options.kcl !== undefined) settings.kcl = readKclOptions(options.kcl);
   if (maxLeases !== undefined) {
     const cap = checkWholeNumber("maxLeases", maxLeases, "a whole number, or leave it out for no limit");
     settings.maxLeases = Math.min(cap, LARGEST_CAP);

@@ -30,7 +30,7 @@ impl Timeline {
 
 pub(crate) fn key_of(request: &Request) -> Option<&str> {
     match request {
-        Request::Scan { .. } => None,
+        Request::Scan { .. } | Request::Direct(_) => None,
         Request::Get { key } => Some(key),
         Request::Write(write) => Some(&write.key),
     }
@@ -40,6 +40,7 @@ pub(crate) fn describe_request(request: &Request) -> String {
     let write = match request {
         Request::Scan { .. } => return "scan".into(),
         Request::Get { key } => return format!("get {key}"),
+        Request::Direct(_) => return "look for a KCL leader".into(),
         Request::Write(write) => write,
     };
     let show = |value: Option<&Value>| match value {

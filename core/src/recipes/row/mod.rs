@@ -62,7 +62,16 @@ impl RowProtocol {
         let (now, rng) = (Now::default(), Rng(seat.rng.next()));
         RowProtocol {
             key,
-            cx: Context { now, timing, wind_up_timeout: 0, observer, rng, actions: Vec::new(), last_id: 0 },
+            cx: Context {
+                now,
+                timing,
+                wind_up_timeout: 0,
+                observer,
+                rng,
+                actions: Vec::new(),
+                last_id: 0,
+                defers_to_kcl: false,
+            },
             slot: Slot::new(Bid::new(None, true, 0)),
             errand: None,
             is_table_checked: false,

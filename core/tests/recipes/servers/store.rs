@@ -19,6 +19,7 @@ impl Server for Table {
                 store::Reply::Page(Page::Rows { rows: self.0.values().cloned().collect(), next: None })
             }
             store::Request::Get { key } => self.0.get(key).cloned().map_or(store::Reply::Missing, store::Reply::Found),
+            store::Request::Direct(_) => store::Reply::Missing,
             store::Request::Write(write) => {
                 assert!(!write.delete, "a lock's row is never deleted");
                 let outcome = apply(self.0.get(&write.key), write).unwrap();

@@ -64,6 +64,8 @@ pub struct Run {
     /// How long a stopping worker works on while peers come for its keys [default: 0.7 lease durations]
     #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
     leave_timeout: Option<Duration>,
+    #[command(flatten)]
+    kcl: crate::kcl::KclFlags,
     /// Run the core from this WASM component, not natively
     #[arg(long, value_name = "FILE")]
     component: Option<PathBuf>,
@@ -87,6 +89,7 @@ impl Run {
         let mut share = leasekit::share(store.store().await)
             .lease_duration(lease_duration)
             .wind_up_timeout(wind_up_timeout)
+            .kcl(self.kcl.into())
             .cancel_on(stop.leave)
             .hurry_on(stop.hurry);
         if let Some(name) = self.worker.or_else(host_name) {

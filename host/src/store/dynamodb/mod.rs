@@ -6,11 +6,11 @@ use std::{sync::Arc, time::Duration};
 
 use aws_sdk_dynamodb::Client;
 use leasekit_core::{
-    dynamodb::{Opening, OpeningStep, failure, read_reply, render},
+    dynamodb::{Direct, Opening, OpeningStep, failure, read_reply, render},
     store::{Reply, Request},
 };
 
-use super::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait};
+use super::{DirectCalls, Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait};
 
 /// A store in the DynamoDB table with this name or ARN, in the format of the Kinesis Client Library's lease table.
 ///
@@ -38,6 +38,15 @@ impl DynamodbStore {
     }
 }
 
+#[async_trait]
+impl DirectCalls for DynamodbStore {
+    async fn call(&self, direct: Direct) -> Reply {
+        // A store on the call's own table, so that the endpoint and any error are that table's.
+        let store = dynamodb(self.client.clone(), direct.table(&self.table));
+        store.request(Direct { suffix: String::new(), ..direct }.into()).await
+    }
+}
+
 fn into_error(reply: Reply) -> StoreError {
     match reply {
         Reply::Failed(error) => error,
@@ -47,6 +56,10 @@ fn into_error(reply: Reply) -> StoreError {
 
 #[async_trait]
 impl Store for DynamodbStore {
+    fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
+        Some(self)
+    }
+
     async fn open(&self) -> Result<(), StoreError> {
         let (mut opening, mut step) = Opening::new(&self.table)?;
         while let OpeningStep::Send { delay_ms, timeout_ms, call } = step {

@@ -184,6 +184,7 @@ impl Fleet {
                 self.table.usage.gets += 1;
                 self.table.row(key).cloned().map_or(Reply::Missing, Reply::Found)
             }
+            Request::Direct(_) => Reply::Missing,
             Request::Write(write) => Reply::Written(match self.table.write(write, self.time) {
                 Outcome::Rejected(row) => Outcome::Rejected(row.filter(|_| !fate.hide_row)),
                 applied => {
