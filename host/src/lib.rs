@@ -62,5 +62,6 @@ pub use store::{Store, StoreError, StoreErrorKind, memory::memory};
 pub use tokio_util::sync::CancellationToken;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/rust.md")]
 struct Manual;

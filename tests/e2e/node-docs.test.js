@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { after, before, test } from "node:test";
 import { startDynoxide } from "../support/dynoxide.js";
 import { root, scratch } from "../support/paths.js";
@@ -13,12 +13,12 @@ before(async () => {
 });
 after(() => dynamo.stop());
 
-for (const page of ["node", "stores"]) {
-  const examples = [...readFileSync(join(root, `docs/${page}.md`), "utf8").matchAll(/^```js\n(.*?)^```/gms)];
+for (const page of ["README", "docs/node", "docs/stores"]) {
+  const examples = [...readFileSync(join(root, `${page}.md`), "utf8").matchAll(/^```js\n(.*?)^```/gms)];
   assert.ok(examples.length > 0);
   for (const [index, [, code]] of examples.entries()) {
-    test(`example ${index + 1} of docs/${page}.md prints what it says`, async () => {
-      const file = join(await installedProject(), `${page}-${index}.js`);
+    test(`example ${index + 1} of ${page}.md prints what it says`, async () => {
+      const file = join(await installedProject(), `${basename(page)}-${index}.js`);
       writeFileSync(file, code);
       const output = await run(process.execPath, [file], { cwd: scratch(), env: dynamo.env });
       const promised = [...code.matchAll(/\/\/ Prints: (.*)/g)].map(([, text]) => text);

@@ -2,6 +2,8 @@
 
 mod mirror;
 #[cfg(test)]
+mod replay;
+#[cfg(test)]
 pub(crate) mod tests;
 
 /// Only `worker` is bound, so that a component with more interfaces still loads. The "import" of `store` that the
