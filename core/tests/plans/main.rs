@@ -1,0 +1,7 @@
+//! Take plans, through the public interface.
+
+mod fuzz;
+mod memos;
+mod scans;
+mod support;
+mod takes;
