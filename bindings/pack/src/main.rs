@@ -5,6 +5,8 @@ use std::{error::Error, fs, path::Path, process::ExitCode};
 use wasm_bindgen_cli_support::Bindgen;
 use wit_component::ComponentEncoder;
 
+const RECOMPILES: &str = "if (!(module instanceof WebAssembly.Module))";
+
 type Outcome = Result<(), Box<dyn Error>>;
 
 fn main() -> ExitCode {
@@ -37,19 +39,26 @@ fn javascript(module: &Path, folder: &Path) -> Outcome {
         .remove_name_section(true)
         .remove_producers_section(true)
         .generate_output()?;
+    // The glue would compile again a module from another realm, as an edge sandbox is given. Ours is always compiled.
+    let (before, after) = output.js().split_once(RECOMPILES).ok_or("wasm-bindgen's initSync has changed")?;
     // Two globals are hidden from it: a finaliser must not call into a trapped instance, and a page has no say.
     let glue = format!(
-        "\"use strict\";\nexports.instantiate = function (compiled) {{\nlet FinalizationRegistry, document;\n{}\n\
-         wasm_bindgen.initSync({{ module: compiled }});\nreturn wasm_bindgen;\n}};\n",
-        output.js()
+        "\"use strict\";\nexports.instantiate = function (compiled) {{\nlet FinalizationRegistry, document;\n{before}if (false){after}\n\
+         wasm_bindgen.initSync({{ module: compiled }});\nreturn wasm_bindgen;\n}};\n"
     );
     let wasm = output.wasm_mut().emit_wasm();
-    let base64 = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, &wasm);
+    // Unlike base64, hex keeps bytes aligned, so it is a sixth smaller once gzipped.
+    let digit = |half: u8| char::from(b"0123456789abcdef"[usize::from(half)]);
+    let hex: String = wasm.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect();
 
     fs::create_dir_all(folder)?;
     replace(&folder.join("core.wasm"), &wasm)?;
-    replace(&folder.join("inline.js"), format!("\"use strict\";\nexports.base64 = \"{base64}\";\n").as_bytes())?;
-    replace(&folder.join("inline.d.ts"), b"export declare const base64: string;\n")?;
+    replace(&folder.join("inline.js"), format!("\"use strict\";\nexports.source = \"{hex}\";\n").as_bytes())?;
+    replace(&folder.join("inline.d.ts"), b"export declare const source: string | object;\n")?;
+    // Where compiling from bytes is forbidden, each platform has its own way to import a compiled module.
+    for (file, specifier) in [("workerd.mjs", "./core.wasm"), ("edge-light.mjs", "./core.wasm?module")] {
+        replace(&folder.join(file), format!("import source from \"{specifier}\";\nexport {{ source }};\n").as_bytes())?;
+    }
     replace(&folder.join("glue.d.ts"), b"export declare function instantiate(compiled: object): unknown;\n")?;
     replace(&folder.join("glue.js"), glue.as_bytes())
 }

@@ -1,12 +1,18 @@
-/** Where the compiled core comes from. This is the only module that differs between runtimes. */
+/** Where the compiled core comes from. */
 
-import { base64 } from "../../wasm/inline.js";
+import { source } from "#core";
+import { Loader } from "./loader.js";
 
-/** The bytes are inline so that a bundler cannot leave them behind. */
+const loader = new Loader(source, "leasekit/core.wasm");
+
 export function load(): WebAssembly.Module {
-  const bytes =
-    typeof Buffer === "function"
-      ? Buffer.from(base64, "base64")
-      : Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
-  return new WebAssembly.Module(bytes);
+  return loader.load();
+}
+
+/**
+ * Supplies the compiled `leasekit/core.wasm`, before any other call. Call it only where compiling WASM from bytes is
+ * forbidden and the bundler sets neither the `workerd` nor the `edge-light` condition.
+ */
+export function init(module: object): void {
+  loader.supply(module);
 }

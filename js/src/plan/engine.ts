@@ -1,0 +1,73 @@
+/** The plan's own small WASM module. It shares nothing with the worker's, so neither loads the other. */
+
+import { source } from "#plan";
+import { instantiate } from "../../wasm/plan/glue.js";
+import { explain } from "../arguments.js";
+import { Loader } from "../engine/loader.js";
+import type { Plan } from "./types.js";
+
+type Limits = [leaseDurationMs: number | undefined, maxClockSkewMs: number | undefined, maxLeases: number | undefined];
+
+/** What `bindings/plan` exports. */
+interface Exports {
+  Question: new (
+    table: string,
+    worker: string,
+    kcl: boolean,
+    knowsHeld: boolean,
+    bytes: number,
+  ) => {
+    limit(...limits: Limits): void;
+    member(id: string): void;
+    held(key: string): void;
+    page(body: Uint8Array): void;
+    plan(now: number, memo: string): string;
+  };
+}
+
+/** The options of a plan, with their types checked. */
+interface Question {
+  table: string;
+  worker: string;
+  planner: "balanced" | "kcl";
+  fleet: string[];
+  held: string[] | undefined;
+  limits: Limits;
+  bodies: Uint8Array[];
+  now: number;
+  memo: string;
+}
+
+/** An instance's memory never shrinks, so one that has read more than this is let go. */
+const KEEP_BYTES = 8 << 20;
+
+const loader = new Loader(source, "leasekit/plan.wasm");
+let instance: Exports | undefined;
+
+/**
+ * Supplies the compiled `leasekit/plan.wasm`. Call it only where compiling WASM from bytes is forbidden and the
+ * bundler sets neither the `workerd` nor the `edge-light` condition.
+ */
+export function init(module: object): void {
+  loader.supply(module);
+  instance = undefined;
+}
+
+export function ask({ table, worker, planner, fleet, held, limits, bodies, now, memo }: Question): Plan {
+  instance ??= instantiate(loader.load()) as Exports;
+  const bytes = bodies.reduce((sum, body) => sum + body.length, 0);
+  try {
+    const question = new instance.Question(table, worker, planner === "kcl", held !== undefined, bytes);
+    question.limit(...limits);
+    for (const id of fleet) question.member(id);
+    for (const key of held ?? []) question.held(key);
+    for (const body of bodies) question.page(body);
+    return JSON.parse(question.plan(now, memo));
+  } catch (cause) {
+    if (typeof cause === "string") throw new TypeError(cause);
+    instance = undefined;
+    throw new Error(`the WASM engine failed: ${explain(cause)}`, { cause });
+  } finally {
+    if (bytes + memo.length > KEEP_BYTES) instance = undefined;
+  }
+}
