@@ -96,6 +96,10 @@ fn time(text: &str) -> Result<u64, String> {
     time.map_err(|_| "write a UTC time such as 2026-01-31T12:00:00Z, or milliseconds since 1970".into())
 }
 
+fn names(list: &[String]) -> Vec<String> {
+    list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+}
+
 impl Plan {
     pub fn execute(self) -> Result<(), Failure> {
         let scan = scan_file::read(&self.files)?;
@@ -127,11 +131,8 @@ impl Plan {
             PlannerName::Balanced => Planner::Balanced,
             PlannerName::Kcl => Planner::Kcl,
         };
-        let names = |list: &Vec<String>| {
-            list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
-        };
         settings.fleet = names(&self.fleet);
-        settings.held = self.held.as_ref().map(names);
+        settings.held = self.held.as_deref().map(names);
         settings.max_leases = self.max_leases;
         settings.lease_duration_ms = self.lease_duration.map(millis);
         settings.max_clock_skew_ms = self.max_clock_skew.map(millis);
