@@ -10,6 +10,7 @@
 
 pub mod conformance;
 pub mod dynamodb;
+pub mod edge;
 pub mod kcl;
 pub mod lease;
 pub mod limits;

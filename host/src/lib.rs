@@ -49,6 +49,7 @@ pub use error::{BoxError, CheckpointError, Error, LeaseLost};
 pub use hold::Hold;
 pub use kcl::{Lease, LeaseManager, LeaseTaker, LeasingError};
 pub use leasekit_core::{
+    edge as plan,
     lease::{InvalidPosition, Position, Problem},
     limits,
     worker::{EndReason, Event, InvalidSetting, Key, Level, Prepared, WindUpReason},

@@ -1,3 +1,4 @@
+export { init } from "./engine/load.js";
 export type { EndReason, StoreErrorKind, WindUpReason } from "./errors.js";
 export { LeaseLost, ProgressRefused, StoreError, WindUp } from "./errors.js";
 export type { Level, Logger, Problem, WorkerEvent } from "./host/events.js";

@@ -7,6 +7,7 @@ mod mirror;
 
 mod dynamodb;
 mod kcl;
+mod plan;
 
 #[allow(unsafe_code, reason = "the canonical ABI passes pointers")]
 mod generated {

@@ -83,6 +83,17 @@ pub(crate) fn decode_item<'a>(item: &Item<'a>) -> Decoded<'a> {
     Decoded::Lease(view)
 }
 
+/// Nineteen digits at a time, because WASM multiplies 128 bits in software.
+fn wide_number(digits: &str) -> Option<u128> {
+    digits.as_bytes().rchunks(19).rev().try_fold(0u128, |number, chunk| {
+        let mut part = 0;
+        for digit in chunk {
+            part = part * 10 + u64::from(digit.checked_sub(b'0').filter(|digit| *digit < 10)?);
+        }
+        number.checked_mul(10u128.pow(19))?.checked_add(part.into())
+    })
+}
+
 impl<'a> LeaseView<'a> {
     /// Takes in one attribute, or says what it should have been.
     fn read(&mut self, name: &str, json: &'a str) -> Result<(), &'static str> {
@@ -94,7 +105,7 @@ impl<'a> LeaseView<'a> {
         };
         let hash_key = || match text()? {
             digits if digits.is_empty() => Ok(None),
-            digits => digits.parse().map(Some).map_err(|_| "a decimal hash key below 2^128 (S)"),
+            digits => wide_number(&digits).map(Some).ok_or("a decimal hash key below 2^128 (S)"),
         };
         match name {
             COUNTER => self.counter = count()?,

@@ -1,5 +1,6 @@
 //! One worker's memory of the table: who has each row, and how long the row has stood still.
 
+mod backdate;
 mod entry;
 mod names;
 mod sweep;

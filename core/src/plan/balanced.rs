@@ -8,17 +8,19 @@
 use super::{
     Mark, Plan, Situation, Take,
     census::{Census, charged_to},
-    no_shows::{Attendance, NoShows},
+    no_shows::{Attendance, NoShows, Record},
     quota::{Member, set_quotas},
 };
 use crate::{
-    hash::rank_for,
-    observer::{Entry, ME, NOBODY},
+    hash::{Map, rank_for},
+    observer::{Entry, ME, NOBODY, Name},
 };
 
 #[derive(Debug, Default)]
 pub(crate) struct Balanced {
     no_shows: NoShows,
+    /// Workers that are known to be there although no row may show them.
+    fleet: Vec<Name>,
 }
 
 /// Where a lease in the pool comes from, the most urgent first.
@@ -64,9 +66,19 @@ impl Assignment {
 }
 
 impl Balanced {
+    /// A planner that goes on from [`Balanced::into_no_shows`].
+    pub fn resume(fleet: Vec<Name>, no_shows: Map<String, Record>) -> Balanced {
+        Balanced { no_shows: NoShows(no_shows), fleet }
+    }
+
+    pub fn into_no_shows(self) -> Map<String, Record> {
+        self.no_shows.0
+    }
+
     pub fn plan(&mut self, situation: &Situation<'_>) -> Plan {
         let names = &situation.observer.names;
-        let census = Census::take(situation);
+        let mut census = Census::take(situation);
+        self.fleet.iter().for_each(|&name| census.tallies[name as usize].is_known = true);
         let mut assignment = self.assign(situation, &census);
 
         let peers = assignment.blocks().filter(|(member, _)| member.name != ME).map(|(member, block)| Attendance {

@@ -15,6 +15,8 @@ pub(super) struct Tally {
     holds: bool,
     renews: bool,
     pub leaving: bool,
+    /// Whether it is a member even with nothing.
+    pub is_known: bool,
 }
 
 impl Tally {
@@ -77,7 +79,7 @@ impl Census {
 
     /// The workers that share the work: I, and each that has some and is alive and staying.
     pub fn members(&self) -> impl Iterator<Item = Name> {
-        let stays = |tally: &Tally| tally.count > 0 && !tally.is_silent() && !tally.leaving;
+        let stays = |tally: &Tally| (tally.count > 0 || tally.is_known) && !tally.is_silent() && !tally.leaving;
         (0..).zip(&self.tallies).filter(move |(name, tally)| *name == ME || stays(tally)).map(|(name, _)| name)
     }
 

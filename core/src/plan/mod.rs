@@ -6,6 +6,7 @@ mod no_shows;
 mod quota;
 
 pub(crate) use balanced::Balanced;
+pub(crate) use no_shows::Record as NoShow;
 
 use crate::{Millis, observer::Observer};
 

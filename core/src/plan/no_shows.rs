@@ -6,16 +6,16 @@
 use crate::{Millis, hash::Map};
 
 #[derive(Debug)]
-struct Record {
-    count: usize,
+pub(crate) struct Record {
+    pub count: usize,
     /// Since when it has left leases lying without gaining any.
-    idle_since: Option<Millis>,
-    is_full: bool,
+    pub idle_since: Option<Millis>,
+    pub is_full: bool,
 }
 
 /// By worker id.
 #[derive(Debug, Default)]
-pub(super) struct NoShows(Map<String, Record>);
+pub(super) struct NoShows(pub Map<String, Record>);
 
 /// One peer, as one plan sees it.
 #[derive(Debug)]

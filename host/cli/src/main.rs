@@ -6,6 +6,7 @@ mod failure;
 mod flags;
 mod kcl;
 mod keys;
+mod scan_file;
 mod signals;
 mod store;
 mod text;
@@ -29,6 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<commands::run::Run>),
+    Plan(Box<commands::plan::Plan>),
     /// Kills the commands of the leasekit that started it, if that one dies or stalls
     #[command(hide = true)]
     Guard,
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         runtime.block_on(async {
             match command {
                 Command::Run(run) => run.execute().await,
+                Command::Plan(plan) => plan.execute(),
                 Command::Guard => Ok(child::guard::serve().await?),
             }
         })

@@ -7,6 +7,7 @@ pub mod bench;
 pub mod checker;
 pub mod kcl;
 pub mod network;
+pub mod planned;
 pub mod random;
 pub mod table;
 pub mod trace;

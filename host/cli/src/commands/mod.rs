@@ -1,3 +1,4 @@
 //! One file per subcommand.
 
+pub mod plan;
 pub mod run;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod fixture;
 mod keys_file;
+mod plan;
 mod run;
 mod supervision;
 #[path = "../../../tests/support/mod.rs"]

@@ -8,6 +8,7 @@ mod checkpoints;
 mod clocks;
 mod handoffs;
 mod keys;
+mod plans;
 mod rows;
 mod stopping;
 mod store_faults;
