@@ -22,7 +22,7 @@ mod zookeeper;
 
 pub use etcd::HttpCall;
 pub use message::{Action, ConnectionState, Input, Leader, Outcome, Reply, Request, Step, Window};
-pub use row::condition_check;
+pub use row::{CONDITION, KEY_ATTRIBUTE};
 pub use settings::{Backend, Etcd, Role, Settings};
 pub use zookeeper::{ZookeeperAnswer, ZookeeperCall, ZookeeperOperation, code as zookeeper_code};
 

@@ -377,7 +377,6 @@ impl EtcdProtocol {
             }
             Call::Delete if result.get("succeeded").is_true() || self.may_have_deleted => {
                 seat.released(None);
-                seat.settle_now();
                 self.must_delete = false;
             }
             Call::Delete => self.displaced(EndReason::Deleted, seat),

@@ -108,17 +108,9 @@ pub(super) fn check_table(page: &Page) -> Result<(), StoreError> {
     }
 }
 
-/// The `ConditionCheck`, in DynamoDB's JSON, that passes only while the row names this hold.
+/// A DynamoDB condition on a lock's row that holds only during one turn.
 ///
-/// `key`, `holder` and `token` are those of [`Action::Won`](crate::recipes::Action::Won).
-pub fn condition_check(table: &str, key: &str, holder: &str, token: u64) -> String {
-    let mut json = String::from(r#"{"TableName":"#);
-    item::push_string(&mut json, table);
-    json.push_str(r#","Key":{"#);
-    item::push_attribute(&mut json, KEY, &Value::text(key));
-    json.extend([r#"},"ConditionExpression":""#, OWNER, " = :holder AND ", TOKEN, r#" = :token""#]);
-    json.push_str(r#","ExpressionAttributeValues":{"#);
-    item::push_attribute(&mut json, ":holder", &Value::text(holder));
-    item::push_attribute(&mut json, ":token", &Value::number(token));
-    json + "}}"
-}
+/// Bind `:holder` (S) and `:token` (N) as [`Action::Won`](crate::recipes::Action::Won) gives them.
+pub const CONDITION: &str = "leaseOwner = :holder AND leasekitToken = :token";
+/// The partition key of the table that has a lock's row.
+pub const KEY_ATTRIBUTE: &str = KEY;

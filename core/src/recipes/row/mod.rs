@@ -5,7 +5,7 @@
 
 mod format;
 
-pub use format::condition_check;
+pub use format::{CONDITION, KEY_ATTRIBUTE};
 
 use super::{
     Protocol, Reply, Request,

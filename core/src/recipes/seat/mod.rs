@@ -11,7 +11,7 @@ use crate::{
 };
 use requests::Requests;
 
-/// How long a caller waits for cleaning up that meets no error. A process may exit as soon as it has its answer.
+/// How long a caller waits for cleaning up. A process may exit as soon as it has its answer.
 const SETTLE_WITHIN_MS: Millis = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -254,11 +254,6 @@ impl Seat {
 
     pub fn should_settle(&self) -> bool {
         self.outcome.is_some() && (self.phase == Phase::Done || self.now.monotonic >= self.settles_at)
-    }
-
-    /// What is left to clean up keeps nobody waiting, so the caller need not wait for it.
-    pub fn settle_now(&mut self) {
-        self.settles_at = 0;
     }
 
     pub fn settle(&mut self, memo: String) {

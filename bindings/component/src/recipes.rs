@@ -1,0 +1,88 @@
+//! The `recipes` interface.
+
+use std::cell::RefCell;
+
+use leasekit_core::recipes::*;
+
+use crate::{Exports, mirror::Cross, wit::recipes as r};
+
+by_into!(u16 => u16, i32 => i32, (String, String) => (String, String));
+
+variant!(r::Role { Lock, Candidate, Observer });
+variant!(r::Backend { Store, Etcd(cluster), Zookeeper });
+variant!(r::Request { Store(request), Http(call), Zookeeper(call) });
+variant!(r::ConnectionState { Suspended, Reconnected, Lost });
+variant!(r::ZookeeperOperation { Connect, Close, CreateParent, Create, Enqueue, Get, Exists, List, Check, Set, Delete });
+record!(r::Etcd { endpoints, user, password });
+record!(r::HttpCall { url, body, authorization, stream });
+record!(r::ZookeeperCall { operation, path, data, watch, session_timeout_ms });
+record!(r::ZookeeperAnswer { code, names, data, czxid, session_timeout_ms });
+record!(r::Window { until, ends_at });
+mirror!(@from Leader, r::Leader;
+    [Leader { value, token, services, .. }] [r::Leader { value, token, services }] value token services
+);
+mirror!(Reply, r::Reply;
+    [Reply::Store(reply)] [r::Reply::Store(reply)] reply,
+    [Reply::Http { status, body }] [r::Reply::Http(r::HttpResponse { status, body })] status body,
+    [Reply::Zookeeper(answer)] [r::Reply::Zookeeper(answer)] answer,
+    [Reply::Failed(error)] [r::Reply::Failed(error)] error,
+);
+mirror!(Input, r::Input;
+    [Input::Tick] [r::Input::Tick],
+    [Input::Replied { id, reply }] [r::Input::Replied(r::Replied { id, reply })] id reply,
+    [Input::Publish { call, service, text }] [r::Input::Publish(r::Publish { call, service, text })] call service text,
+    [Input::Stop] [r::Input::Stop],
+);
+mirror!(Outcome, r::Outcome;
+    [Outcome::Done] [r::Outcome::Done],
+    [Outcome::Lost { reason, message }] [r::Outcome::Lost(r::End { reason, message })] reason message,
+    [Outcome::TimedOut { undecided, message }] [r::Outcome::TimedOut(r::TimedOut { undecided, message })] undecided message,
+    [Outcome::Failed { error }] [r::Outcome::Failed(error)] error,
+);
+mirror!(@from Action, r::Action;
+    [Action::Send { id, request }] [r::Action::Send(r::Send { id, request })] id request,
+    [Action::Cancel { id }] [r::Action::Cancel(id)] id,
+    [Action::Won { token, key, holder, window }] [r::Action::Won(r::Won { token, key, holder, window })] token key holder window,
+    [Action::Extend { window }] [r::Action::Extend(window)] window,
+    [Action::Connection { state }] [r::Action::Connection(state)] state,
+    [Action::End { reason, message }] [r::Action::End(r::End { reason, message })] reason message,
+    [Action::Published { call, error }] [r::Action::Published(r::Published { call, error })] call error,
+    [Action::Observed { leader }] [r::Action::Observed(leader)] leader,
+    [Action::Warn { message }] [r::Action::Warn(message)] message,
+    [Action::Settled { outcome, memo }] [r::Action::Settled(r::Settled { outcome, memo })] outcome memo
+);
+
+impl Cross<Settings> for r::Settings {
+    fn cross(self) -> Settings {
+        let mut settings = Settings::new(self.name, self.role.cross());
+        settings.backend = self.backend.cross();
+        settings.worker = self.worker;
+        settings.value = self.value;
+        settings.wait_ms = self.wait_ms;
+        settings.lease_duration_ms = self.lease_duration_ms;
+        settings.renew_interval_ms = self.renew_interval_ms;
+        settings.retry_delay_ms = self.retry_delay_ms;
+        settings.renew_timeout_ms = self.renew_timeout_ms;
+        settings.request_timeout_ms = self.request_timeout_ms;
+        settings.observe_timeout_ms = self.observe_timeout_ms;
+        settings.max_clock_skew_ms = self.max_clock_skew_ms;
+        settings.memo = self.memo;
+        settings
+    }
+}
+
+impl r::Guest for Exports {
+    type Contender = RefCell<Contender>;
+}
+
+impl r::GuestContender for RefCell<Contender> {
+    fn start(settings: r::Settings, seed: u64) -> Result<r::Contender, String> {
+        let contender = Contender::new(settings.cross(), seed).map_err(|error| error.to_string())?;
+        Ok(r::Contender::new(RefCell::new(contender)))
+    }
+
+    fn step(&self, now: r::Now, input: r::Input) -> r::Step {
+        let Step { actions, wake_at } = self.borrow_mut().step(now.cross(), input.cross());
+        r::Step { actions: actions.cross(), wake_at }
+    }
+}

@@ -1,0 +1,36 @@
+//! `leasekit lock`: a command under a cluster lock.
+
+use std::{ffi::OsString, process::ExitCode};
+
+use clap::Args;
+
+use super::turn::{DETAILS, Job, TurnFlags, configured, verdict};
+use crate::failure::Failure;
+
+/// Run a command while holding a lock
+///
+/// On etcd it takes turns with `etcdctl lock`, and on ZooKeeper with Curator's InterProcessSemaphoreMutex.
+#[derive(Args)]
+#[command(after_help = DETAILS)]
+pub struct Lock {
+    #[command(flatten)]
+    flags: TurnFlags,
+    /// The program and its arguments. No shell is involved
+    #[arg(value_name = "CMD", last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Lock {
+    pub async fn execute(self) -> Result<ExitCode, Failure> {
+        let job = Job::new(self.command, self.flags.lease_duration).await?;
+        let lock = configured!(leasekit::lock, self.flags);
+        let acquire = async {
+            match self.flags.wait {
+                Some(limit) => lock.acquire_within(limit).await,
+                None => lock.acquire().await,
+            }
+        };
+        let turn = job.wait(acquire, lock.idle()).await?;
+        verdict(job.run(&turn).await, turn.release().await)
+    }
+}

@@ -1,0 +1,162 @@
+//! What `leasekit lock` and `leasekit elect` share: their flags, and running a command for one turn.
+
+use std::{
+    io::IsTerminal,
+    os::unix::process::ExitStatusExt,
+    process::{ExitCode, Stdio},
+    time::{Duration, Instant},
+};
+
+use clap::Args;
+use leasekit::{
+    CancellationToken, LeaseLost,
+    recipes::{Turn, WaitError},
+};
+
+use crate::{
+    backend::{BackendFlags, PASSWORD_VARIABLE},
+    child::{Held, Orders, Program, Supervisor},
+    failure::Failure,
+    flags::duration,
+    signals::Stop,
+};
+
+/// sysexits.h's "try again later".
+pub const WAIT_RAN_OUT: u8 = 75;
+pub const HOLD_LOST: u8 = 76;
+/// What a shell reports for SIGTERM.
+const STOPPED: u8 = 143;
+
+pub const DETAILS: &str = r#"CMD's environment:
+  LEASEKIT_KEY    What stands for the hold in the back end: a row's key, an etcd key or a ZooKeeper path
+  LEASEKIT_TOKEN  The fencing token, larger than that of every earlier hold on NAME
+
+CMD gets SIGTERM when contact with the back end is in doubt, and its process group is killed before the hold ends.
+The first SIGTERM or SIGINT to leasekit goes to CMD as SIGTERM, and a second kills it. CMD cannot read the terminal.
+
+Exit status:
+  CMD's     It ran to its end; 128 plus the signal if one killed it
+  75        The wait ran out
+  76        The hold was suspended or lost while CMD ran
+  143       A signal ended the wait
+  1         The back end is unusable
+  2         A flag or a setting is wrong
+  126, 127  CMD is not executable, or not found"#;
+
+#[derive(Args)]
+pub struct TurnFlags {
+    /// On etcd the name that etcdctl takes, and on ZooKeeper the path that Curator takes
+    pub name: String,
+    /// How long to wait; 0 only tries [default: for ever]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    pub wait: Option<Duration>,
+    /// A name for people to read; it need not be unique [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    pub worker: Option<String>,
+    /// How long a hold outlives its last renewal
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration, allow_hyphen_values = true)]
+    pub lease_duration: Duration,
+    /// On SQLite and DynamoDB: how far any machine's clock can be from the true time. One read then proves a holder dead
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    pub max_clock_skew: Option<Duration>,
+    #[command(flatten)]
+    pub backend: BackendFlags,
+}
+
+/// Makes a lock or an election from [`TurnFlags`]. The two have the same settings and no common type.
+macro_rules! configured {
+    ($make:path, $flags:expr) => {{
+        let mut handle = $make($flags.backend.backend().await?, &$flags.name).lease_duration($flags.lease_duration);
+        if let Some(name) = $flags.worker.clone().or_else(super::run::host_name) {
+            handle = handle.worker(name);
+        }
+        if let Some(skew) = $flags.max_clock_skew {
+            handle = handle.max_clock_skew(skew);
+        }
+        handle
+    }};
+}
+
+pub(super) use configured;
+
+impl Held for Turn {
+    fn remaining(&self) -> Duration {
+        self.remaining()
+    }
+
+    fn deadline(&self) -> Instant {
+        self.deadline()
+    }
+
+    fn deadline_changed(&self, known: Instant) -> impl Future<Output = ()> + Send {
+        self.deadline_changed(known)
+    }
+}
+
+impl From<WaitError> for Failure {
+    fn from(error: WaitError) -> Failure {
+        match error {
+            WaitError::Setting(_) => Failure::Usage(error.to_string()),
+            WaitError::TimedOut { .. } => Failure::Other(WAIT_RAN_OUT, error.to_string()),
+            _ => Failure::Unusable(error.to_string()),
+        }
+    }
+}
+
+/// A command that is ready to run. Everything that can fail early has been done before the wait begins.
+pub struct Job {
+    program: Program,
+    supervisor: Supervisor,
+    pub stop: Stop,
+}
+
+impl Job {
+    pub async fn new(command: Vec<std::ffi::OsString>, lease_duration: Duration) -> Result<Job, Failure> {
+        Ok(Job { program: Program::find(command)?, stop: Stop::listen()?, supervisor: Supervisor::start(lease_duration).await? })
+    }
+
+    /// Waits for a turn, unless a signal comes first. Then `withdrawn` waits until its traces are gone.
+    pub async fn wait<T>(
+        &self,
+        turn: impl Future<Output = Result<T, WaitError>>,
+        withdrawn: impl Future<Output = ()>,
+    ) -> Result<T, Failure> {
+        if let Some(turn) = self.stop.leave.run_until_cancelled(turn).await {
+            return Ok(turn?);
+        }
+        self.stop.hurry.run_until_cancelled(withdrawn).await;
+        Err(Failure::Other(STOPPED, "a signal ended the wait".into()))
+    }
+
+    /// Runs the command, and returns when nothing of it is alive.
+    pub async fn run(&self, turn: &Turn) -> Result<ExitCode, Failure> {
+        let mut command = self.program.command();
+        command.env("LEASEKIT_KEY", turn.key()).env("LEASEKIT_TOKEN", turn.token().to_string()).env_remove(PASSWORD_VARIABLE);
+        if std::io::stdin().is_terminal() {
+            // It runs in a process group of its own, which a read from the terminal would stop for good.
+            command.stdin(Stdio::null());
+        }
+        let signal = turn.signal();
+        let orders = Orders { terminate: signal.child_token(), kill: self.stop.hurry.clone() };
+        let exited = CancellationToken::new();
+        let supervise = async {
+            let _on_exit = exited.drop_guard_ref();
+            self.supervisor.run(command, turn, &orders).await
+        };
+        let forward = async {
+            self.stop.leave.cancelled().await;
+            orders.terminate.cancel();
+        };
+        let (status, _) = tokio::join!(supervise, exited.run_until_cancelled(forward));
+        if signal.is_cancelled() || !turn.is_held() {
+            return Err(Failure::Other(HOLD_LOST, format!("{} was stopped, because the hold was in doubt", self.program)));
+        }
+        let status = status.map_err(|error| Failure::Unusable(format!("cannot run {}: {error}", self.program)))?;
+        Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+    }
+}
+
+/// A loss outweighs whatever the command said, since it may not have run alone.
+pub fn verdict(ran: Result<ExitCode, Failure>, released: Result<(), LeaseLost>) -> Result<ExitCode, Failure> {
+    released.map_err(|lost| Failure::Other(HOLD_LOST, lost.to_string())).and(ran)
+}

@@ -1,0 +1,69 @@
+//! Where turns are decided, and how a contender's requests get there.
+
+use std::{fmt, sync::Arc};
+
+use futures_util::{FutureExt, StreamExt, stream::BoxStream};
+use leasekit_core::recipes::{self as core, Reply, Request};
+use tokio::sync::OnceCell;
+
+use crate::{
+    Store, StoreError, StoreErrorKind,
+    store::{async_trait, carry_out},
+};
+
+/// Every reply to one request. Dropping it aborts the request.
+pub(super) type Replies = BoxStream<'static, Reply>;
+/// Carries the requests of one contender.
+pub(super) type Link = Box<dyn FnMut(Request) -> Replies + Send>;
+
+#[async_trait]
+pub(super) trait Transport: Send + Sync {
+    fn protocol(&self) -> core::Backend;
+
+    /// Gets ready, if that has not happened yet, for one more contender.
+    async fn link(self: Arc<Self>) -> Result<Link, StoreError>;
+}
+
+/// A store, an etcd cluster or a ZooKeeper ensemble, made with `into()`.
+///
+/// Clones share their connections, and open a store only once. So if you use many names, make one and clone it.
+#[derive(Clone)]
+pub struct Backend(pub(super) Arc<dyn Transport>);
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Backend").finish_non_exhaustive()
+    }
+}
+
+impl<S: Store> From<S> for Backend {
+    fn from(store: S) -> Backend {
+        Backend(Arc::new(Rows { store, opened: OnceCell::new() }))
+    }
+}
+
+struct Rows<S> {
+    store: S,
+    opened: OnceCell<()>,
+}
+
+#[async_trait]
+impl<S: Store> Transport for Rows<S> {
+    fn protocol(&self) -> core::Backend {
+        core::Backend::Store
+    }
+
+    async fn link(self: Arc<Self>) -> Result<Link, StoreError> {
+        self.opened.get_or_try_init(|| self.store.open()).await?;
+        Ok(Box::new(move |request| {
+            let (Request::Store(request), rows) = (request, self.clone()) else { unreachable!("{MISMATCH}") };
+            async move { Reply::Store(carry_out(&rows.store, request).await) }.into_stream().boxed()
+        }))
+    }
+}
+
+pub(super) const MISMATCH: &str = "a contender speaks the protocol that its transport names";
+
+pub(super) fn unavailable(cause: impl Into<String>) -> StoreError {
+    StoreError::new(StoreErrorKind::Unavailable, cause)
+}

@@ -1,0 +1,96 @@
+//! The state of one turn. The pump writes it, and the application reads it.
+
+use std::time::{Duration, Instant};
+
+use leasekit_core::recipes::{Input, Outcome, Window};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::PublishError;
+use crate::{CancellationToken, EndReason, LeaseLost, clock::Clock};
+
+pub(super) enum Message {
+    Input(Input),
+    Publish { service: Option<String>, text: String, answer: oneshot::Sender<Result<(), PublishError>> },
+}
+
+pub(super) struct Grant {
+    pub token: u64,
+    pub key: String,
+    #[cfg_attr(not(feature = "dynamodb"), allow(dead_code, reason = "only DynamoDB's condition names the holder"))]
+    pub holder: String,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub window: Window,
+    pub suspended: bool,
+    /// Set by a release before the pump has heard of it, so that no reconnection can undo it.
+    pub stopped: bool,
+    /// Whether `lead` runs work under it, and will resign by itself.
+    pub scoped: bool,
+    /// Cancelled at a suspension, and replaced after it.
+    pub signal: CancellationToken,
+    pub ended: Option<LeaseLost>,
+    pub outcome: Option<Outcome>,
+}
+
+pub(super) struct Cell {
+    pub name: String,
+    pub clock: Clock,
+    pub grant: std::sync::OnceLock<Grant>,
+    pub state: watch::Sender<State>,
+    pub pump: mpsc::UnboundedSender<Message>,
+    pub on_lost: std::sync::Mutex<Option<Box<dyn FnOnce(LeaseLost) + Send>>>,
+}
+
+impl Cell {
+    /// Reads the clocks, because a timer fires late after a stall.
+    pub fn is_held(&self) -> bool {
+        let state = self.state.borrow();
+        state.ended.is_none() && !state.suspended && !state.stopped && self.clock.now().is_before(state.window.until)
+    }
+
+    pub fn is_scoped(&self) -> bool {
+        let state = self.state.borrow();
+        state.scoped && !state.stopped
+    }
+
+    pub fn remaining(&self) -> Duration {
+        let (state, now) = (self.state.borrow(), self.clock.now());
+        let end = state.window.ends_at;
+        let left = end.monotonic.saturating_sub(now.monotonic).min(end.wall.saturating_sub(now.wall));
+        Duration::from_millis(if state.ended.is_some() { 0 } else { left })
+    }
+
+    pub fn deadline(&self, state: &State) -> Instant {
+        self.clock.instant(state.window.ends_at.monotonic).into_std()
+    }
+
+    pub async fn when<T>(&self, find: impl Fn(&State) -> Option<T>) -> T {
+        let mut changes = self.state.subscribe();
+        let state = changes.wait_for(|state| find(state).is_some()).await.expect("the cell holds the sender");
+        find(&state).expect("it was found a moment ago, under the same lock")
+    }
+
+    /// Stops the work at once. The pump frees the hold afterwards.
+    pub fn stop(&self) {
+        self.state.send_modify(|state| state.stopped = true);
+        self.state.borrow().signal.cancel();
+        _ = self.pump.send(Message::Input(Input::Stop));
+    }
+
+    pub async fn release(&self) -> Result<(), LeaseLost> {
+        self.stop();
+        match self.when(|state| state.outcome.clone()).await {
+            Outcome::Lost { reason, message } => Err(LeaseLost::new(reason, message)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Calls the callback, if there is one and the hold was lost.
+    pub fn report_loss(&self) {
+        let Some(lost) = self.state.borrow().ended.clone().filter(|lost| lost.reason() != EndReason::Released) else { return };
+        let callback = super::locked(&self.on_lost).take();
+        callback.into_iter().for_each(|callback| super::pump::shield(|| callback(lost.clone())));
+    }
+}

@@ -1,0 +1,226 @@
+//! The leader election.
+
+use std::{fmt, ops::Deref, time::Duration};
+
+use leasekit_core::recipes::Role;
+use tokio::sync::{oneshot, watch};
+
+use super::{
+    Backend, Leader, PublishError, Turn, WaitError,
+    cell::Message,
+    locked,
+    pump::Findings,
+    venue::{Venue, refusal},
+};
+use crate::{BoxError, CancellationToken, LeaseLost};
+
+/// The election with this name. Nothing is sent before it is first used.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasekit::BoxError> {
+/// let election = leasekit::election(leasekit::memory(), "scheduler").value("web-1");
+/// let leadership = election.campaign().await?;
+/// leadership.register("api", "10.0.0.7:8080").await?;
+/// assert_eq!(election.resolve("api").await?.as_deref(), Some("10.0.0.7:8080"));
+/// leadership.resign().await?;
+/// assert_eq!(election.leader().await?, None);
+/// # Ok(())
+/// # }
+/// ```
+pub fn election(backend: impl Into<Backend>, name: impl Into<String>) -> Election {
+    Election { venue: Venue::new(backend.into(), name.into(), Role::Candidate), closed: CancellationToken::new() }
+}
+
+/// The election from [`election`]. A handle and its clones are one candidate, and anyone can observe with one.
+#[derive(Clone)]
+pub struct Election {
+    venue: Venue,
+    closed: CancellationToken,
+}
+
+impl Election {
+    super::venue::settings!(all);
+
+    /// What observers see while this candidate leads; its `worker#nonce` by default.
+    pub fn value(mut self, value: impl Into<String>) -> Election {
+        self.venue.settings.value = Some(value.into());
+        self
+    }
+
+    /// Waits until this candidate leads. Dropping the future withdraws it.
+    ///
+    /// # Errors
+    ///
+    /// An impossible setting, a back end that refuses or has never answered this handle, or a closed election.
+    pub async fn campaign(&self) -> Result<Leadership, WaitError> {
+        self.unless_closed(self.venue.take_turn(None)).await.map(Leadership)
+    }
+
+    /// Like [`campaign`](Election::campaign), but fails with [`WaitError::TimedOut`] after `limit`. Zero is a try.
+    pub async fn campaign_within(&self, limit: Duration) -> Result<Leadership, WaitError> {
+        self.unless_closed(self.venue.take_turn(Some(limit))).await.map(Leadership)
+    }
+
+    async fn unless_closed<T>(&self, wait: impl Future<Output = Result<T, WaitError>>) -> Result<T, WaitError> {
+        let result = self.closed.run_until_cancelled(wait).await;
+        result.filter(|_| !self.closed.is_cancelled()).unwrap_or(Err(WaitError::Closed))
+    }
+
+    /// Runs `work` whenever this candidate leads, and campaigns again each time that it is interrupted.
+    ///
+    /// `work` should return when the leadership's [`signal`](Turn::signal) is cancelled. This returns when `work`
+    /// ends without that, or once the election is closed and `work` has returned.
+    pub async fn lead(&self, mut work: impl AsyncFnMut(&Leadership) -> Result<(), BoxError>) -> Result<(), BoxError> {
+        loop {
+            let leadership = match self.campaign().await {
+                Err(WaitError::Closed) => return Ok(()),
+                leadership => leadership?,
+            };
+            leadership.cell().state.send_modify(|state| state.scoped = true);
+            let signal = leadership.signal();
+            let interrupt = async {
+                self.closed.cancelled().await;
+                signal.cancel();
+                std::future::pending().await
+            };
+            let result = tokio::select! {
+                result = work(&leadership) => result,
+                never = interrupt => never,
+            };
+            let was_interrupted = signal.is_cancelled() || !leadership.is_held();
+            if leadership.resign().await.is_ok() && !was_interrupted {
+                return result;
+            }
+        }
+    }
+
+    /// Whether this candidate leads now. It reads the clocks at each call.
+    pub fn is_leader(&self) -> bool {
+        self.venue.is_held()
+    }
+
+    /// Resigns, whichever task campaigned.
+    ///
+    /// # Errors
+    ///
+    /// Leadership was lost while it was held, or there is none.
+    pub async fn resign(&self) -> Result<(), LeaseLost> {
+        self.venue.release().await
+    }
+
+    /// Resigns if this candidate leads, and ends every campaign and observer of this handle and its clones for good.
+    ///
+    /// Work that [`lead`](Election::lead) runs is only told to stop: `lead` resigns when it has.
+    pub async fn close(&self) {
+        self.closed.cancel();
+        if !self.venue.current().is_some_and(|cell| cell.is_scoped()) {
+            _ = self.resign().await;
+            self.venue.idle().await;
+        }
+    }
+
+    /// Who leads now, if anyone. It needs no campaign.
+    pub async fn leader(&self) -> Result<Option<Leader>, WaitError> {
+        self.observer(Some(0)).await?.next().await
+    }
+
+    /// The address that the current leader has registered for `service`.
+    pub async fn resolve(&self, service: &str) -> Result<Option<String>, WaitError> {
+        Ok(self.leader().await?.and_then(|leader| leader.address(service).map(str::to_owned)))
+    }
+
+    /// Follows who leads, until the result is dropped.
+    pub async fn observe(&self) -> Result<Observer, WaitError> {
+        self.observer(None).await
+    }
+
+    async fn observer(&self, wait_ms: Option<u64>) -> Result<Observer, WaitError> {
+        let (mut settings, sender) = (self.venue.settings.clone(), Findings::default());
+        (settings.role, settings.wait_ms) = (Role::Observer, wait_ms);
+        let findings = sender.subscribe();
+        let contender = self.unless_closed(self.venue.start(settings, None, sender)).await?;
+        Ok(Observer { election: self.clone(), contender, findings })
+    }
+}
+
+impl fmt::Debug for Election {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Election").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+/// Follows the leader of an election.
+pub struct Observer {
+    election: Election,
+    contender: Turn,
+    findings: watch::Receiver<Option<Option<Leader>>>,
+}
+
+impl Observer {
+    /// Who leads: at first as it is now, then after each change. A slow reader gets only the latest.
+    pub async fn next(&mut self) -> Result<Option<Leader>, WaitError> {
+        let cell = self.contender.cell();
+        let found = async {
+            match self.findings.changed().await {
+                Ok(()) => Ok(self.findings.borrow_and_update().clone().flatten()),
+                Err(_) => Err(refusal(cell.when(|state| state.outcome.clone()).await)),
+            }
+        };
+        self.election.unless_closed(found).await.inspect_err(|_| cell.stop())
+    }
+}
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Observer").field(&self.election).finish()
+    }
+}
+
+/// A [`Turn`] as the leader. Dropping it resigns in the background.
+#[derive(Debug)]
+#[must_use = "dropping it resigns"]
+pub struct Leadership(Turn);
+
+impl Deref for Leadership {
+    type Target = Turn;
+
+    fn deref(&self) -> &Turn {
+        &self.0
+    }
+}
+
+impl Leadership {
+    /// Changes the value that observers see, on condition of still leading.
+    pub async fn proclaim(&self, value: impl Into<String>) -> Result<(), PublishError> {
+        self.publish(None, value.into()).await
+    }
+
+    /// Registers a service's address, on condition of still leading. It goes when this leadership does.
+    pub async fn register(&self, service: impl Into<String>, address: impl Into<String>) -> Result<(), PublishError> {
+        self.publish(Some(service.into()), address.into()).await
+    }
+
+    async fn publish(&self, service: Option<String>, text: String) -> Result<(), PublishError> {
+        let (answer, answered) = oneshot::channel();
+        _ = self.cell().pump.send(Message::Publish { service, text, answer });
+        match answered.await {
+            Ok(result) => result,
+            Err(_) => Err(self.ended().await.into()),
+        }
+    }
+
+    /// Replaces the callback for a loss. If leadership is lost already it runs now; a resignation never runs it.
+    ///
+    /// It must not block. Work has to stop sooner, when the [`signal`](Turn::signal) is cancelled.
+    pub fn on_lost(&self, callback: impl FnOnce(LeaseLost) + Send + 'static) {
+        let former = locked(&self.cell().on_lost).replace(Box::new(callback));
+        drop(former);
+        self.cell().report_loss();
+    }
+
+    /// Steps down and removes the registrations, like [`Turn::release`].
+    pub async fn resign(self) -> Result<(), LeaseLost> {
+        self.0.release().await
+    }
+}

@@ -1,0 +1,86 @@
+//! The cluster lock.
+
+use std::{fmt, time::Duration};
+
+use leasekit_core::recipes::Role;
+
+use super::{Backend, Turn, WaitError, venue::Venue};
+use crate::LeaseLost;
+
+/// The lock with this name. Nothing is sent before it is first acquired.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasekit::BoxError> {
+/// let lock = leasekit::lock(leasekit::memory(), "nightly-report");
+/// let turn = lock.acquire().await?;
+/// println!("writing the report, fenced by {}", turn.token());
+/// assert!(lock.try_acquire().await?.is_none(), "it is not reentrant");
+/// turn.release().await?;
+/// # Ok(())
+/// # }
+/// ```
+pub fn lock(backend: impl Into<Backend>, name: impl Into<String>) -> Lock {
+    Lock { venue: Venue::new(backend.into(), name.into(), Role::Lock) }
+}
+
+/// The lock from [`lock`]. It is not reentrant. Callers on one handle and its clones are served in order.
+#[derive(Clone)]
+pub struct Lock {
+    venue: Venue,
+}
+
+impl Lock {
+    super::venue::settings!(all);
+
+    /// Waits for the lock. Dropping the future gives the wait up, and leaves nothing behind.
+    ///
+    /// # Errors
+    ///
+    /// An impossible setting, or a back end that refuses or has never answered this handle. It rides out outages.
+    pub async fn acquire(&self) -> Result<Turn, WaitError> {
+        self.venue.take_turn(None).await
+    }
+
+    /// Like [`acquire`](Lock::acquire), but fails with [`WaitError::TimedOut`] after `limit`. Zero is a try.
+    pub async fn acquire_within(&self, limit: Duration) -> Result<Turn, WaitError> {
+        self.venue.take_turn(Some(limit)).await
+    }
+
+    /// Takes the lock unless someone has it.
+    ///
+    /// On a store, a holder that looks dead is first watched for one lease duration. An earlier sighting by this
+    /// handle, or a [`max_clock_skew`](Lock::max_clock_skew), saves that wait.
+    pub async fn try_acquire(&self) -> Result<Option<Turn>, WaitError> {
+        match self.acquire_within(Duration::ZERO).await {
+            Err(WaitError::TimedOut { .. }) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Whether this handle or one of its clones holds the lock now.
+    pub fn is_held(&self) -> bool {
+        self.venue.is_held()
+    }
+
+    /// Waits until this handle has no turn and no caller. Before the process exits, this lets a dropped turn or wait
+    /// clean up; what is left behind keeps others waiting for a lease duration.
+    pub async fn idle(&self) {
+        self.venue.idle().await;
+    }
+
+    /// Releases the current turn, whichever task acquired it.
+    ///
+    /// # Errors
+    ///
+    /// The turn was lost while it was held, or there is none.
+    pub async fn release(&self) -> Result<(), LeaseLost> {
+        self.venue.release().await
+    }
+}
+
+impl fmt::Debug for Lock {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Lock").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

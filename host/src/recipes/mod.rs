@@ -1,0 +1,32 @@
+//! A lock and a leader election, on any store, on etcd or on ZooKeeper.
+//!
+//! Start with [`lock`](crate::lock) or [`election`](crate::election).
+
+mod backend;
+mod cell;
+pub(crate) mod election;
+mod error;
+#[cfg(feature = "etcd")]
+pub(crate) mod etcd;
+pub(crate) mod lock;
+mod pump;
+mod turn;
+mod venue;
+#[cfg(feature = "zookeeper")]
+pub(crate) mod zookeeper;
+
+pub use backend::Backend;
+pub use election::{Election, Leadership, Observer};
+pub use error::{PublishError, WaitError};
+#[cfg(feature = "etcd")]
+pub use etcd::Etcd;
+pub use leasekit_core::recipes::{ConnectionState, Leader};
+pub use lock::Lock;
+pub use turn::Turn;
+#[cfg(feature = "zookeeper")]
+pub use zookeeper::Zookeeper;
+
+/// No lock here is held across the application's code, so a poisoned one still guards sound data.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

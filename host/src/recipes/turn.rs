@@ -1,0 +1,121 @@
+//! The hold on a lock, or on the lead of an election.
+
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::cell::{Cell, Grant};
+use crate::{CancellationToken, LeaseLost};
+
+/// One hold on a lock. Dropping it releases the lock in the background; [`release`](Turn::release) waits for that.
+///
+/// When contact with the back end is in doubt the turn is suspended: it is not held, and its signal is cancelled.
+/// If contact returns in time it is held again, with the same token. A turn that has ended never resumes.
+#[must_use = "dropping a turn releases it"]
+pub struct Turn {
+    cell: Arc<Cell>,
+    is_detached: bool,
+}
+
+impl Turn {
+    pub(super) fn new(cell: Arc<Cell>) -> Turn {
+        Turn { cell, is_detached: false }
+    }
+
+    pub(super) fn cell(&self) -> &Arc<Cell> {
+        &self.cell
+    }
+
+    fn grant(&self) -> &Grant {
+        self.cell.grant.get().expect("the application gets only turns that were won")
+    }
+
+    /// The fencing token: larger than that of every earlier turn on this name.
+    ///
+    /// A process can pause just after it checks [`is_held`](Turn::is_held). Only a sink that refuses a token
+    /// smaller than one it has seen is safe from that.
+    pub fn token(&self) -> u64 {
+        self.grant().token
+    }
+
+    /// What stands for this turn in the back end, for conditional writes: an etcd key whose create revision is the
+    /// token, a ZooKeeper node that exists only during the turn, or the key of a store's row.
+    pub fn key(&self) -> &str {
+        &self.grant().key
+    }
+
+    /// Whether work may go on now. It reads the clocks at each call.
+    pub fn is_held(&self) -> bool {
+        self.cell.is_held()
+    }
+
+    /// Cancelled when work must stop: at a suspension, a loss or a release. After a reconnection there is a new one.
+    pub fn signal(&self) -> CancellationToken {
+        self.cell.state.borrow().signal.clone()
+    }
+
+    /// Waits until the turn is over, and says why.
+    pub async fn ended(&self) -> LeaseLost {
+        self.cell.when(|state| state.ended.clone()).await
+    }
+
+    /// How long until the turn is lost, if no further renewal is confirmed. Work must have stopped by then.
+    pub fn remaining(&self) -> Duration {
+        self.cell.remaining()
+    }
+
+    /// When [`remaining`](Turn::remaining) runs out, on the monotonic clock.
+    pub fn deadline(&self) -> Instant {
+        self.cell.deadline(&self.cell.state.borrow())
+    }
+
+    /// Waits until the [`deadline`](Turn::deadline) differs from `known`, or the turn is over.
+    pub async fn deadline_changed(&self, known: Instant) {
+        self.cell.when(|state| (state.ended.is_some() || self.cell.deadline(state) != known).then_some(())).await;
+    }
+
+    /// A check for your own DynamoDB transaction, which passes only while the lock's row in `table` names this turn.
+    #[cfg(feature = "dynamodb")]
+    pub fn condition_check(&self, table: impl Into<String>) -> aws_sdk_dynamodb::types::ConditionCheck {
+        use aws_sdk_dynamodb::types::{AttributeValue, ConditionCheck};
+        use leasekit_core::recipes::{CONDITION, KEY_ATTRIBUTE};
+        ConditionCheck::builder()
+            .table_name(table)
+            .key(KEY_ATTRIBUTE, AttributeValue::S(self.key().to_owned()))
+            .condition_expression(CONDITION)
+            .expression_attribute_values(":holder", AttributeValue::S(self.grant().holder.clone()))
+            .expression_attribute_values(":token", AttributeValue::N(self.token().to_string()))
+            .build()
+            .expect("the table, the key and the expression are all set")
+    }
+
+    /// Ends the turn, and waits until the back end has freed it, or for two seconds if it does not answer.
+    ///
+    /// # Errors
+    ///
+    /// The turn was lost while it was held, so the work may not have been alone.
+    pub async fn release(self) -> Result<(), LeaseLost> {
+        self.cell.release().await
+    }
+
+    /// Keeps the lock without this value, until some task calls [`Lock::release`](super::Lock::release).
+    pub fn detach(mut self) {
+        self.is_detached = true;
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if !self.is_detached {
+            self.cell.stop();
+        }
+    }
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Turn").field("key", &self.key()).field("token", &self.token()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,197 @@
+//! The core's calls, made with `zookeeper-client` in a session that contenders share.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Shared},
+    stream,
+};
+use leasekit_core::{
+    Millis,
+    recipes::{self as core, Reply, Request, ZookeeperAnswer, ZookeeperCall, ZookeeperOperation::*, zookeeper_code as code},
+};
+use zookeeper_client::{Acls, Client, CreateMode, Error, EventType, OneshotWatcher, SessionState};
+
+use super::{
+    backend::{Backend, Link, MISMATCH, Replies, Transport, unavailable},
+    locked,
+};
+use crate::{CancellationToken, StoreError, StoreErrorKind, clock::millis, store::async_trait};
+
+/// A ZooKeeper ensemble, such as `zk-1:2181,zk-2:2181` or `zk-1:2181/chroot`.
+///
+/// A lock takes turns with Curator's `InterProcessSemaphoreMutex`, and an election with its `LeaderLatch`.
+pub fn zookeeper(servers: impl Into<String>) -> Zookeeper {
+    Zookeeper { servers: servers.into(), digest: None, sessions: Arc::default() }
+}
+
+/// The back end from [`zookeeper`]. Clones share one session for each lease duration, until the last is dropped.
+#[derive(Clone)]
+pub struct Zookeeper {
+    servers: String,
+    digest: Option<String>,
+    sessions: Arc<Mutex<HashMap<Millis, Connecting>>>,
+}
+
+type Connecting = Shared<BoxFuture<'static, Result<Arc<Session>, Error>>>;
+
+struct Session {
+    /// The client ends its session when its last clone is dropped.
+    client: Mutex<Option<Client>>,
+    closed: CancellationToken,
+}
+
+impl Session {
+    fn client(&self) -> Result<Client, Error> {
+        locked(&self.client).clone().filter(|client| !client.state().is_terminated()).ok_or(Error::SessionExpired)
+    }
+}
+
+impl Zookeeper {
+    /// Authenticates as this user, with the `digest` scheme. The nodes that leasekit creates stay open to all.
+    pub fn user(self, user: impl Into<String>, password: impl Into<String>) -> Zookeeper {
+        Zookeeper { digest: Some(user.into() + ":" + &password.into()), sessions: Arc::default(), ..self }
+    }
+
+    fn session(&self, timeout_ms: Millis) -> Connecting {
+        let mut sessions = locked(&self.sessions);
+        let is_over = |session: &Result<Arc<Session>, Error>| !session.as_ref().is_ok_and(|it| it.client().is_ok());
+        sessions.retain(|_, session| !session.peek().is_some_and(is_over));
+        let connect = || {
+            let mut connector = Client::connector().with_session_timeout(Duration::from_millis(timeout_ms)).with_fail_eagerly();
+            if let Some(digest) = &self.digest {
+                connector = connector.with_auth("digest", digest.as_bytes());
+            }
+            let servers = self.servers.clone();
+            let session = |client| Arc::new(Session { client: Mutex::new(Some(client)), closed: CancellationToken::new() });
+            async move { connector.connect(&servers).await.map(session) }.boxed().shared()
+        };
+        sessions.entry(timeout_ms).or_insert_with(connect).clone()
+    }
+
+    fn failure(&self, error: Error) -> Reply {
+        let code = match error {
+            Error::NoNode => code::NO_NODE,
+            Error::NoAuth => code::NO_AUTH,
+            Error::NoChildrenForEphemerals => code::NO_CHILDREN_FOR_EPHEMERALS,
+            Error::NodeExists => code::NODE_EXISTS,
+            Error::SessionExpired | Error::ClientClosed => code::SESSION_EXPIRED,
+            Error::AuthFailed => code::AUTH_FAILED,
+            Error::BadArguments(fault) => {
+                let message = format!("{fault} in {:?}; write HOST:PORT,HOST:PORT", self.servers);
+                return Reply::Failed(StoreError::new(StoreErrorKind::Invalid, message));
+            }
+            error => return Reply::Failed(unavailable(format!("{error} at {:?}; check the servers", self.servers))),
+        };
+        Reply::Zookeeper(ZookeeperAnswer { code, ..ZookeeperAnswer::default() })
+    }
+
+    /// The answer and then, for a watch, its notification.
+    fn replies(self: Arc<Self>, session: Connecting, call: ZookeeperCall) -> Replies {
+        let replies = async move {
+            let answered = async {
+                let session = session.await?;
+                let client = session.client()?;
+                let found = session.closed.run_until_cancelled(perform(&client, &call)).await;
+                Ok((found.unwrap_or(Err(Error::SessionExpired))?, session, client))
+            };
+            let ((mut answer, watcher), session, client) = match answered.await {
+                Ok(answered) => answered,
+                Err(error) => return stream::iter([self.failure(error)]).boxed(),
+            };
+            answer.session_timeout_ms = millis(client.session_timeout());
+            let notification = stream::iter(watcher.map(|watcher| notification(watcher, client, session))).then(|it| it);
+            stream::iter([Reply::Zookeeper(answer)]).chain(notification).boxed()
+        };
+        replies.flatten_stream().boxed()
+    }
+}
+
+async fn notification(watcher: OneshotWatcher, client: Client, session: Arc<Session>) -> Reply {
+    let mut states = client.state_watcher();
+    let has_fired = states.state() == SessionState::SyncConnected
+        && tokio::select! {
+            event = watcher.changed() => event.event_type != EventType::Session,
+            _ = states.changed() => false,
+            () = session.closed.cancelled() => false,
+        };
+    if has_fired { Reply::Zookeeper(ZookeeperAnswer::default()) } else { Reply::Failed(unavailable("the connection broke")) }
+}
+
+async fn perform(client: &Client, call: &ZookeeperCall) -> Result<(ZookeeperAnswer, Option<OneshotWatcher>), Error> {
+    let (path, data, mut answer, mut watcher) = (&*call.path, call.data.as_bytes(), ZookeeperAnswer::default(), None);
+    let create = async |mode: CreateMode| client.create(path, data, &mode.with_acls(Acls::anyone_all())).await;
+    match call.operation {
+        Connect | Close => {
+            let mut states = client.state_watcher();
+            if states.state() != SessionState::SyncConnected && states.changed().await != SessionState::SyncConnected {
+                return Err(Error::ConnectionLoss);
+            }
+        }
+        CreateParent => _ = create(CreateMode::Container).await?,
+        Create => _ = create(CreateMode::Ephemeral).await?,
+        Enqueue => {
+            let (_, sequence) = create(CreateMode::EphemeralSequential).await?;
+            answer.names.push(format!("{}{sequence}", path.rsplit('/').next().unwrap_or_default()));
+        }
+        Get => {
+            let (data, stat) = match call.watch {
+                true => client.get_and_watch_data(path).await.map(|(data, stat, it)| ((data, stat), watcher = Some(it)))?.0,
+                false => client.get_data(path).await?,
+            };
+            (answer.data, answer.czxid) = (String::from_utf8_lossy(&data).into_owned(), stat.czxid.to_string());
+        }
+        Exists => {
+            let (stat, it) = client.check_and_watch_stat(path).await?;
+            (answer.code, watcher) = (if stat.is_some() { code::OK } else { code::NO_NODE }, Some(it));
+        }
+        List if call.watch => {
+            let (names, it) = client.list_and_watch_children(path).await?;
+            (answer.names, watcher) = (names, Some(it));
+        }
+        List => answer.names = client.list_children(path).await?,
+        Check => _ = client.new_check_writer(path, None)?.commit().await?,
+        Set => _ = client.set_data(path, data, None).await?,
+        Delete => client.delete(path, None).await?,
+    }
+    Ok((answer, watcher))
+}
+
+impl fmt::Debug for Zookeeper {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Zookeeper").field("servers", &self.servers).finish_non_exhaustive()
+    }
+}
+
+impl From<Zookeeper> for Backend {
+    fn from(zookeeper: Zookeeper) -> Backend {
+        Backend(Arc::new(zookeeper))
+    }
+}
+
+#[async_trait]
+impl Transport for Zookeeper {
+    fn protocol(&self) -> core::Backend {
+        core::Backend::Zookeeper
+    }
+
+    async fn link(self: Arc<Self>) -> Result<Link, StoreError> {
+        let mut current = None;
+        Ok(Box::new(move |request| {
+            let Request::Zookeeper(call) = request else { unreachable!("{MISMATCH}") };
+            current.take_if(|_| call.operation == Connect);
+            let session: &Connecting = current.get_or_insert_with(|| self.session(call.session_timeout_ms));
+            if let (Close, Some(Ok(session))) = (call.operation, session.peek()) {
+                locked(&session.client).take();
+                session.closed.cancel();
+            }
+            self.clone().replies(session.clone(), call)
+        }))
+    }
+}

@@ -1,0 +1,58 @@
+/** How a contender's requests get to a back end. */
+
+import { explain, isObject } from "../arguments.js";
+import { carryOut, checkStore, withOpenStore } from "../host/requests.js";
+import { nextTurn, unlessAborted } from "../host/time.js";
+import type { Store } from "../store/types.js";
+import type { Protocol, Reply, Request } from "./messages.js";
+
+/** Carries one contender's requests. It calls `reply` for each answer, and returns how to abort the request. */
+export type Link = (request: Request, reply: (reply: Reply) => void) => () => void;
+
+export interface Transport {
+  readonly protocol: Protocol;
+  /** Gets ready, and keeps what the link needs until `work` has settled. */
+  use(signal: AbortSignal | undefined, work: (link: Link) => Promise<void>): Promise<void>;
+}
+
+export const TRANSPORT: unique symbol = Symbol.for("leasekit.transport");
+
+/** An etcd cluster from `leasekit/etcd`, or a ZooKeeper ensemble from `leasekit/zookeeper`. */
+export interface Backend {
+  /** Not for applications. */
+  readonly [TRANSPORT]: unknown;
+}
+
+export function unavailable(cause: unknown): Reply {
+  return { failed: { kind: "unavailable", message: explain(cause) } };
+}
+
+/** A store with nothing to close is opened once, since opening a DynamoDB table is a slow and rationed call. */
+const openings = new WeakMap<Store, Promise<void>>();
+
+export function transportOf(backend: Store | Backend): Transport {
+  if (isObject(backend) && TRANSPORT in backend) return backend[TRANSPORT] as Transport;
+  checkStore(backend);
+  const store = backend as Store;
+  const link: Link = (request, reply) => {
+    const controller = new AbortController();
+    if ("store" in request) {
+      void carryOut(store, request.store, controller.signal).then(async (answer) => {
+        await nextTurn();
+        reply({ store: answer });
+      });
+    }
+    return () => controller.abort();
+  };
+  return {
+    protocol: "store",
+    async use(signal, work) {
+      if (store.close) return withOpenStore(store, signal, () => work(link));
+      const opening = openings.get(store) ?? withOpenStore(store, undefined, async () => {});
+      openings.set(store, opening);
+      opening.catch(() => openings.delete(store));
+      await unlessAborted(opening, signal);
+      return work(link);
+    },
+  };
+}

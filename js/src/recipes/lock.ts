@@ -1,0 +1,63 @@
+import { checkFunction } from "../arguments.js";
+import type { Store } from "../store/types.js";
+import type { Backend } from "./backend.js";
+import { WaitTimedOut } from "./errors.js";
+import { type LockOptions, readWait, type WaitOptions } from "./options.js";
+import { createTurn, type Turn } from "./turn.js";
+import { Venue } from "./venue.js";
+
+/**
+ * A cluster lock. It is not reentrant, and callers on one handle are served in order.
+ *
+ * A wait rejects with `StoreError` if the back end refuses, or has never answered this handle. It rides out outages.
+ */
+export interface Lock {
+  /** The name that it was made with. */
+  readonly name: string;
+  /** Whether this handle holds the lock now. */
+  readonly held: boolean;
+  /** Waits for the lock. */
+  acquire(options?: WaitOptions): Promise<Turn>;
+  /**
+   * Takes the lock unless someone has it. On a store, a holder that looks dead is first watched for one lease
+   * duration. An earlier sighting by this handle, or `maxClockSkewMs`, saves that wait.
+   */
+  tryAcquire(options?: Pick<WaitOptions, "signal">): Promise<Turn | undefined>;
+  /** Acquires, runs `work` and releases. It rejects with what `work` threw, or else with a loss while it ran. */
+  run<T>(work: (turn: Turn) => T | PromiseLike<T>, options?: WaitOptions): Promise<T>;
+  /** Releases the current turn, whoever acquired it. It rejects with `LeaseLost` if that was lost, or there is none. */
+  release(): Promise<void>;
+}
+
+/** The lock with this name, on a store, etcd or ZooKeeper. Nothing is sent before it is first acquired. */
+export function lock(backend: Store | Backend, name: string, options: LockOptions = {}): Lock {
+  const venue = new Venue(backend, name, "lock", options);
+  const acquire = async (wait: WaitOptions = {}): Promise<Turn> =>
+    createTurn(venue, await venue.takeTurn(readWait(wait)));
+  return {
+    name,
+    get held() {
+      return venue.current?.held ?? false;
+    },
+    acquire,
+    async tryAcquire(wait = {}) {
+      try {
+        return await acquire({ ...readWait(wait, ["signal"]), timeoutMs: 0 });
+      } catch (error) {
+        if (error instanceof WaitTimedOut) return undefined;
+        throw error;
+      }
+    },
+    async run(work, wait) {
+      checkFunction("the work", work);
+      const turn = await acquire(wait);
+      const result = await (async () => work(turn))().catch(async (error) => {
+        await turn.release().catch(() => {});
+        throw error;
+      });
+      await turn[Symbol.asyncDispose]();
+      return result;
+    },
+    release: () => venue.release(),
+  };
+}

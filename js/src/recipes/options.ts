@@ -1,0 +1,102 @@
+import {
+  checkFunction,
+  checkOptions,
+  checkSignal,
+  checkText,
+  checkWholeNumber,
+  isObject,
+  wrongType,
+} from "../arguments.js";
+import { engine, Refusal } from "../engine/index.js";
+import type { Logger } from "../host/events.js";
+import type { Settings } from "./messages.js";
+
+/** How a contender stands with its back end. Later versions may add states. */
+export type ConnectionState =
+  /** Contact is in doubt. A holder must stop working. */
+  | "suspended"
+  /** Contact is back. A turn is held again, with the same token. */
+  | "reconnected"
+  /** The turn is over, and was not released. */
+  | "lost";
+
+/** How a lock is set up. D is the lease duration. */
+export interface LockOptions {
+  /** A name for people to read; `worker` by default. Each turn adds a nonce, so it need not be unique. */
+  readonly worker?: string | undefined;
+  /** How long a turn outlives its last renewal; 10,000 by default. etcd and ZooKeeper may grant another. */
+  readonly leaseDurationMs?: number | undefined;
+  /** The time from one renewal to the next; D/3 by default, and at most D/2. */
+  readonly renewIntervalMs?: number | undefined;
+  /** The pause after a failed request. By default it grows from D/100 to D/10. */
+  readonly retryDelayMs?: number | undefined;
+  /** How long a holder waits for an answer; by default D/5, and D/3 after a failure. */
+  readonly renewTimeoutMs?: number | undefined;
+  /** How long anyone else waits for an answer; by default D/3, and at least 2,000. */
+  readonly requestTimeoutMs?: number | undefined;
+  /** How long an observer waits for an answer, and a waiter for a watch; the request timeout by default. */
+  readonly observeTimeoutMs?: number | undefined;
+  /**
+   * On a store: how far any machine's wall clock can be from the true time. With it, one read proves a holder dead.
+   * A bound that does not hold can let two turns overlap.
+   */
+  readonly maxClockSkewMs?: number | undefined;
+  /** Is told when the connection is suspended or back, and when a turn is lost. What it throws is logged. */
+  readonly onConnection?: ((state: ConnectionState) => unknown) | undefined;
+  /** Gets warnings. By default they go to `console.warn`. */
+  readonly logger?: Logger | undefined;
+}
+
+/** How a candidate is set up. */
+export interface ElectionOptions extends LockOptions {
+  /** What observers see while this candidate leads; its `worker#nonce` by default. */
+  readonly value?: string | undefined;
+}
+
+/** The limits of one wait. */
+export interface WaitOptions {
+  /** After this long the wait rejects with `WaitTimedOut`; never by default. 0 is a try. */
+  readonly timeoutMs?: number | undefined;
+  /** Aborting it ends the wait, which rejects with its reason. It has no effect on a turn that has begun. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+const DURATIONS = [
+  "leaseDurationMs",
+  "renewIntervalMs",
+  "retryDelayMs",
+  "renewTimeoutMs",
+  "requestTimeoutMs",
+  "observeTimeoutMs",
+  "maxClockSkewMs",
+] as const;
+const MILLISECONDS = "a whole number of milliseconds";
+
+/** Checks every option, and adds those that the core takes to `settings`. */
+export function readOptions(settings: Settings, given: unknown): Settings {
+  const texts = settings.role === "lock" ? (["worker"] as const) : (["worker", "value"] as const);
+  const options = checkOptions("the options", given, [...texts, ...DURATIONS, "onConnection", "logger"]);
+  const { onConnection, logger } = options;
+  if (onConnection !== undefined) checkFunction("onConnection", onConnection);
+  if (logger !== undefined && !(isObject(logger) && typeof logger.warn === "function")) {
+    throw wrongType("logger", logger, "an object with a warn method, such as console");
+  }
+  for (const name of texts) if (options[name] !== undefined) settings[name] = checkText(name, options[name]);
+  for (const name of DURATIONS) {
+    if (options[name] !== undefined) settings[name] = checkWholeNumber(name, options[name], MILLISECONDS);
+  }
+  try {
+    engine().call((core) => core.checkContender(settings));
+  } catch (error) {
+    throw error instanceof Refusal ? new RangeError(error.message) : error;
+  }
+  return settings;
+}
+
+export function readWait(given: unknown, known: readonly (keyof WaitOptions)[] = ["timeoutMs", "signal"]): WaitOptions {
+  const { timeoutMs, signal } = checkOptions("the options", given, known);
+  return {
+    timeoutMs: timeoutMs === undefined ? undefined : checkWholeNumber("timeoutMs", timeoutMs, MILLISECONDS),
+    signal: checkSignal(signal),
+  };
+}

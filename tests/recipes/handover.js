@@ -1,0 +1,42 @@
+// Measures lock handover beside Curator and etcdctl, in one run. Start it with tests/recipes/bench.
+//
+// A handover is the time from telling the holder to release until a waiter, already in line, says that it holds.
+// The contenders take their rounds in turn, so that a change in the machine's load meets all of them alike.
+
+import { cpus } from "node:os";
+import { sleep } from "../support/wait.js";
+import { ours, peer } from "./support/contenders.js";
+import { startBackend } from "./support/servers.js";
+
+const [programs, rounds] = [process.argv[2], Number(process.argv[3])];
+/** Lets the JVM and V8 compile their code first. */
+const WARM_UP = { etcd: 20, zk: 300 };
+/** Long enough for a new etcdctl to start, and for etcd to have its watch in step. */
+const SETTLE_MS = { etcd: 250, zk: 20 };
+
+console.log(`${cpus().length} x ${cpus()[0].model}, ${rounds} handovers each, in ms`);
+for (const kind of ["etcd", "zk"]) {
+  const backend = await startBackend(kind);
+  const make = (language) =>
+    language === "peer" ? peer("lock", backend, "/peer") : ours(language, "lock", backend.at(), `/${language}`, 30_000, programs);
+  const pairs = ["peer", "rust", "node"].map((language) => ({ holder: make(language), waiter: make(language), times: [] }));
+  for (const { holder } of pairs) await holder.acquire();
+  for (let round = -WARM_UP[kind]; round < rounds; round++) {
+    for (const pair of pairs) {
+      const { holder, waiter } = pair;
+      const acquired = waiter.acquire().then(() => performance.now());
+      await sleep(SETTLE_MS[kind]);
+      const started = performance.now();
+      const [ended] = await Promise.all([acquired, holder.release()]);
+      if (round >= 0) pair.times.push(ended - started);
+      Object.assign(pair, { holder: waiter, waiter: holder });
+    }
+  }
+  for (const { holder, waiter, times } of pairs) {
+    times.sort((a, b) => a - b);
+    const at = (share) => times[Math.floor(times.length * share)].toFixed(2).padStart(7);
+    console.log(`${kind.padEnd(5)} ${holder.label.padEnd(8)} median ${at(0.5)}   90th percentile ${at(0.9)}`);
+    await Promise.all([holder.stop(), waiter.stop()]);
+  }
+  await backend.stop();
+}
