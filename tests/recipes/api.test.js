@@ -1,14 +1,19 @@
 // The TypeScript API, on every back end.
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
+import { createRequire } from "node:module";
+import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
+import { promisify } from "node:util";
 import { TransactWriteItemsCommand } from "@aws-sdk/client-dynamodb";
 import { election, lock, memory, share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
 import { etcd } from "leasekit/etcd";
 import { zookeeper } from "leasekit/zookeeper";
 import { kclRows, startDynoxide } from "../support/dynoxide.js";
-import { freePort } from "../support/processes.js";
+import { command, root } from "../support/paths.js";
+import { freePort, start } from "../support/processes.js";
 import { aborted, sleep, until } from "../support/wait.js";
 import { ours, peer } from "./support/contenders.js";
 import { open } from "./support/open.js";
@@ -39,13 +44,19 @@ for (const kind of ["memory", ...KINDS]) {
       }
       const waiting = theirs.acquire();
       await mine.release();
-      assert.deepEqual([first.held, first.signal.reason.reason, (await first.ended).reason], [false, "released", "released"]);
+      assert.deepEqual(
+        [first.held, first.signal.reason.reason, (await first.ended).reason],
+        [false, "released", "released"],
+      );
       await assert.rejects(mine.release(), /does not hold/);
       const second = await waiting;
       assert.ok(second.token > first.token);
       await second[Symbol.asyncDispose]();
       assert.equal(await mine.run((turn) => turn.held), true);
-      await assert.rejects(mine.run(() => assert.fail("mine")), /mine/);
+      await assert.rejects(
+        mine.run(() => assert.fail("mine")),
+        /mine/,
+      );
       assert.equal(mine.held, false);
     });
 
@@ -61,7 +72,17 @@ for (const kind of ["memory", ...KINDS]) {
           order[call % 3].push(call);
         });
       await Promise.all(Array.from({ length: 12 }, (_, call) => increment(call)));
-      assert.deepEqual([counter, order], [12, [[0, 3, 6, 9], [1, 4, 7, 10], [2, 5, 8, 11]]]);
+      assert.deepEqual(
+        [counter, order],
+        [
+          12,
+          [
+            [0, 3, 6, 9],
+            [1, 4, 7, 10],
+            [2, 5, 8, 11],
+          ],
+        ],
+      );
     });
 
     test("a leader proclaims and registers, and observers follow", async () => {
@@ -112,11 +133,22 @@ for (const kind of ["memory", ...KINDS]) {
         const wasLeader = candidate.isLeader;
         await leadership.ended;
         leadership.onLost(() => calls.push("at once"));
-        terms[0] = { token: leadership.token, wasLeader, calls, states: states.slice(-2), release: await leadership.resign().catch((error) => error.name) };
+        terms[0] = {
+          token: leadership.token,
+          wasLeader,
+          calls,
+          states: states.slice(-2),
+          release: await leadership.resign().catch((error) => error.name),
+        };
         relay.mend();
       });
       const { token, ...first } = terms[0];
-      assert.deepEqual(first, { wasLeader: false, calls: ["expired", "at once"], states: ["suspended", "lost"], release: "LeaseLost" });
+      assert.deepEqual(first, {
+        wasLeader: false,
+        calls: ["expired", "at once"],
+        states: ["suspended", "lost"],
+        release: "LeaseLost",
+      });
       assert.ok(terms[1].token > token);
     });
 
@@ -149,16 +181,41 @@ for (const kind of ["memory", ...KINDS]) {
         await assert.rejects(turn.release(), { name: "LeaseLost", reason: "deleted" });
       });
     } else {
+      test("a password opens a protected chroot, past a server that is down", async (t) => {
+        const driver = createRequire(join(root, "js/package.json"))("node-zookeeper-client");
+        const admin = driver.createClient(server.address);
+        admin.connect();
+        t.after(() => admin.close());
+        const digest = createHash("sha1").update("app:secret").digest("base64");
+        const owner = new driver.ACL(driver.Permission.ALL, new driver.Id("digest", `app:${digest}`));
+        await promisify(admin.create).call(admin, "/private", [owner]);
+        const servers = `127.0.0.1:${await freePort()},${server.address}/private`;
+        await assert.rejects(lock(zookeeper(servers), "a", PATIENT).acquire(), { kind: "denied" });
+        const turn = await lock(zookeeper({ servers, user: "app", password: "secret" }), "a", PATIENT).acquire();
+        const args = ["lock", "a", "--store", `zk://${servers}`, "--user", "app", "--wait", "0", "--", "true"];
+        const attempt = async () => (await start(command, args, { env: { LEASEKIT_PASSWORD: "secret" } }).closed).code;
+        assert.equal(await attempt(), 75);
+        await turn.release();
+        assert.equal(await attempt(), 0);
+      });
+
       test("a broken connection suspends the turn, which comes back with its token and a new signal", async (t) => {
         const relay = await startRelay(server.port);
         t.after(relay.stop);
         const states = [];
-        const options = { ...PATIENT, leaseDurationMs: 30_000, onConnection: (state) => states.push([state, turn.held]) };
+        const options = {
+          ...PATIENT,
+          leaseDurationMs: 30_000,
+          onConnection: (state) => states.push([state, turn.held]),
+        };
         const turn = await lock(await through(relay.port), "/blip", options).acquire();
         const { signal } = turn;
         relay.mend();
         await until("the reconnection", () => states.length === 2);
-        assert.deepEqual(states, [["suspended", false], ["reconnected", true]]);
+        assert.deepEqual(states, [
+          ["suspended", false],
+          ["reconnected", true],
+        ]);
         assert.deepEqual([signal.aborted, turn.signal.aborted], [true, false]);
         await turn.release();
       });
@@ -171,18 +228,25 @@ test("DynamoDB: the condition passes only during the turn, and a lease table is 
   t.after(dynamo.stop);
   const client = dynamo.client();
   const turn = await lock(dynamodb({ client, table: "locks" }), "report", PATIENT).acquire();
-  const transact = () => client.send(new TransactWriteItemsCommand({ TransactItems: [{ ConditionCheck: turn.conditionCheck("locks") }] }));
+  const transact = () =>
+    client.send(new TransactWriteItemsCommand({ TransactItems: [{ ConditionCheck: turn.conditionCheck("locks") }] }));
   await transact();
   await turn.release();
   const rust = ours("rust", "lock", { store: "dynamodb://locks", env: dynamo.env }, "report", 60_000);
   t.after(rust.stop);
   await rust.acquire();
   await assert.rejects(transact(), { name: "TransactionCanceledException" });
-  assert.deepEqual([await rust.ask("transact"), await rust.release(), await rust.ask("transact")], [["true"], true, ["false"]]);
+  assert.deepEqual(
+    [await rust.ask("transact"), await rust.release(), await rust.ask("transact")],
+    [["true"], true, ["false"]],
+  );
 
   const table = await dynamo.loadTable(kclRows("compat-steady.leases.json"));
   const rows = await dynamo.items(table);
-  await assert.rejects(lock(dynamodb({ client, table }), "report", PATIENT).acquire(), /holds leases.*name another table/);
+  await assert.rejects(
+    lock(dynamodb({ client, table }), "report", PATIENT).acquire(),
+    /holds leases.*name another table/,
+  );
   assert.deepEqual(await dynamo.items(table), rows);
 });
 

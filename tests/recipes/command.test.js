@@ -9,7 +9,11 @@ import { KINDS, startBackend, startRelay } from "./support/servers.js";
 
 const sh = (script) => ["--", "sh", "-c", script];
 const FOREVER = sh('echo "started $LEASEKIT_TOKEN"; exec sleep 600');
-const says = (child, pattern) => until(() => `${pattern} in ${child.output}`, () => child.output.match(pattern));
+const says = (child, pattern) =>
+  until(
+    () => `${pattern} in ${child.output}`,
+    () => child.output.match(pattern),
+  );
 const result = async (child) => [(await child.closed).code, child.output];
 
 for (const kind of KINDS) {
@@ -112,7 +116,11 @@ test("bad input names its cause, and CMD does not run", async () => {
     [["elect", "a", "--register", "api"], 2, /write it like/],
   ]) {
     const [code, output] = await result(start(command, [...args, ...sh("echo CMD ran")], { cwd: scratch() }));
-    assert.deepEqual([code, cause.test(output), output.includes("CMD ran")], [status, true, false], `${args}: ${output}`);
+    assert.deepEqual(
+      [code, cause.test(output), output.includes("CMD ran")],
+      [status, true, false],
+      `${args}: ${output}`,
+    );
   }
   assert.equal((await start(command, ["lock", "a", "--", "no-such-program"], { cwd: scratch() }).closed).code, 127);
 });

@@ -65,7 +65,9 @@ async function contend(t, kind, role) {
   for (const language of ["rust", "node", "peer"]) {
     const relay = backend.port && language !== "peer" ? await startRelay(backend.port) : undefined;
     const start = () =>
-      language === "peer" ? peer(role, backend, "/counter") : ours(language, role, backend.at(relay?.port), "/counter", LEASE_MS);
+      language === "peer"
+        ? peer(role, backend, "/counter")
+        : ours(language, role, backend.at(relay?.port), "/counter", LEASE_MS);
     const seat = { relay, start, contender: start(), turns: 0 };
     if (!seat.contender) continue;
     seats.push(seat);
@@ -88,7 +90,10 @@ async function contend(t, kind, role) {
     });
   const everyoneTakesTurns = () => {
     const before = seats.map((seat) => seat.turns);
-    return wait(() => `turns after ${before}: ${seats.map((seat) => seat.turns)}`, () => seats.every((seat, index) => seat.turns >= before[index] + 2));
+    return wait(
+      () => `turns after ${before}: ${seats.map((seat) => seat.turns)}`,
+      () => seats.every((seat, index) => seat.turns >= before[index] + 2),
+    );
   };
   /** Does something to a seat while it holds, between its read and its write. */
   const strike = async (seat, fault) => {
@@ -102,7 +107,10 @@ async function contend(t, kind, role) {
   };
   const replaced = (meanwhile) => {
     const before = counter.accepted;
-    return wait("a rival to take over", async () => (await meanwhile?.(), counter.accepted > before));
+    return wait("a rival to take over", async () => {
+      await meanwhile?.();
+      return counter.accepted > before;
+    });
   };
 
   await everyoneTakesTurns();

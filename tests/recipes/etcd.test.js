@@ -52,7 +52,10 @@ test("TLS, client certificates and passwords, with tokens that a restart forgets
   await assert.rejects(acquire({ endpoints: server.url, ca: pem.ca }), { name: "StoreError" });
   await assert.rejects(acquire(pem), { kind: "denied", message: /give a user/ });
   await assert.rejects(acquire({ ...pem, ...credentials, password: "wrong" }), { kind: "denied" });
-  await assert.rejects(acquire({ ...pem, ...credentials }, "other"), { kind: "denied", message: /let the user read/ });
+  await assert.rejects(acquire({ ...pem, ...credentials }, "other"), {
+    kind: "denied",
+    message: /who may read and write/,
+  });
 
   const candidate = election(etcd({ ...pem, ...credentials }), "jobs/a", { ...OPTIONS, leaseDurationMs: 60_000 });
   const leadership = await candidate.campaign();
@@ -61,7 +64,9 @@ test("TLS, client certificates and passwords, with tokens that a restart forgets
   await server.restart();
   await leadership.register("api", "here");
   assert.equal(await run(command, ["elect", "jobs/a", ...flags, "--resolve", "api"], { env }), "here\n");
-  const waiter = start(command, ["elect", "jobs/a", ...flags, "--", "sh", "-c", 'echo "led$LEASEKIT_PASSWORD"'], { env });
+  const waiter = start(command, ["elect", "jobs/a", ...flags, "--", "sh", "-c", 'echo "led$LEASEKIT_PASSWORD"'], {
+    env,
+  });
   await sleep(500);
   assert.equal(waiter.output, "");
   await leadership.resign();
@@ -82,5 +87,8 @@ test("holders and waiters move on when their member dies", async (t) => {
   assert.deepEqual([(await holder.add(0)).held, await holder.release()], [true, true]);
   await waiting;
   assert.ok((await waiter.token()) > (await holder.token()));
-  assert.equal(await lock(etcd({ endpoints: members.map(({ address }) => `http://${address}`) }), "a", OPTIONS).tryAcquire(), undefined);
+  assert.equal(
+    await lock(etcd({ endpoints: members.map(({ address }) => `http://${address}`) }), "a", OPTIONS).tryAcquire(),
+    undefined,
+  );
 });

@@ -18,8 +18,14 @@ console.log(`${cpus().length} x ${cpus()[0].model}, ${rounds} handovers each, in
 for (const kind of ["etcd", "zk"]) {
   const backend = await startBackend(kind);
   const make = (language) =>
-    language === "peer" ? peer("lock", backend, "/peer") : ours(language, "lock", backend.at(), `/${language}`, 30_000, programs);
-  const pairs = ["peer", "rust", "node"].map((language) => ({ holder: make(language), waiter: make(language), times: [] }));
+    language === "peer"
+      ? peer("lock", backend, "/peer")
+      : ours(language, "lock", backend.at(), `/${language}`, 30_000, programs);
+  const pairs = ["peer", "rust", "node"].map((language) => ({
+    holder: make(language),
+    waiter: make(language),
+    times: [],
+  }));
   for (const { holder } of pairs) await holder.acquire();
   for (let round = -WARM_UP[kind]; round < rounds; round++) {
     for (const pair of pairs) {

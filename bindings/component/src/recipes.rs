@@ -12,7 +12,19 @@ variant!(r::Role { Lock, Candidate, Observer });
 variant!(r::Backend { Store, Etcd(cluster), Zookeeper });
 variant!(r::Request { Store(request), Http(call), Zookeeper(call) });
 variant!(r::ConnectionState { Suspended, Reconnected, Lost });
-variant!(r::ZookeeperOperation { Connect, Close, CreateParent, Create, Enqueue, Get, Exists, List, Check, Set, Delete });
+variant!(r::ZookeeperOperation {
+    Connect,
+    Close,
+    CreateParent,
+    Create,
+    Enqueue,
+    Get,
+    Exists,
+    List,
+    Check,
+    Set,
+    Delete
+});
 record!(r::Etcd { endpoints, user, password });
 record!(r::HttpCall { url, body, authorization, stream });
 record!(r::ZookeeperCall { operation, path, data, watch, session_timeout_ms });

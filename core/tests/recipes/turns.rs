@@ -42,6 +42,21 @@ fn on_a_store_a_holder_that_comes_straight_back_lets_a_waiter_go_first() {
 }
 
 #[test]
+fn a_waiter_that_is_heard_but_answered_too_late_keeps_nobody_waiting() {
+    for (kind, timeout) in [(Kind::Store, Some(D)), (Kind::Store, None), (Kind::Etcd, None), (Kind::Zookeeper, None)] {
+        let mut world = World::new(kind, 3, 1);
+        world.hold(0, Role::Lock);
+        world.start(1, Role::Lock, |settings| settings.request_timeout_ms = timeout);
+        world.run(D);
+        world.processes[1].latency = D * 11 / 20;
+        world.input(0, Input::Stop);
+        world.run(D);
+        world.start(2, Role::Lock, |_| ());
+        world.run_until(5 * D, |world| world.holds(2));
+    }
+}
+
+#[test]
 fn a_wait_runs_out_on_time_and_disturbs_nobody() {
     for kind in KINDS {
         let mut world = World::new(kind, 2, 1);

@@ -47,8 +47,8 @@ pub struct Process {
     pub paused_until: Millis,
     /// Nothing gets through until then, and then the connection breaks.
     pub cut_until: Millis,
-    /// Replies wait in the network until then.
-    pub replies_wait_until: Millis,
+    /// How much longer its replies take.
+    pub latency: Millis,
     pub is_dead: bool,
     last_request_at: Millis,
     last_reply_at: BTreeMap<Id, Millis>,
@@ -185,7 +185,7 @@ impl World {
             let it = &mut self.processes[process];
             // The replies to one request keep their order, and a lost one ends them.
             let last = it.last_reply_at.entry(id).or_default();
-            *last = arrival.max(*last).max(it.replies_wait_until).max(it.cut_until);
+            *last = (arrival + it.latency).max(*last).max(it.cut_until);
             let (at, is_cut) = (*last, it.cut_until > self.now);
             self.schedule(at, Event::Reply((process, id), if is_lost || is_cut { failure() } else { reply }));
         }

@@ -29,7 +29,9 @@ async fn dynamodb() -> aws_sdk_dynamodb::Client {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [role, store, name, lease_ms] = &arguments[..] else { return Err("give lock|elect STORE NAME LEASE_MS".into()) };
+    let [role, store, name, lease_ms] = &arguments[..] else {
+        return Err("give lock|elect STORE NAME LEASE_MS".into());
+    };
     let (scheme, address) = store.split_once(':').ok_or("the store has no scheme")?;
     let place = address.strip_prefix("//").unwrap_or(address);
     let backend: Backend = match scheme {
@@ -46,7 +48,11 @@ async fn main() -> Result<(), BoxError> {
     while let Some(line) = lines.next_line().await? {
         match (line.split_once(' ').unwrap_or((&line, "")), &held) {
             (("acquire", _), _) => {
-                let won = if role == "lock" { lock.acquire().await.map(Held::Lock) } else { election.campaign().await.map(Held::Lead) };
+                let won = if role == "lock" {
+                    lock.acquire().await.map(Held::Lock)
+                } else {
+                    election.campaign().await.map(Held::Lead)
+                };
                 match won {
                     Ok(won) => println!("acquired {}", held.insert(won).turn().token()),
                     Err(error) => println!("failed {error}"),
@@ -56,7 +62,10 @@ async fn main() -> Result<(), BoxError> {
             (("transact", _), Some(held)) => {
                 let check = held.turn().condition_check(place);
                 let item = aws_sdk_dynamodb::types::TransactWriteItem::builder().condition_check(check).build();
-                println!("transacted {}", dynamodb().await.transact_write_items().transact_items(item).send().await.is_ok());
+                println!(
+                    "transacted {}",
+                    dynamodb().await.transact_write_items().transact_items(item).send().await.is_ok()
+                );
             }
             (("release", _), _) => {
                 let released = if role == "lock" { lock.release().await } else { election.resign().await };

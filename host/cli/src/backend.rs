@@ -26,7 +26,9 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Address, &'static str> {
         match text.split_once("://") {
             Some(("etcd" | "etcds" | "zk", "")) => Err("name the servers, as in etcd://HOST:PORT,HOST:PORT"),
-            Some((scheme @ ("etcd" | "etcds"), servers)) => Ok(Address::Etcd { servers: servers.into(), tls: scheme == "etcds" }),
+            Some((scheme @ ("etcd" | "etcds"), servers)) => {
+                Ok(Address::Etcd { servers: servers.into(), tls: scheme == "etcds" })
+            }
             Some(("zk", servers)) => Ok(Address::Zookeeper(servers.into())),
             _ if text.starts_with("sqlite:") || text.starts_with("dynamodb:") => text.parse().map(Address::Store),
             _ => Err("a store is sqlite:PATH, dynamodb://TABLE, etcd://HOST:PORT, etcds://HOST:PORT or zk://HOST:PORT"),
@@ -60,7 +62,8 @@ fn read(path: &Path) -> Result<String, Failure> {
 impl BackendFlags {
     pub async fn backend(&self) -> Result<Backend, Failure> {
         let usage = |message: &str| Failure::Usage(message.to_owned());
-        let password = || std::env::var(PASSWORD_VARIABLE).map_err(|_| usage("--user needs the password in LEASEKIT_PASSWORD"));
+        let password =
+            || std::env::var(PASSWORD_VARIABLE).map_err(|_| usage("--user needs the password in LEASEKIT_PASSWORD"));
         let has_certificates = self.cacert.is_some() || self.cert.is_some();
         Ok(match &self.store {
             Address::Etcd { servers, tls } => {

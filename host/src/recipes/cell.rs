@@ -8,6 +8,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::PublishError;
 use crate::{CancellationToken, EndReason, LeaseLost, clock::Clock};
 
+type OnLost = Box<dyn FnOnce(LeaseLost) + Send>;
+
 pub(super) enum Message {
     Input(Input),
     Publish { service: Option<String>, text: String, answer: oneshot::Sender<Result<(), PublishError>> },
@@ -40,7 +42,7 @@ pub(super) struct Cell {
     pub grant: std::sync::OnceLock<Grant>,
     pub state: watch::Sender<State>,
     pub pump: mpsc::UnboundedSender<Message>,
-    pub on_lost: std::sync::Mutex<Option<Box<dyn FnOnce(LeaseLost) + Send>>>,
+    pub on_lost: std::sync::Mutex<Option<OnLost>>,
 }
 
 impl Cell {
@@ -89,7 +91,9 @@ impl Cell {
 
     /// Calls the callback, if there is one and the hold was lost.
     pub fn report_loss(&self) {
-        let Some(lost) = self.state.borrow().ended.clone().filter(|lost| lost.reason() != EndReason::Released) else { return };
+        let Some(lost) = self.state.borrow().ended.clone().filter(|lost| lost.reason() != EndReason::Released) else {
+            return;
+        };
         let callback = super::locked(&self.on_lost).take();
         callback.into_iter().for_each(|callback| super::pump::shield(|| callback(lost.clone())));
     }

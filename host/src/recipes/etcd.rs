@@ -49,7 +49,8 @@ impl Etcd {
         let mut builder = Client::builder().redirect(Policy::none()).no_proxy().http1_only();
         if let Some(pem) = &self.ca {
             let authorities = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
-            builder = builder.tls_certs_only(authorities.ok_or(invalid("etcd's CA has no certificate; give it in PEM".into()))?);
+            builder = builder
+                .tls_certs_only(authorities.ok_or(invalid("etcd's CA has no certificate; give it in PEM".into()))?);
         } else if !self.cluster.endpoints.iter().any(|endpoint| endpoint.starts_with("https:")) {
             // Loading the system's authorities takes time, and fails in a container that has none.
             builder = builder.tls_certs_only([]);
@@ -106,7 +107,10 @@ fn post(client: &Client, HttpCall { url, body, authorization, stream }: HttpCall
         }
         Ok(stream::iter([Reply::Http { status, body: response.bytes().await?.into() }]).boxed())
     };
-    replies.map(|replies| replies.unwrap_or_else(|error| stream::iter([failure(error)]).boxed())).flatten_stream().boxed()
+    replies
+        .map(|replies| replies.unwrap_or_else(|error| stream::iter([failure(error)]).boxed()))
+        .flatten_stream()
+        .boxed()
 }
 
 async fn next_chunk(response: Option<Response>) -> Option<(Reply, Option<Response>)> {

@@ -156,7 +156,8 @@ impl Drop for Pump {
         }
         let mut outcome = Outcome::Failed { error: unavailable("the task that keeps the turn has stopped") };
         if self.cell.grant.get().is_some() && self.cell.state.borrow().ended.is_none() {
-            let (reason, message) = (EndReason::Expired, format!("the hold on {:?} is over: its task has stopped", self.cell.name));
+            let (reason, message) =
+                (EndReason::Expired, format!("the hold on {:?} is over: its task has stopped", self.cell.name));
             self.end(LeaseLost::new(reason, message.clone()));
             outcome = Outcome::Lost { reason, message };
         }

@@ -42,7 +42,8 @@ impl Venue {
     pub fn new(backend: Backend, name: String, role: Role) -> Venue {
         let mut settings = Settings::new(name, role);
         settings.backend = backend.0.protocol();
-        let shared = Shared { clock: Clock::start(), line: Arc::default(), memo: Mutex::default(), current: Mutex::default() };
+        let shared =
+            Shared { clock: Clock::start(), line: Arc::default(), memo: Mutex::default(), current: Mutex::default() };
         Venue { backend, settings, listener: None, shared: Arc::new(shared) }
     }
 
@@ -56,7 +57,8 @@ impl Venue {
         settings.memo.clone_from(&locked(&self.shared.memo));
         let (contender, link) = (Contender::new(settings, random_seed())?, self.backend.0.clone().link().await?);
         let (pump, inbox) = mpsc::unbounded_channel();
-        let (name, clock, state) = (self.settings.name.clone(), self.shared.clock, watch::Sender::new(State::default()));
+        let (name, clock, state) =
+            (self.settings.name.clone(), self.shared.clock, watch::Sender::new(State::default()));
         let cell = Arc::new(Cell { name, clock, grant: Default::default(), state, pump, on_lost: Mutex::default() });
         let (shared, listener) = (self.shared.clone(), self.listener.clone());
         tokio::spawn(Pump { contender, link, cell: cell.clone(), shared, listener, findings, place }.run(inbox));
@@ -66,6 +68,10 @@ impl Venue {
     /// Waits behind this process's other callers, and then for the back end.
     pub async fn take_turn(&self, limit: Option<Duration>) -> Result<Turn, WaitError> {
         self.settings.check()?;
+        // A try straight after a drop must not find the dropped turn in its way.
+        if let Some(dropped) = self.current().filter(|cell| cell.state.borrow().stopped) {
+            _ = dropped.release().await;
+        }
         let (started, line) = (tokio::time::Instant::now(), self.shared.line.clone().lock_owned());
         let place = match limit {
             None => line.await,
@@ -76,10 +82,12 @@ impl Venue {
         };
         let mut settings = self.settings.clone();
         // A limit that has run out stays a limit: 0 would make it a try, which can wait for proof.
-        settings.wait_ms = limit.map(|limit| millis(limit.saturating_sub(started.elapsed())).max((!limit.is_zero()).into()));
+        settings.wait_ms =
+            limit.map(|limit| millis(limit.saturating_sub(started.elapsed())).max((!limit.is_zero()).into()));
         let turn = self.start(settings, Some(place), Findings::default()).await?;
         let cell = turn.cell();
-        let find = |state: &State| cell.grant.get().map(|_| Ok(())).or_else(|| state.outcome.clone().map(refusal).map(Err));
+        let find =
+            |state: &State| cell.grant.get().map(|_| Ok(())).or_else(|| state.outcome.clone().map(refusal).map(Err));
         cell.when(find).await?;
         *locked(&self.shared.current) = Some(cell.clone());
         Ok(turn)
@@ -101,7 +109,9 @@ impl Venue {
     pub async fn release(&self) -> Result<(), LeaseLost> {
         match self.current().filter(|cell| !cell.state.borrow().stopped) {
             Some(cell) => cell.release().await,
-            None => Err(LeaseLost::new(EndReason::Released, format!("this process does not hold {:?}", self.settings.name))),
+            None => {
+                Err(LeaseLost::new(EndReason::Released, format!("this process does not hold {:?}", self.settings.name)))
+            }
         }
     }
 }

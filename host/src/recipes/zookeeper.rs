@@ -14,7 +14,9 @@ use futures_util::{
 };
 use leasekit_core::{
     Millis,
-    recipes::{self as core, Reply, Request, ZookeeperAnswer, ZookeeperCall, ZookeeperOperation::*, zookeeper_code as code},
+    recipes::{
+        self as core, Reply, Request, ZookeeperAnswer, ZookeeperCall, ZookeeperOperation::*, zookeeper_code as code,
+    },
 };
 use zookeeper_client::{Acls, Client, CreateMode, Error, EventType, OneshotWatcher, SessionState};
 
@@ -64,12 +66,14 @@ impl Zookeeper {
         let is_over = |session: &Result<Arc<Session>, Error>| !session.as_ref().is_ok_and(|it| it.client().is_ok());
         sessions.retain(|_, session| !session.peek().is_some_and(is_over));
         let connect = || {
-            let mut connector = Client::connector().with_session_timeout(Duration::from_millis(timeout_ms)).with_fail_eagerly();
+            let mut connector =
+                Client::connector().with_session_timeout(Duration::from_millis(timeout_ms)).with_fail_eagerly();
             if let Some(digest) = &self.digest {
                 connector = connector.with_auth("digest", digest.as_bytes());
             }
             let servers = self.servers.clone();
-            let session = |client| Arc::new(Session { client: Mutex::new(Some(client)), closed: CancellationToken::new() });
+            let session =
+                |client| Arc::new(Session { client: Mutex::new(Some(client)), closed: CancellationToken::new() });
             async move { connector.connect(&servers).await.map(session) }.boxed().shared()
         };
         sessions.entry(timeout_ms).or_insert_with(connect).clone()
@@ -106,7 +110,8 @@ impl Zookeeper {
                 Err(error) => return stream::iter([self.failure(error)]).boxed(),
             };
             answer.session_timeout_ms = millis(client.session_timeout());
-            let notification = stream::iter(watcher.map(|watcher| notification(watcher, client, session))).then(|it| it);
+            let notification =
+                stream::iter(watcher.map(|watcher| notification(watcher, client, session))).then(|it| it);
             stream::iter([Reply::Zookeeper(answer)]).chain(notification).boxed()
         };
         replies.flatten_stream().boxed()
@@ -121,7 +126,11 @@ async fn notification(watcher: OneshotWatcher, client: Client, session: Arc<Sess
             _ = states.changed() => false,
             () = session.closed.cancelled() => false,
         };
-    if has_fired { Reply::Zookeeper(ZookeeperAnswer::default()) } else { Reply::Failed(unavailable("the connection broke")) }
+    if has_fired {
+        Reply::Zookeeper(ZookeeperAnswer::default())
+    } else {
+        Reply::Failed(unavailable("the connection broke"))
+    }
 }
 
 async fn perform(client: &Client, call: &ZookeeperCall) -> Result<(ZookeeperAnswer, Option<OneshotWatcher>), Error> {
@@ -142,7 +151,9 @@ async fn perform(client: &Client, call: &ZookeeperCall) -> Result<(ZookeeperAnsw
         }
         Get => {
             let (data, stat) = match call.watch {
-                true => client.get_and_watch_data(path).await.map(|(data, stat, it)| ((data, stat), watcher = Some(it)))?.0,
+                true => {
+                    client.get_and_watch_data(path).await.map(|(data, stat, it)| ((data, stat), watcher = Some(it)))?.0
+                }
                 false => client.get_data(path).await?,
             };
             (answer.data, answer.czxid) = (String::from_utf8_lossy(&data).into_owned(), stat.czxid.to_string());

@@ -8,7 +8,9 @@ const [role, store, name, leaseMs] = process.argv.slice(2);
 const backend = await open(store, process.env.AWS_ENDPOINT_URL_DYNAMODB);
 const options = { leaseDurationMs: Number(leaseMs) };
 const acquire =
-  role === "lock" ? lock(backend, name, options).acquire : election(backend, name, { ...options, value: "node" }).campaign;
+  role === "lock"
+    ? lock(backend, name, options).acquire
+    : election(backend, name, { ...options, value: "node" }).campaign;
 
 let turn;
 const commands = {
@@ -17,7 +19,11 @@ const commands = {
     return `acquired ${turn.token}`;
   },
   add: async (number) => `sum ${Number(number) + 1} ${turn.held}`,
-  release: () => turn.release().then(() => "released true", () => "released false"),
+  release: () =>
+    turn.release().then(
+      () => "released true",
+      () => "released false",
+    ),
 };
 for await (const line of createInterface({ input: process.stdin })) {
   const [command, argument] = line.split(" ");

@@ -19,7 +19,10 @@ function ask(port, text) {
     let answer = "";
     const socket = connect(port, "127.0.0.1", () => socket.write(text));
     socket.setTimeout(5000, () => socket.destroy());
-    socket.on("data", (data) => (answer += data)).on("error", () => {}).on("close", () => resolve(answer));
+    socket
+      .on("data", (data) => (answer += data))
+      .on("error", () => {})
+      .on("close", () => resolve(answer));
   });
 }
 
@@ -31,7 +34,11 @@ async function serve(plan) {
     let child;
     const launch = async () => {
       child = start(file, args);
-      await until(() => `${file} to answer:\n${child.output}`, () => !child.running || isReady(), { everyMs: 100 });
+      await until(
+        () => `${file} to answer:\n${child.output}`,
+        () => !child.running || isReady(),
+        { everyMs: 100 },
+      );
       return child.running;
     };
     const restart = async () => {
@@ -48,7 +55,12 @@ function etcdArguments(name, folder, clientUrl, peerUrls) {
   return [
     ...["--name", name, "--data-dir", folder, "--listen-client-urls", clientUrl, "--advertise-client-urls", clientUrl],
     ...["--listen-peer-urls", peerUrls[name], "--initial-advertise-peer-urls", peerUrls[name]],
-    ...["--initial-cluster", Object.entries(peerUrls).map((member) => member.join("=")).join(",")],
+    ...[
+      "--initial-cluster",
+      Object.entries(peerUrls)
+        .map((member) => member.join("="))
+        .join(","),
+    ],
   ];
 }
 
@@ -85,7 +97,12 @@ export function startZookeeper() {
     writeFileSync(join(folder, "zoo.cfg"), [...settings, ...place].join("\n"));
     return {
       file: "java",
-      args: [...JAVA_FLAGS, "-Dznode.container.checkIntervalMs=500", "org.apache.zookeeper.server.ZooKeeperServerMain", join(folder, "zoo.cfg")],
+      args: [
+        ...JAVA_FLAGS,
+        "-Dznode.container.checkIntervalMs=500",
+        "org.apache.zookeeper.server.ZooKeeperServerMain",
+        join(folder, "zoo.cfg"),
+      ],
       isReady: async () => (await ask(port, "srvr")).includes("Mode:"),
     };
   });
@@ -105,7 +122,10 @@ export async function startRelay(port) {
   let isCut = false;
   const server = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ port, host: "127.0.0.1", noDelay: true });
-    for (const [from, to] of [[client, upstream], [upstream, client]]) {
+    for (const [from, to] of [
+      [client, upstream],
+      [upstream, client],
+    ]) {
       sockets.add(from);
       from.on("data", (data) => isCut || to.write(data)).on("error", () => {});
       from.on("close", () => sockets.delete(from) && !isCut && to.end());

@@ -4,46 +4,26 @@
 //! One watch covers every such key. Its events come in order, so when the last key ahead of mine goes
 //! and mine has not, that proves my turn as a read at that revision would, and saves the round trip.
 
+mod calls;
+mod watch;
 mod wire;
 
 pub use wire::HttpCall;
 
 use super::{
-    Etcd, Leader, Protocol, Reply, Request, Role,
+    Etcd, Leader, Protocol, Reply, Request,
     notice::read_services,
     seat::{Obstacle, Phase, Seat},
     wrong_reply,
 };
 use crate::{
     Millis, Now,
-    dynamodb::item::push_string,
     store::{StoreError, StoreErrorKind},
     worker::EndReason,
 };
+use calls::Call;
+use watch::Watch;
 use wire::{Json, Refusal};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Call {
-    Authenticate,
-    Grant,
-    Enter,
-    KeepAlive,
-    Watch,
-    Read,
-    Publish,
-    Delete,
-    Revoke,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Watch {
-    Off,
-    Starting,
-    /// It misses nothing from now on, but something may have happened since my last read.
-    Started,
-    /// A read has followed its start, so with its events I know the whole story.
-    Trusted,
-}
 
 /// My key, and those that were there before it.
 struct Place {
@@ -64,6 +44,7 @@ pub(super) struct EtcdProtocol {
     /// Whether my key is still to be deleted before the lease is revoked, to learn if it was there.
     must_delete: bool,
     may_have_deleted: bool,
+    must_revoke: bool,
     must_read: bool,
     /// Whether the latest read left after the watch had started.
     read_follows_watch: bool,
@@ -71,11 +52,6 @@ pub(super) struct EtcdProtocol {
     /// When to start the watch afresh. A connection can die in silence.
     watch_at: Millis,
     unread: Vec<u8>,
-}
-
-/// Where a leader keeps its services. It sorts before `NAME/`, so no contender takes it for a rival.
-fn services_key(seat: &Seat) -> String {
-    [&seat.settings.name, ".services"].concat()
 }
 
 impl EtcdProtocol {
@@ -94,6 +70,7 @@ impl EtcdProtocol {
             place: None,
             must_delete: false,
             may_have_deleted: false,
+            must_revoke: false,
             must_read: seat.is_observer(),
             read_follows_watch: false,
             watch: Watch::Off,
@@ -104,63 +81,6 @@ impl EtcdProtocol {
 
     fn key(&self, seat: &Seat) -> String {
         format!("{}/{:x}", seat.settings.name, self.lease.unwrap_or(0))
-    }
-
-    /// The call that is due now, if any.
-    fn next_call(&self, seat: &Seat) -> Option<Call> {
-        let contends = !seat.is_observer();
-        Some(match seat.phase {
-            Phase::Leaving if self.must_delete => Call::Delete,
-            Phase::Leaving => Call::Revoke,
-            _ if contends && self.lease.is_none() => Call::Grant,
-            // A notice or a read comes first after a renewal, or a slow server would leave time for renewals only.
-            _ if contends && seat.must_renew() && !self.has_just_renewed => Call::KeepAlive,
-            _ if contends && self.place.is_none() => Call::Enter,
-            _ if seat.notice.is_unpublished() => Call::Publish,
-            _ if self.must_read => Call::Read,
-            _ if contends && seat.must_renew() => Call::KeepAlive,
-            _ if self.watch_at <= seat.now.monotonic => Call::Watch,
-            _ => return None,
-        })
-    }
-
-    fn render(&self, call: Call, seat: &mut Seat) -> (&'static str, String) {
-        let (key, lease, everyone) = (self.key(seat), self.lease.unwrap_or(0), wire::prefix(&seat.settings.name));
-        let (created, modified) = self.place.as_ref().map_or((0, 0), |place| (place.created, place.modified));
-        let list = wire::range(&everyone, r#","keys_only":true"#);
-        let transaction = |compare: &str, success: &[&str]| ("kv/txn", wire::transaction(compare, success, &list));
-        match call {
-            Call::Authenticate => {
-                let mut body = String::from(r#"{"name":"#);
-                push_string(&mut body, self.cluster.user.as_deref().unwrap_or_default());
-                body.push_str(r#","password":"#);
-                push_string(&mut body, &self.cluster.password);
-                ("auth/authenticate", body + "}")
-            }
-            Call::Grant => ("lease/grant", format!(r#"{{"TTL":"{}"}}"#, seat.duration.div_ceil(1000))),
-            Call::KeepAlive => ("lease/keepalive", format!(r#"{{"ID":"{lease}"}}"#)),
-            Call::Revoke => ("lease/revoke", format!(r#"{{"ID":"{lease}"}}"#)),
-            Call::Watch => {
-                let filters = if seat.is_observer() { "" } else { r#""NOPUT""# };
-                ("watch", format!(r#"{{"create_request":{{{everyone},"filters":[{filters}]}}}}"#))
-            }
-            Call::Enter => {
-                let value = if seat.settings.role == Role::Lock { "" } else { &seat.notice.value };
-                transaction(&wire::created_at(&key, 0), &[&wire::put(&key, value, lease), &list])
-            }
-            Call::Read if seat.is_observer() => {
-                let first = wire::range(&everyone, r#","limit":"1","sort_order":"ASCEND","sort_target":"CREATE""#);
-                transaction("", &[&wire::range(&wire::key(&services_key(seat)), ""), &first])
-            }
-            Call::Read => transaction("", &[&list]),
-            // Expecting the mod revision keeps a try that was given up from landing on top of a later one.
-            Call::Publish => {
-                let services = wire::put(&services_key(seat), &seat.notice.send(), lease);
-                let value = wire::put(&key, &seat.notice.value, lease);
-                transaction(&wire::modified_at(&key, modified), &[&value, &services, &list])
-            }
-            Call::Delete => transaction(&wire::created_at(&key, created), &[&wire::delete(&key)]),
-        }
     }
 
     /// Takes in a list of every contender's key.
@@ -207,51 +127,10 @@ impl EtcdProtocol {
     }
 
     fn lease_ended(&mut self, seat: &mut Seat) {
-        if self.call != Call::Revoke {
+        if self.call != Call::Revoke || seat.phase == Phase::Waiting {
             self.displaced(EndReason::Expired, seat);
         }
-        self.lease = None;
-    }
-
-    fn stop_watching(&mut self, again_after: Millis, seat: &mut Seat) {
-        seat.drop_watches();
-        self.unread.clear();
-        (self.watch, self.watch_at, self.read_follows_watch) = (Watch::Off, seat.now.monotonic + again_after, false);
-    }
-
-    /// Without a watch, I read about ten times per lease duration.
-    fn watch_broke(&mut self, seat: &mut Seat) {
-        self.stop_watching(seat.timing().beat(), seat);
-        self.must_read = true;
-    }
-
-    fn streamed(&mut self, bytes: &[u8], seat: &mut Seat) {
-        self.unread.extend(bytes);
-        while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-            let line: Vec<u8> = self.unread.drain(..=end).collect();
-            let result = Json(str::from_utf8(&line).unwrap_or_default()).get("result");
-            if !result.exists() || result.get("canceled").is_true() {
-                return self.watch_broke(seat);
-            }
-            if result.get("created").is_true() {
-                (self.watch, self.must_read) = (Watch::Started, true);
-            }
-            let gone: Vec<String> =
-                result.get("events").list().map(|event| event.get("kv").get("key").text()).collect();
-            if gone.contains(&wire::encode(&self.key(seat))) {
-                return self.displaced(EndReason::Deleted, seat);
-            }
-            match &mut self.place {
-                _ if gone.is_empty() => {}
-                Some(place) if self.watch == Watch::Trusted => {
-                    place.ahead.retain(|key| !gone.contains(key));
-                    if place.ahead.is_empty() {
-                        self.take_turn(seat);
-                    }
-                }
-                _ => self.must_read = true,
-            }
-        }
+        (self.lease, self.must_revoke) = (None, false);
     }
 
     fn observed(&mut self, response: Json<'_>, seat: &mut Seat) {
@@ -265,6 +144,39 @@ impl EtcdProtocol {
                 services: services.map_or(Vec::new(), |services| read_services(&services.get("value").decoded())),
             }
         }));
+    }
+
+    fn succeeded(&mut self, response: Json<'_>, sent_at: Now, seat: &mut Seat) -> Result<(), StoreError> {
+        let result = if self.call == Call::KeepAlive { response.get("result") } else { response };
+        if !result.get("header").exists() {
+            return Err(StoreError::new(StoreErrorKind::Unavailable, "the answer is not etcd's; check the address"));
+        }
+        match self.call {
+            Call::Authenticate => self.token = Some(result.get("token").text()),
+            Call::Grant => {
+                self.lease = Some(result.get("ID").number());
+                self.renewed(result, sent_at, seat);
+            }
+            Call::KeepAlive => self.renewed(result, sent_at, seat),
+            Call::Read if seat.is_observer() => self.observed(result, seat),
+            Call::Enter | Call::Read | Call::Publish => {
+                if self.call == Call::Publish && result.get("succeeded").is_true() {
+                    seat.published();
+                }
+                if self.read_follows_watch {
+                    self.watch = Watch::Trusted;
+                }
+                self.listed(result, seat);
+            }
+            Call::Delete if result.get("succeeded").is_true() || self.may_have_deleted => {
+                seat.released(None);
+                self.must_delete = false;
+            }
+            Call::Delete => self.displaced(EndReason::Deleted, seat),
+            Call::Revoke => self.lease_ended(seat),
+            Call::Watch => {}
+        }
+        Ok(())
     }
 
     fn renewed(&mut self, lease: Json<'_>, sent_at: Now, seat: &mut Seat) {
@@ -334,6 +246,7 @@ impl Protocol for EtcdProtocol {
     fn failed(&mut self, error: StoreError, _timed_out: bool, seat: &mut Seat) -> StoreError {
         let message = format!("etcd at {} failed: {}", self.cluster.endpoints[self.endpoint], error.message);
         self.may_have_deleted |= self.call == Call::Delete;
+        self.must_revoke |= self.lease.is_some() && seat.has_lapsed();
         self.endpoint = (self.endpoint + 1) % self.cluster.endpoints.len();
         // A member that is cut off from the rest keeps its watches open, and tells them nothing.
         self.watch_broke(seat);
@@ -349,39 +262,5 @@ impl Protocol for EtcdProtocol {
 
     fn memo(&self) -> String {
         format!("{} {}", self.endpoint, self.token.as_deref().unwrap_or_default())
-    }
-}
-
-impl EtcdProtocol {
-    fn succeeded(&mut self, response: Json<'_>, sent_at: Now, seat: &mut Seat) -> Result<(), StoreError> {
-        let result = if self.call == Call::KeepAlive { response.get("result") } else { response };
-        if !result.get("header").exists() {
-            return Err(StoreError::new(StoreErrorKind::Unavailable, "the answer is not etcd's; check the address"));
-        }
-        match self.call {
-            Call::Authenticate => self.token = Some(result.get("token").text()),
-            Call::Grant => {
-                self.lease = Some(result.get("ID").number());
-                self.renewed(result, sent_at, seat);
-            }
-            Call::KeepAlive => self.renewed(result, sent_at, seat),
-            Call::Read if seat.is_observer() => self.observed(result, seat),
-            Call::Enter | Call::Read | Call::Publish => {
-                if self.call == Call::Publish && result.get("succeeded").is_true() {
-                    seat.published();
-                }
-                if self.read_follows_watch {
-                    self.watch = Watch::Trusted;
-                }
-                self.listed(result, seat);
-            }
-            Call::Delete if result.get("succeeded").is_true() || self.may_have_deleted => {
-                seat.released(None);
-                self.must_delete = false;
-            }
-            Call::Delete => self.displaced(EndReason::Deleted, seat),
-            Call::Revoke | Call::Watch => self.lease = None,
-        }
-        Ok(())
     }
 }

@@ -129,7 +129,7 @@ pub(super) fn refusal(status: u16, response: Json<'_>) -> Option<Refusal> {
         }
         _ if says("user name is empty") || says("authentication failed") => (Denied, "; give a user and its password"),
         _ if says("CommonName") => (Denied, "; use a client certificate without a common name, and a password"),
-        403 => (Denied, "; let the user read and write every key that starts with the name"),
+        403 => (Denied, "; give a user who may read and write every key that starts with the name"),
         429 => (Throttled, ""),
         200 | 408 | 499.. => (Unavailable, ""),
         _ => (Invalid, "; check the scheme and the port, and that etcd is 3.4 or later with its gRPC gateway on"),

@@ -17,7 +17,7 @@ use crate::{
     dynamodb::decode::decode_text,
     hash::Rng,
     observer::{Exchange, Finding, ME, Observer, Source, State},
-    store::{self, Outcome, Row, StoreError},
+    store::{self, Outcome, Row, StoreError, StoreErrorKind},
     time::back_off,
     worker::{
         Action, Context, EndReason,
@@ -26,6 +26,8 @@ use crate::{
     },
 };
 use format::{Extras, PREFIX};
+
+const MOST_WASTED_CLAIMS: u32 = 4;
 
 /// A request that the slot knows nothing of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +51,8 @@ pub(super) struct RowProtocol {
     reads: u32,
     read_at: Millis,
     rejections: u32,
+    /// How often in a row the row has named me although I had no hold.
+    wasted_claims: u32,
     /// Whether the awaited request is a release.
     releasing: bool,
     may_have_released: bool,
@@ -80,6 +84,7 @@ impl RowProtocol {
             reads: 0,
             read_at: 0,
             rejections: 0,
+            wasted_claims: 0,
             releasing: false,
             may_have_released: false,
         }
@@ -167,6 +172,18 @@ impl RowProtocol {
             (bid.intent, self.read_at) = (Some(Intent::Claim), 0);
             self.errand = (is_missing && !self.is_table_checked).then_some(Errand::ReadMark);
         }
+    }
+
+    /// Claims that are confirmed too late keep the row alive for nobody, so after a few I let it expire.
+    fn check_pace(&mut self, seat: &Seat) -> Result<(), StoreError> {
+        let is_mine = self.cx.observer.get(&self.key).is_some_and(|entry| entry.owner == ME);
+        self.wasted_claims = if is_mine && self.slot.tenure().is_none() { self.wasted_claims + 1 } else { 0 };
+        if self.wasted_claims < MOST_WASTED_CLAIMS {
+            return Ok(());
+        }
+        (self.wasted_claims, self.read_at) = (0, seat.now.monotonic + 2 * seat.duration);
+        let kind = if seat.is_try() { StoreErrorKind::Invalid } else { StoreErrorKind::Unavailable };
+        Err(StoreError::new(kind, "the store confirms claims too late to use them; lengthen the lease duration"))
     }
 
     fn run(&self, errand: Errand) -> store::Request {
@@ -279,6 +296,7 @@ impl Protocol for RowProtocol {
                 Missing => self.judge(extras, seat),
                 _ => {}
             }
+            return self.check_pace(seat);
         }
         Ok(())
     }

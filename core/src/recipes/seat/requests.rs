@@ -31,6 +31,7 @@ pub(in crate::recipes) struct Requests {
     /// Failures since the last answer, and the latest of them.
     failures: u32,
     error: Option<StoreError>,
+    failing_since: Millis,
     retry_at: Millis,
     warn_at: Millis,
 }
@@ -128,6 +129,9 @@ impl Seat {
     }
 
     pub fn failed(&mut self, error: StoreError) {
+        if self.requests.failures == 0 {
+            self.requests.failing_since = self.now.monotonic;
+        }
         self.requests.failures += 1;
         self.requests.has_reached |= error.kind == StoreErrorKind::Throttled;
         let seems_misaddressed =
@@ -147,6 +151,13 @@ impl Seat {
             }
         }
         self.requests.error = Some(error);
+    }
+
+    /// Whether a waiter has had no answer for a lease duration. Its requests may still be arriving, so it must give
+    /// up its place, or it would keep the whole line waiting for a turn that it cannot take.
+    pub fn has_lapsed(&self) -> bool {
+        let Requests { failures, failing_since, .. } = self.requests;
+        self.phase == Phase::Waiting && failures > 0 && self.now.monotonic >= failing_since + self.duration
     }
 
     /// Sends nothing for a while, longer with each setback in a row.

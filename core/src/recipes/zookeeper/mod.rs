@@ -6,6 +6,8 @@
 //! A latch node's data is never changed: Curator's next candidate would take the change for its one
 //! notification, and then miss the deletion. A leader's news go into a node beside the election's.
 
+mod calls;
+mod line;
 mod observer;
 mod wire;
 
@@ -14,11 +16,12 @@ pub use wire::{ZookeeperAnswer, ZookeeperCall, ZookeeperOperation, code};
 
 use super::{
     Leader, Protocol, Reply, Request, Role,
-    seat::{Obstacle, Phase, Seat},
+    seat::{Phase, Seat},
     wrong_reply,
 };
 use crate::{Millis, Now, dynamodb::item::push_string, store::StoreError, worker::EndReason};
 use ZookeeperOperation::*;
+use calls::Purpose;
 
 /// What a waiter, a holder or an observer does next when nothing is more urgent.
 #[derive(Clone, PartialEq, Eq)]
@@ -34,18 +37,6 @@ enum Stage {
     Absent(String),
     /// Wait for a watch to fire.
     Idle,
-}
-
-/// Why a call was sent.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    Session,
-    Discard,
-    Sweep,
-    Parent,
-    Renew,
-    Publish,
-    Stage,
 }
 
 pub(super) struct CuratorProtocol {
@@ -137,112 +128,17 @@ impl CuratorProtocol {
         self.stage = Stage::Start;
     }
 
+    /// The nodes go with the session. If the server has yet to notice, a later listing finds them.
+    fn session_ended(&mut self, seat: &mut Seat) {
+        self.displaced(EndReason::Expired, seat);
+        (self.is_connected, self.unswept) = (false, None);
+        self.trash.clear();
+    }
+
     fn displaced(&mut self, reason: EndReason, seat: &mut Seat) {
         seat.lose(reason);
         seat.released(Some(reason));
         self.discard(seat);
-    }
-
-    /// The call that is due now, if any, and whether it sets a watch.
-    fn next_call(&self, seat: &Seat) -> Option<(Purpose, ZookeeperOperation, String, bool)> {
-        let plain = |purpose, operation, path: &str| Some((purpose, operation, path.to_owned(), false));
-        let renewal = self.own().filter(|_| seat.must_renew());
-        if !self.is_connected {
-            return plain(Purpose::Session, Connect, "/").filter(|_| seat.phase != Phase::Leaving);
-        }
-        // Other work comes first after a renewal, or a slow server would leave time for renewals only.
-        if let Some(own) = renewal.filter(|_| self.sent.0 != Purpose::Renew) {
-            return plain(Purpose::Renew, Check, own);
-        }
-        if let Some(path) = self.trash.last() {
-            return plain(Purpose::Discard, Delete, path);
-        }
-        if let Some((folder, has_caught_up)) = &self.unswept {
-            return plain(Purpose::Sweep, if *has_caught_up { List } else { Check }, folder);
-        }
-        if seat.phase == Phase::Leaving {
-            return None;
-        }
-        if let Some(path) = self.missing_parents.last() {
-            return plain(Purpose::Parent, CreateParent, path);
-        }
-        if let (true, Some(token), Some(own)) = (seat.notice.is_unpublished(), self.token, self.own()) {
-            return match &self.news {
-                Some(_) if self.is_news_stored => plain(Purpose::Publish, Check, own),
-                Some((path, true)) => plain(Purpose::Publish, Set, path),
-                _ => plain(Purpose::Publish, Create, &self.news_path(token)),
-            };
-        }
-        let (folder, marker) = &self.line;
-        let (operation, path, watch) = match (&self.stage, self.own()) {
-            (Stage::Idle, _) => return plain(Purpose::Renew, Check, renewal?),
-            (Stage::Behind(path), _) => (Get, path.clone(), true),
-            (Stage::News(leader), _) => (Get, self.news_path(leader.token), true),
-            (Stage::Absent(path), _) => (Exists, path.clone(), true),
-            (Stage::Lease, _) => (Enqueue, format!("{}/leases/{}lease-", self.path, self.signature), false),
-            _ if seat.is_observer() => (List, folder.clone(), true),
-            (_, None) => (Enqueue, format!("{folder}/{}{marker}", self.signature), false),
-            (_, Some(own)) if seat.phase == Phase::Holding => (Get, own.clone(), true),
-            (_, Some(_)) if self.lease.is_none() && seat.settings.role == Role::Lock => (List, folder.clone(), false),
-            (_, Some(own)) if self.token.is_none() => (Get, own.clone(), false),
-            (_, Some(own)) => (List, parent(own).to_owned(), self.lease.is_some()),
-        };
-        Some((Purpose::Stage, operation, path, watch))
-    }
-
-    /// Marks for deletion whatever I made in `folder` and no longer use. Returns the other names.
-    fn sweep(&mut self, folder: &str, mut names: Vec<String>) -> Vec<String> {
-        names.retain(|name| {
-            let path = Some(format!("{folder}/{name}"));
-            let is_stray = name.starts_with(&self.signature) && path != self.in_line && path != self.lease;
-            self.trash.extend(path.filter(|_| is_stray));
-            !is_stray
-        });
-        names
-    }
-
-    fn listed(&mut self, folder: &str, names: Vec<String>, seat: &mut Seat) {
-        let names = self.sweep(folder, names);
-        let Some(own) = self.own().cloned() else { return };
-        let Some(mine) = names.iter().find(|name| **name == own[folder.len() + 1..]) else {
-            return self.displaced(EndReason::Deleted, seat);
-        };
-        let marker = self.line.1;
-        let ahead =
-            names.iter().filter(|name| rank(name, marker) < rank(mine, marker)).max_by_key(|name| rank(name, marker));
-        seat.obstacle = Obstacle::Rival;
-        match (ahead, self.token) {
-            _ if self.lease.is_some() && names.len() > 1 => self.stage = Stage::Idle,
-            (Some(name), _) => self.stage = Stage::Behind(format!("{folder}/{name}")),
-            (None, None) => (self.stage, seat.obstacle) = (Stage::Lease, Obstacle::None),
-            (None, Some(token)) => {
-                // If my session is in doubt, a renewal comes next and then another look.
-                seat.obstacle = Obstacle::None;
-                if seat.win(token, &own) {
-                    self.trash.extend(self.in_line.take_if(|_| self.lease.is_some()));
-                    self.releasing = Some(own);
-                }
-                self.look_again(seat);
-            }
-        }
-    }
-
-    fn advanced(&mut self, path: &str, answer: ZookeeperAnswer, sent_at: Now, seat: &mut Seat) {
-        let is_own = self.own().is_some_and(|own| own == path);
-        match (self.sent.1, answer.code == code::OK) {
-            (Enqueue, true) => {
-                let node = answer.names.first().map(|name| format!("{}/{name}", parent(path)));
-                *if parent(path) == self.line.0 { &mut self.in_line } else { &mut self.lease } = node;
-                self.stage = Stage::Start;
-                seat.confirm(sent_at);
-            }
-            (Enqueue, false) => self.missing_parents.push(parent(path).to_owned()),
-            (List, _) => self.listed(path, answer.names, seat),
-            (_, false) if is_own => self.displaced(EndReason::Deleted, seat),
-            (_, false) => self.look_again(seat),
-            (_, true) if is_own && self.token.is_none() => self.token = answer.czxid.parse().ok(),
-            (_, true) => self.stage = Stage::Idle,
-        }
     }
 }
 
@@ -280,10 +176,7 @@ impl Protocol for CuratorProtocol {
         let Reply::Zookeeper(answer) = reply else { return Err(wrong_reply()) };
         let (purpose, operation, path) = self.sent.clone();
         if answer.code == code::SESSION_EXPIRED && operation != Connect {
-            // The nodes go with the session. If the server has yet to notice, a later listing finds them.
-            self.displaced(EndReason::Expired, seat);
-            (self.is_connected, self.unswept) = (false, None);
-            self.trash.clear();
+            self.session_ended(seat);
             return Ok(());
         }
         let exists = answer.code != code::NO_NODE;
@@ -343,6 +236,10 @@ impl Protocol for CuratorProtocol {
         self.sent.0 = Purpose::Session;
         if !timed_out && error.is_transient() && seat.phase == Phase::Holding {
             seat.set_suspended(true);
+        }
+        if seat.has_lapsed() && !seat.is_observer() {
+            self.abandon(seat);
+            self.session_ended(seat);
         }
         self.look_again(seat);
         StoreError::new(error.kind, format!("ZooKeeper failed: {}", error.message))

@@ -42,7 +42,8 @@ pub struct Elect {
 }
 
 fn registration(text: &str) -> Result<(String, String), &'static str> {
-    let (service, address) = text.split_once('=').filter(|(service, _)| !service.is_empty()).ok_or("write it like api=10.0.0.7:8080")?;
+    let (service, address) =
+        text.split_once('=').filter(|(service, _)| !service.is_empty()).ok_or("write it like api=10.0.0.7:8080")?;
     Ok((service.to_owned(), address.to_owned()))
 }
 
@@ -87,7 +88,8 @@ impl Elect {
         if let Some(service) = &self.resolve {
             let missing = || Failure::Other(WAIT_RAN_OUT, format!("no leader has registered {service:?}"));
             let address = election.resolve(service).await?.ok_or_else(missing)?;
-            let tame = |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() };
+            let tame =
+                |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() };
             return Ok(writeln!(std::io::stdout(), "{}", address.chars().map(tame).collect::<String>())?);
         }
         let mut observer = if self.observe { Some(election.observe().await?) } else { None };
@@ -97,7 +99,8 @@ impl Elect {
                 None => election.leader().await?,
             };
             let line = leader.map_or(Value::Null, |leader| {
-                let services: Map<_, _> = leader.services.into_iter().map(|(name, address)| (name, address.into())).collect();
+                let services: Map<_, _> =
+                    leader.services.into_iter().map(|(name, address)| (name, address.into())).collect();
                 json!({"value": leader.value, "token": leader.token.to_string(), "services": services})
             });
             match writeln!(std::io::stdout(), "{line}") {

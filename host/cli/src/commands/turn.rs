@@ -112,7 +112,11 @@ pub struct Job {
 
 impl Job {
     pub async fn new(command: Vec<std::ffi::OsString>, lease_duration: Duration) -> Result<Job, Failure> {
-        Ok(Job { program: Program::find(command)?, stop: Stop::listen()?, supervisor: Supervisor::start(lease_duration).await? })
+        Ok(Job {
+            program: Program::find(command)?,
+            stop: Stop::listen()?,
+            supervisor: Supervisor::start(lease_duration).await?,
+        })
     }
 
     /// Waits for a turn, unless a signal comes first. Then `withdrawn` waits until its traces are gone.
@@ -131,7 +135,10 @@ impl Job {
     /// Runs the command, and returns when nothing of it is alive.
     pub async fn run(&self, turn: &Turn) -> Result<ExitCode, Failure> {
         let mut command = self.program.command();
-        command.env("LEASEKIT_KEY", turn.key()).env("LEASEKIT_TOKEN", turn.token().to_string()).env_remove(PASSWORD_VARIABLE);
+        command
+            .env("LEASEKIT_KEY", turn.key())
+            .env("LEASEKIT_TOKEN", turn.token().to_string())
+            .env_remove(PASSWORD_VARIABLE);
         if std::io::stdin().is_terminal() {
             // It runs in a process group of its own, which a read from the terminal would stop for good.
             command.stdin(Stdio::null());
@@ -149,7 +156,10 @@ impl Job {
         };
         let (status, _) = tokio::join!(supervise, exited.run_until_cancelled(forward));
         if signal.is_cancelled() || !turn.is_held() {
-            return Err(Failure::Other(HOLD_LOST, format!("{} was stopped, because the hold was in doubt", self.program)));
+            return Err(Failure::Other(
+                HOLD_LOST,
+                format!("{} was stopped, because the hold was in doubt", self.program),
+            ));
         }
         let status = status.map_err(|error| Failure::Unusable(format!("cannot run {}: {error}", self.program)))?;
         Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))

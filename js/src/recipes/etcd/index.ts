@@ -64,7 +64,11 @@ function readTls({ ca, cert, key }: EtcdOptions): SecureContext | undefined {
   }
 }
 
-function post(call: HttpCall, agents: Record<"plain" | "secure", http.Agent>, reply: (reply: Reply) => void): () => void {
+function post(
+  call: HttpCall,
+  agents: Record<"plain" | "secure", http.Agent>,
+  reply: (reply: Reply) => void,
+): () => void {
   const [{ request }, agent] = call.url.startsWith("https:") ? [https, agents.secure] : [http, agents.plain];
   const headers = call.authorization ? { authorization: call.authorization } : {};
   const fail = (cause: unknown): void => reply(unavailable(cause));

@@ -79,7 +79,8 @@ export class Session {
     const { Exception } = this.#ensemble.driver;
     let isWanted = true;
     const answer = (found: ZookeeperAnswer): void => {
-      const isWatching = call.watch && (!found.code || (call.operation === "exists" && found.code === Exception.NO_NODE));
+      const isWatching =
+        call.watch && (!found.code || (call.operation === "exists" && found.code === Exception.NO_NODE));
       if (isWanted && isWatching) this.#watches.set(reply, call.path);
       reply({ zookeeper: { ...found, sessionTimeoutMs: this.#client.getSessionTimeout() } });
     };
@@ -113,11 +114,30 @@ export class Session {
       createParent: () => client.create(path, data, CreateMode.PERSISTENT, then()),
       create: () => client.create(path, data, CreateMode.EPHEMERAL, then()),
       enqueue: () =>
-        client.create(path, data, CreateMode.EPHEMERAL_SEQUENTIAL, then((made) => ({ names: made.split("/").slice(-1) }))),
+        client.create(
+          path,
+          data,
+          CreateMode.EPHEMERAL_SEQUENTIAL,
+          then((made) => ({ names: made.split("/").slice(-1) })),
+        ),
       get: () =>
-        client.getData(path, watcher, then((found, stat) => ({ data: found?.toString() ?? "", czxid: String(stat.czxid.readBigInt64BE()) }))),
-      exists: () => client.exists(path, watcher, then((stat) => (stat ? {} : { code: Exception.NO_NODE }))),
-      list: () => client.getChildren(path, watcher, then((names) => ({ names }))),
+        client.getData(
+          path,
+          watcher,
+          then((found, stat) => ({ data: found?.toString() ?? "", czxid: String(stat.czxid.readBigInt64BE()) })),
+        ),
+      exists: () =>
+        client.exists(
+          path,
+          watcher,
+          then((stat) => (stat ? {} : { code: Exception.NO_NODE })),
+        ),
+      list: () =>
+        client.getChildren(
+          path,
+          watcher,
+          then((names) => ({ names })),
+        ),
       check: () => client.transaction().check(path).commit(then()),
       set: () => client.setData(path, data, -1, then()),
       delete: () => client.remove(path, -1, then()),
@@ -159,7 +179,8 @@ export class Session {
     this.#listen();
     // The driver is about to try again, whatever it is told now.
     if (this.#users === 0) process.nextTick(() => this.close());
-    if (++this.#failedTries > this.#ensemble.servers.split(",").length) this.#tell(this.#connecting, this.#unreachable());
+    if (++this.#failedTries > this.#ensemble.servers.split(",").length)
+      this.#tell(this.#connecting, this.#unreachable());
     this.#tell(this.#watches, this.#unreachable());
   }
 
