@@ -5,11 +5,11 @@ import type { Backend } from "./backend.js";
 import type { Contender } from "./contender.js";
 import { ElectionClosed } from "./errors.js";
 import type { Finding } from "./messages.js";
-import { type ElectionOptions, readWait, type WaitOptions } from "./options.js";
+import { type ElectionOptions, readWait, type TurnOptions } from "./options.js";
 import { createTurn, type Turn } from "./turn.js";
 import { Venue, type Won } from "./venue.js";
 
-type Cancellable = Pick<WaitOptions, "signal">;
+type Cancellable = Pick<TurnOptions, "signal">;
 
 /** The leader of an election, as an observer sees it. */
 export interface Leader {
@@ -43,7 +43,7 @@ export interface Election extends AsyncDisposable {
   /** Whether this candidate leads now. It reads the clocks each time. */
   readonly isLeader: boolean;
   /** Waits until this candidate leads. */
-  campaign(options?: WaitOptions): Promise<Leadership>;
+  campaign(options?: TurnOptions): Promise<Leadership>;
   /**
    * Runs `work` whenever this candidate leads, and campaigns again each time that it is interrupted. `work` should
    * return when the leadership's signal aborts. This settles as `work` does when it ends without that, and resolves

@@ -54,7 +54,7 @@ export interface ElectionOptions extends LockOptions {
 }
 
 /** The limits of one wait. */
-export interface WaitOptions {
+export interface TurnOptions {
   /** After this long the wait rejects with `WaitTimedOut`; never by default. 0 is a try. */
   readonly timeoutMs?: number | undefined;
   /** Aborting it ends the wait, which rejects with its reason. It has no effect on a turn that has begun. */
@@ -93,7 +93,7 @@ export function readOptions(settings: Settings, given: unknown): Settings {
   return settings;
 }
 
-export function readWait(given: unknown, known: readonly (keyof WaitOptions)[] = ["timeoutMs", "signal"]): WaitOptions {
+export function readWait(given: unknown, known: readonly (keyof TurnOptions)[] = ["timeoutMs", "signal"]): TurnOptions {
   const { timeoutMs, signal } = checkOptions("the options", given, known);
   return {
     timeoutMs: timeoutMs === undefined ? undefined : checkWholeNumber("timeoutMs", timeoutMs, MILLISECONDS),

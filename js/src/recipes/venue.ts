@@ -7,7 +7,7 @@ import { type Backend, type Transport, transportOf } from "./backend.js";
 import { type Audience, Contender } from "./contender.js";
 import { WaitTimedOut } from "./errors.js";
 import type { Grant, Settings } from "./messages.js";
-import { type LockOptions, readOptions, type WaitOptions } from "./options.js";
+import { type LockOptions, readOptions, type TurnOptions } from "./options.js";
 
 /** A longer delay would fire at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -83,7 +83,7 @@ export class Venue {
   }
 
   /** Waits behind this process's other callers, and then for the back end. */
-  takeTurn({ timeoutMs, signal }: WaitOptions): Promise<Won> {
+  takeTurn({ timeoutMs, signal }: TurnOptions): Promise<Won> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const started = now().monotonic;
