@@ -198,6 +198,7 @@ fn another_host_can_take_a_turn_with_the_component() -> wasmtime::Result<()> {
             store::Request::Write(write) => {
                 store::Reply::Written(world.leasekit_core_store().call_apply(&mut wasm, None, write)?.unwrap())
             }
+            request => panic!("{request:?}"),
         };
         input = Input::Replied(Replied { id, reply: Reply::Store(reply) });
     }
