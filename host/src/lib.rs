@@ -31,8 +31,10 @@
 //! | `sqlite` (default) | `sqlite`, a store for the processes of one machine |
 //! | `dynamodb` | `dynamodb`, a store that uses your AWS SDK client |
 //! | `component` | `Component`, which runs the core in wasmtime |
+//! | `etcd`, `zookeeper` | `etcd` and `zookeeper`, back ends for a [`lock`] or an [`election`] |
 
 pub mod kcl;
+pub mod recipes;
 pub mod store;
 
 mod clock;
@@ -54,6 +56,11 @@ pub use leasekit_core::{
     limits,
     worker::{EndReason, Event, InvalidSetting, Key, Level, Prepared, WindUpReason},
 };
+#[cfg(feature = "etcd")]
+pub use recipes::etcd::etcd;
+#[cfg(feature = "zookeeper")]
+pub use recipes::zookeeper::zookeeper;
+pub use recipes::{election::election, lock::lock};
 pub use share::{Share, share};
 #[cfg(feature = "dynamodb")]
 pub use store::dynamodb::dynamodb;

@@ -8,6 +8,7 @@ mod mirror;
 mod dynamodb;
 mod kcl;
 mod plan;
+mod recipes;
 
 #[allow(unsafe_code, reason = "the canonical ABI passes pointers")]
 mod generated {

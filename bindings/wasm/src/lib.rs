@@ -7,6 +7,7 @@ mod conformance;
 mod convert;
 mod dynamodb;
 mod kcl;
+mod recipes;
 mod sqlite;
 mod store;
 mod worker;

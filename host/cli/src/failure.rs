@@ -10,6 +10,8 @@ pub enum Failure {
     Usage(String),
     CommandNotExecutable(String),
     CommandNotFound(String),
+    /// With a status that the subcommand documents.
+    Other(u8, String),
 }
 
 impl Failure {
@@ -20,6 +22,7 @@ impl Failure {
             Failure::Usage(_) => 2,
             Failure::CommandNotExecutable(_) => 126,
             Failure::CommandNotFound(_) => 127,
+            Failure::Other(status, _) => *status,
         })
     }
 }
@@ -30,7 +33,8 @@ impl fmt::Display for Failure {
         let (Failure::Unusable(message)
         | Failure::Usage(message)
         | Failure::CommandNotExecutable(message)
-        | Failure::CommandNotFound(message)) = self;
+        | Failure::CommandNotFound(message)
+        | Failure::Other(_, message)) = self;
         message.chars().try_for_each(|c| if c.is_control() { c.escape_default().fmt(out) } else { c.fmt(out) })
     }
 }

@@ -1,5 +1,6 @@
 //! The `leasekit` command.
 
+mod backend;
 mod child;
 mod commands;
 mod failure;
@@ -31,6 +32,8 @@ struct Cli {
 enum Command {
     Run(Box<commands::run::Run>),
     Plan(Box<commands::plan::Plan>),
+    Lock(Box<commands::lock::Lock>),
+    Elect(Box<commands::elect::Elect>),
     /// Kills the commands of the leasekit that started it, if that one dies or stalls
     #[command(hide = true)]
     Guard,
@@ -47,14 +50,17 @@ fn main() -> ExitCode {
     let outcome = builder.worker_threads(2).enable_all().build().map_err(Failure::from).and_then(|runtime| {
         runtime.block_on(async {
             match command {
-                Command::Run(run) => run.execute().await,
-                Command::Plan(plan) => plan.execute(),
-                Command::Guard => Ok(child::guard::serve().await?),
+                Command::Run(run) => run.execute().await?,
+                Command::Plan(plan) => plan.execute()?,
+                Command::Lock(lock) => return lock.execute().await,
+                Command::Elect(elect) => return elect.execute().await,
+                Command::Guard => child::guard::serve().await?,
             }
+            Ok(ExitCode::SUCCESS)
         })
     });
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(failure) => {
             _ = writeln!(std::io::stderr(), "leasekit: {failure}");
             failure.exit_code()

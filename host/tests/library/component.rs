@@ -24,7 +24,7 @@ fn an_unusable_component_names_its_fault() {
     }
 }
 
-mod whole_world {
+pub mod whole_world {
     wasmtime::component::bindgen!({ path: "wit", world: "leasekit" });
 }
 

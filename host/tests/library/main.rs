@@ -4,6 +4,7 @@ mod component;
 mod conformance;
 mod dynamodb;
 mod fixture;
+mod recipes;
 mod share;
 mod sqlite;
 #[path = "../support/mod.rs"]

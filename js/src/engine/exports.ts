@@ -2,6 +2,7 @@
 
 import type { EndReason, WindUpReason } from "../errors.js";
 import type { KclExports } from "../kcl/messages.js";
+import type { RecipeExports } from "../recipes/messages.js";
 import type { Row, Write } from "../store/types.js";
 import type {
   Action,
@@ -45,7 +46,7 @@ export interface SqliteFormat {
   delete: string;
 }
 
-export interface Core extends KclExports {
+export interface Core extends KclExports, RecipeExports {
   Worker: new (settings: Settings, seed: bigint) => Machine<Input, Action> & { id(): string };
   checkSettings(settings: Settings): void;
   describeEnd(reason: EndReason, key: string): string;

@@ -97,7 +97,7 @@ export class Reporter {
 }
 
 /** Runs a callback at once, and catches what it throws or rejects with. */
-function shield(callback: () => unknown, onError: (error: unknown) => void): void {
+export function shield(callback: () => unknown, onError: (error: unknown) => void): void {
   (async () => callback())().catch(onError);
 }
 

@@ -7,6 +7,8 @@ export interface PumpHost<A> {
   act(action: A): void;
   /** The machine is lost, and the pump has closed. Nothing more of its last step is carried out. */
   failed(error: unknown): void;
+  /** The machine wants no more ticks, and its last step has been carried out. */
+  done?(): void;
 }
 
 /** Drives one machine: feeds it inputs and the time, and hands its actions to the host in order. */
@@ -57,6 +59,7 @@ export class Pump<I, A> {
     const { actions, wakeAt } = this.engine.call(() => this.#machine.step(monotonic, wall, input));
     this.#wake(wakeAt);
     for (const action of actions) if (!this.#closed) this.#host.act(action);
+    if (wakeAt === null) this.#host.done?.();
   }
 
   #wake(at: number | null): void {

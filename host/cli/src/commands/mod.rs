@@ -1,4 +1,7 @@
 //! One file per subcommand.
 
+pub mod elect;
+pub mod lock;
 pub mod plan;
 pub mod run;
+mod turn;

@@ -114,7 +114,7 @@ impl Run {
     }
 }
 
-fn host_name() -> Option<String> {
+pub fn host_name() -> Option<String> {
     Some(rustix::system::uname().nodename().to_string_lossy().into_owned()).filter(|name| !name.is_empty())
 }
 
