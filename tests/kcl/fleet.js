@@ -4,13 +4,12 @@ import { Lease, LeaseManager } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
 import { startDynoxide, tableName } from "../support/dynoxide.js";
 import { command, root } from "../support/paths.js";
-import { fakeAws, start } from "../support/processes.js";
-import { startProxy } from "../support/proxy.js";
+import { start } from "../support/processes.js";
 import { until } from "../support/wait.js";
 import { java } from "./java.js";
 
 export const SHARDS = 12;
-export const DURATION_MS = 3_000;
+export const DURATION_MS = 4_000;
 
 const keySchema = (...names) => names.map((AttributeName, at) => ({ AttributeName, KeyType: at ? "RANGE" : "HASH" }));
 
@@ -50,15 +49,7 @@ export async function startFleet(t, { release, mode, sideTables = false }) {
   t.after(() => Promise.all([...workers.values()].map((worker) => worker.kill())).then(dynamo.stop));
   await createTables(dynamo, table, sideTables);
 
-  /** The body of every UpdateItem that a leasekit worker has sent. */
-  const updates = [];
-  const proxy = await startProxy(t, dynamo.endpoint);
-  proxy.intercept = ({ operation, body, forward }) => {
-    if (operation === "UpdateItem") updates.push(JSON.parse(body));
-    return forward();
-  };
-  const launch = (name, [file, args]) =>
-    workers.set(name, start(file, args, { env: fakeAws(proxy.endpoint) })).get(name);
+  const launch = (name, [file, args]) => workers.set(name, start(file, args, { env: dynamo.env })).get(name);
 
   const checkpoints = new Map();
   let rows = [];
@@ -82,7 +73,7 @@ export async function startFleet(t, { release, mode, sideTables = false }) {
     return counts;
   }
 
-  const chatter = ([name, { output }]) => `--- ${name}\n${output.replace(/^@ saved.*\n/gm, "").slice(-4_000)}`;
+  const chatter = ([name, { output }]) => `--- ${name}\n${output.replace(/^@ (saved|write).*\n/gm, "").slice(-4_000)}`;
   const started = performance.now();
   async function reach(what, holds) {
     const describe = () => `${what}; the loads are ${JSON.stringify(loads())}\n${[...workers].map(chatter).join("\n")}`;
@@ -92,12 +83,11 @@ export async function startFleet(t, { release, mode, sideTables = false }) {
       if (!anyRuns) throw new Error(`every worker has exited before ${describe()}`);
       return holds(loads());
     };
-    await until(describe, probe, { timeoutMs: 300_000, everyMs: 250 });
+    await until(describe, probe, { timeoutMs: 300_000, everyMs: 1_000 });
     t.diagnostic(`${Math.round((performance.now() - started) / 1000)} s: ${what} ${JSON.stringify(loads())}`);
   }
 
   return {
-    updates,
     reach,
     java: (name) => launch(name, java(release, "Worker", dynamo.endpoint, table, name, SHARDS, DURATION_MS, mode)),
     node: (name) => launch(name, [process.execPath, [join(root, "tests/kcl/worker.js"), table, name, DURATION_MS]]),

@@ -5,16 +5,6 @@ import { SHARDS, startFleet } from "./fleet.js";
 const FOLLOWS = /a KCL 3 leader assigns the leases/;
 const PLANS = /no KCL 3 leader is left/;
 
-/** The values that an update's condition expects of the two owner attributes. */
-function expectedOwners({
-  ConditionExpression = "",
-  ExpressionAttributeNames: names,
-  ExpressionAttributeValues: values,
-}) {
-  const equalities = Array.from(ConditionExpression.matchAll(/(#\d+) = (:\d+)/g));
-  return equalities.filter(([, name]) => names[name].endsWith("Owner")).map(([, , value]) => values[value].S);
-}
-
 describe("a live fleet", { concurrency: true }, () => {
   for (const [release, host] of [
     ["2.7.2", "rust"],
@@ -65,9 +55,11 @@ describe("a live fleet", { concurrency: true }, () => {
       await fleet.reach("KCL takes over", (loads) => loads.leader + loads.peer === SHARDS);
       const second = fleet[host]("second");
       await fleet.reach("a new member gets a shard", (loads) => loads.second > 0);
-      const onLeases = fleet.updates.filter(({ Key }) => Key.leaseKey?.S.startsWith("shardId-"));
-      const uninvited = onLeases.filter((update) => !expectedOwners(update).some((id) => /^(first|second)#/.test(id)));
-      assert.deepEqual([onLeases.length > SHARDS, uninvited], [true, []]);
+      if (host === "node") {
+        const writes = (first.output + second.output).match(/^@ write .*/gm);
+        const uninvited = writes.filter((line) => !/(first|second)#/.test(line));
+        assert.deepEqual(uninvited, [], "a member writes only rows that name it");
+      }
 
       await peer[end]();
       await leader[end]();

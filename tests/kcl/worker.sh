@@ -10,5 +10,6 @@ while [ -z "$stopping" ]; do
   echo "checkpoint $record" >&3
   read -r answer <&4 && [ "$answer" = ok ] || exit 0
   echo "@ saved $LEASEKIT_KEY $record"
-  sleep 0.6
+  sleep 2 &
+  wait $!
 done

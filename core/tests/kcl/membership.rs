@@ -196,8 +196,8 @@ fn an_unreachable_coordinator_table_neither_idles_a_worker_nor_unseats_a_member(
     let mut world = plain();
     world.refusals.insert(STATE, "InternalServerError");
     world.java_renews = false;
-    world.run(30 * SECOND);
-    assert_eq!(world.held.len(), 4);
+    world.run(50 * SECOND);
+    assert_eq!((world.held.len(), warnings(&world).len()), (4, 1));
 
     let mut world = plain().led(STATE, METRICS);
     world.run(10 * SECOND);

@@ -30,6 +30,8 @@ const MIGRATION_KEY: &str = "TableMigration3.5";
 const MAX_REPORT_INTERVAL_MS: Millis = 10_000;
 /// While there is nobody to report to, rounds are this many times rarer.
 const IDLE_ROUNDS: Millis = 6;
+/// For how many lease durations a worker stays idle while the coordinator state does not answer.
+const PATIENCE: Millis = 3;
 /// For how many lease durations Java workers may be without a leader. By default they elect one within six.
 const INTERREGNUM: Millis = 12;
 
@@ -71,7 +73,9 @@ pub(crate) struct Membership {
     flight: Option<Flight>,
     next_stage: Option<Stage>,
     next_round_at: Millis,
+    /// The last lasting failure that was reported, and when a passing one may be reported again.
     last_failure: Option<(Stage, StoreErrorKind)>,
+    quiet_until: Millis,
 }
 
 impl Membership {
@@ -92,6 +96,7 @@ impl Membership {
             next_stage: None,
             next_round_at: 0,
             last_failure: None,
+            quiet_until: 0,
         }
     }
 
@@ -129,8 +134,7 @@ impl Membership {
         if std::mem::replace(&mut self.follows_leader, follows) != follows {
             cx.report(Event::KclLeader { present: follows });
         }
-        // A store that will not answer must not keep the worker idle for long.
-        let is_waiting = |since| self.assignment.is_none() && cx.now.monotonic < since + cx.timing.duration;
+        let is_waiting = |since| self.assignment.is_none() && cx.now.monotonic < since + PATIENCE * cx.timing.duration;
         cx.defers_to_kcl = follows || self.suspected_at.is_some_and(is_waiting);
     }
 
@@ -279,19 +283,22 @@ impl Membership {
         Some(if has_model { Stage::Model } else { Stage::Report })
     }
 
-    /// Says once what a lasting failure means, and what would mend it.
+    /// Says what a failure means: once if it will last, and otherwise now and then.
     fn complain(&mut self, stage: Stage, error: &StoreError, cx: &mut Context) {
         let is_expected = error.kind == StoreErrorKind::MissingTable || self.traces.has_version;
         let meaning = match stage {
-            Stage::Layout if is_expected => return,
-            Stage::Layout | Stage::Version(_) | Stage::Lock if self.settings.mode == KclMode::Member => return,
-            Stage::Layout | Stage::Version(_) | Stage::Lock => {
-                "cannot tell whether a KCL 3 leader assigns the leases (state the KCL mode to do without)"
-            }
-            Stage::Report => "cannot tell KCL's leader that this worker is alive, so it may get no leases",
             Stage::Model | Stage::Withdraw(_) => return,
+            Stage::Report => "cannot tell KCL's leader that this worker is alive, so it may get no leases",
+            _ if self.settings.mode == KclMode::Member || (stage == Stage::Layout && is_expected) => return,
+            _ if error.is_transient() => "cannot read KCL's coordinator state",
+            _ => "cannot tell whether a KCL 3 leader assigns the leases (state the KCL mode to do without)",
         };
-        if self.last_failure.replace((stage, error.kind)) != Some((stage, error.kind)) {
+        let is_news = match error.is_transient() {
+            true => cx.now.monotonic >= self.quiet_until,
+            false => self.last_failure.replace((stage, error.kind)) != Some((stage, error.kind)),
+        };
+        if is_news {
+            self.quiet_until = cx.now.monotonic + IDLE_ROUNDS * cx.timing.duration;
             cx.report(Event::StoreFailed { error: StoreError::new(error.kind, format!("{meaning}: {error}")) });
         }
     }

@@ -24,12 +24,12 @@ public final class Worker implements ShardRecordProcessor {
   public static void main(String[] args) {
     long durationMs = Long.parseLong(args[4]);
     ConfigsBuilder configs = Setup.configs(Setup.dynamodb(args[0]), args[1], args[2], Integer.parseInt(args[3]), Worker::new);
-    var coordinator = configs.coordinatorConfig().shardConsumerDispatchPollIntervalMillis(200);
+    var coordinator = configs.coordinatorConfig().shardConsumerDispatchPollIntervalMillis(500);
     // Without consistent reads KCL may start from an old checkpoint, which would be no fault of its peer's.
     var leases = configs.leaseManagementConfig().failoverTimeMillis(durationMs).consistentReads(true).maxLeasesToStealAtOneTime(4);
     Release.tune(coordinator, leases, args[5], RUNNING::get);
     var polling = new PollingConfig("stream", configs.kinesisClient());
-    polling.idleTimeBetweenReadsInMillis(600);
+    polling.idleTimeBetweenReadsInMillis(2_000);
     Scheduler scheduler = new Scheduler(
         configs.checkpointConfig(),
         coordinator,
