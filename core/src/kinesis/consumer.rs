@@ -1,0 +1,124 @@
+//! The machine: one keeper, a reader for each held shard, and the memory that the readers share.
+
+use super::{
+    Action, Failure, Input, Settings, Step,
+    context::{Answer, Context, Flight},
+    keeper::Keeper,
+    reader::Reader,
+};
+use crate::{
+    Millis, Now,
+    hash::Rng,
+    worker::{DEFAULT_LEASE_DURATION_MS, Id, InvalidSetting},
+};
+
+const DEFAULT_BUFFERED_BYTES: u64 = 64 << 20;
+
+/// Keeps a lease table in step with some streams, and reads the shards that a worker holds.
+#[derive(Debug)]
+pub struct Consumer {
+    cx: Context,
+    keeper: Keeper,
+    readers: Vec<Reader>,
+    has_failed: bool,
+}
+
+impl Consumer {
+    /// A consumer. `seed` is for jitter.
+    pub fn new(settings: Settings, seed: u64) -> Result<Consumer, InvalidSetting> {
+        settings.check()?;
+        let pace = settings.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS);
+        let pace = pace.clamp(1000, crate::limits::MAX_DURATION_MS);
+        let (keeper, now, rng) = (Keeper::new(settings.streams.len()), Now::default(), Rng(seed));
+        let cx = Context { now, settings, pace, started_at: 0, rng, actions: Vec::new(), last_id: 0 };
+        Ok(Consumer { cx, keeper, readers: Vec::new(), has_failed: false })
+    }
+
+    /// Takes the time and one input, and returns what to do.
+    pub fn step(&mut self, now: Now, input: Input) -> Step {
+        self.cx.now = Now { monotonic: now.monotonic.max(self.cx.now.monotonic), ..now };
+        if !self.has_failed
+            && let Err(failure) = self.handle(input).and_then(|()| self.advance())
+        {
+            self.has_failed = true;
+            self.cx.actions.push(Action::Failed { failure });
+        }
+        let readers = self.readers.iter().map(|reader| reader.wake_at(self.cx.now.monotonic));
+        let wake_at = readers.fold(self.keeper.wake_at(), Millis::min);
+        Step { actions: std::mem::take(&mut self.cx.actions), wake_at: (!self.has_failed).then_some(wake_at) }
+    }
+
+    fn handle(&mut self, input: Input) -> Result<(), Failure> {
+        let find = |id: Id| self.readers.iter().position(|reader| reader.id == id);
+        match input {
+            Input::Tick => {}
+            Input::Responded { id, response } => self.answered(id, &Answer::Kinesis(response))?,
+            Input::Replied { id, reply } => self.answered(id, &Answer::Store(reply))?,
+            Input::Held { reader, key, cursor } => match (self.keeper.locate(&key), cursor.parse()) {
+                (Some((stream, shard)), Ok(at)) => self.readers.push(Reader::new(reader, &key, stream, shard, at)),
+                _ => self.cx.actions.push(Action::Release { reader, error: Some("it is not a Kinesis shard".into()) }),
+            },
+            Input::Handled { reader, error, saved } => {
+                if let Some(at) = find(reader) {
+                    self.readers[at].handled(error, saved.and_then(|text| text.parse().ok()), &mut self.cx);
+                }
+            }
+            Input::WindUp { reader } => {
+                if let Some(at) = find(reader) {
+                    self.readers[at].wind_up(&mut self.cx);
+                }
+            }
+            Input::Ended { reader } => {
+                if let Some(reader) = find(reader).map(|at| self.readers.swap_remove(at)) {
+                    self.cx.cancel(reader.flight);
+                    let node = self.keeper.streams[reader.stream].lineage.node(&reader.shard);
+                    (node.closing, node.is_closed) = (None, false);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn answered(&mut self, id: Id, answer: &Answer) -> Result<(), Failure> {
+        match self.readers.iter_mut().find(|reader| reader.flight.is_some_and(|flight| flight.id == id)) {
+            Some(reader) => reader.receive(answer, &mut self.keeper, &mut self.cx),
+            None => self.keeper.receive(id, answer, &mut self.cx)?,
+        }
+        Ok(())
+    }
+
+    fn overdue(&self) -> Option<Flight> {
+        let mut flights = self.readers.iter().filter_map(|reader| reader.flight).chain(self.keeper.flights());
+        flights.find(|flight| flight.deadline <= self.cx.now.monotonic)
+    }
+
+    fn advance(&mut self) -> Result<(), Failure> {
+        while let Some(flight) = self.overdue() {
+            self.cx.cancel(Some(flight));
+            self.answered(flight.id, &flight.late())?;
+        }
+        for reader in &mut self.readers {
+            reader.advance(&mut self.keeper, &mut self.cx);
+        }
+        self.fetch();
+        self.keeper.advance(&mut self.cx)
+    }
+
+    /// Sends the calls that are due while memory lasts: idle handlers first, and then whoever has waited longest.
+    fn fetch(&mut self) {
+        let now = self.cx.now.monotonic;
+        let budget = self.cx.settings.max_buffered_bytes.unwrap_or(DEFAULT_BUFFERED_BYTES);
+        loop {
+            let wishes = self.readers.iter().enumerate().filter_map(|(at, it)| Some((it.wants_to_fetch()?, at)));
+            let Some(((is_ahead, _), at)) = wishes.filter(|((_, due_at), _)| *due_at <= now).min() else { return };
+            let used: u64 = self.readers.iter().map(Reader::bytes).sum();
+            let needed = self.readers[at].worst_case(now);
+            // Half is kept from fetching ahead, or a few slow handlers would soon have it all.
+            if used == 0 || needed == 0 || used + needed <= budget >> u32::from(is_ahead) {
+                self.readers[at].fetch(&mut self.cx);
+            } else if is_ahead || !self.readers.iter_mut().any(|reader| reader.shed(&mut self.cx)) {
+                return;
+            }
+        }
+    }
+}

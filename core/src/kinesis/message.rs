@@ -1,0 +1,219 @@
+//! What goes into a consumer and what comes out.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Call, KinesisError, Record, Response};
+use crate::{
+    Millis,
+    store::{Reply, Request, StoreError},
+    worker::{Id, Level},
+};
+
+/// Something that happened. An input about a request or a reader that is over is harmless.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// Nothing but time. Send it first, and then whenever [`Step::wake_at`] comes.
+    Tick,
+    /// Kinesis answered an [`Action::Call`], or failed to.
+    Responded {
+        /// The call.
+        id: Id,
+        /// The answer.
+        response: Response,
+    },
+    /// The store answered an [`Action::Send`].
+    Replied {
+        /// The request.
+        id: Id,
+        /// The answer.
+        reply: Reply,
+    },
+    /// The worker has started a hold.
+    Held {
+        /// Any new number by which the host knows this hold.
+        reader: Id,
+        /// The lease.
+        key: String,
+        /// The hold's cursor.
+        cursor: String,
+    },
+    /// The handler is done with an [`Action::Deliver`], and any automatic checkpoint is stored.
+    Handled {
+        /// The hold.
+        reader: Id,
+        /// What the handler threw, if it did.
+        error: Option<String>,
+        /// The last checkpoint that the handler itself asked for. A retry begins after it.
+        saved: Option<String>,
+    },
+    /// The hold's signal has fired.
+    WindUp {
+        /// The hold.
+        reader: Id,
+    },
+    /// The host is done with a hold, for whatever reason. Send it once for every [`Input::Held`].
+    Ended {
+        /// The hold.
+        reader: Id,
+    },
+}
+
+/// The result of one [`Consumer::step`](super::Consumer::step).
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    /// Carry these out in order.
+    pub actions: Vec<Action>,
+    /// When to send [`Input::Tick`], on the monotonic clock. `None` once the consumer has failed.
+    pub wake_at: Option<Millis>,
+}
+
+/// Something for the host to do.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Action {
+    /// Call Kinesis, and answer with [`Input::Responded`]. The consumer times the call out by itself.
+    Call {
+        /// Names the response.
+        id: Id,
+        /// The call.
+        call: Call,
+    },
+    /// Call the store, and answer with [`Input::Replied`].
+    Send {
+        /// Names the reply.
+        id: Id,
+        /// The call.
+        request: Request,
+    },
+    /// The consumer no longer waits for an answer. Abort the call if you can.
+    Cancel {
+        /// The call or request.
+        id: Id,
+    },
+    /// The table fits the streams. Start the worker.
+    Ready {
+        /// Its keys are [`Keys::Prefixed`](crate::worker::Keys::Prefixed) with these.
+        prefixes: Vec<String>,
+    },
+    /// If the hold is valid, run the handler, and answer with [`Input::Handled`].
+    Deliver {
+        /// The hold.
+        reader: Id,
+        /// The batch.
+        delivery: Delivery,
+    },
+    /// The shard is read to its end, and its children have rows. Finish the lease.
+    Finish {
+        /// The hold.
+        reader: Id,
+    },
+    /// Return from the worker's handler.
+    Release {
+        /// The hold.
+        reader: Id,
+        /// What to fail with, if anything.
+        error: Option<String>,
+    },
+    /// Tell the application how far a held shard is behind. It comes about once per lease duration.
+    Lag {
+        /// The stream, as it was given.
+        stream: String,
+        /// The shard's id.
+        shard: String,
+        /// How much older the oldest unhandled record is than the newest.
+        lag_ms: Millis,
+    },
+    /// Tell the application and the log.
+    Report {
+        /// What happened.
+        notice: Notice,
+    },
+    /// The consumer cannot go on, and this is its last action. Stop the worker in a hurry.
+    Failed {
+        /// Why.
+        failure: Failure,
+    },
+}
+
+/// One call of the handler.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Delivery {
+    /// The stream, as it was given.
+    pub stream: String,
+    /// The shard's id.
+    pub shard: String,
+    /// In order. Only a last batch is empty.
+    pub records: Arc<[Record]>,
+    /// How much older the first record is than the shard's newest.
+    pub lag_ms: Millis,
+    /// 1, and one more with each retry.
+    pub attempt: u32,
+    /// The position of the last record that this hold has delivered, this batch included.
+    pub position: Option<String>,
+    /// Whether the host checkpoints `position` when the handler succeeds.
+    pub checkpoints: bool,
+    /// Why no batch follows. Only a handler that makes its own checkpoints is told.
+    pub last: Option<LastBatch>,
+}
+
+/// Why a handler that makes its own checkpoints gets one more batch, which is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum LastBatch {
+    /// The shard has ended. Once the handler succeeds, all its records count as handled, and its children start.
+    ShardEnd,
+    /// The lease is about to move. What the handler does not checkpoint now is delivered again.
+    WindUp,
+}
+
+/// Why a consumer cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+pub enum Failure {
+    /// A stream is missing, is not the table's, or was unusable from the start.
+    #[error(transparent)]
+    Kinesis(#[from] KinesisError),
+    /// The store was unusable from the start.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// Something worth knowing about a stream. No notice needs an answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Notice {
+    /// What happened.
+    pub kind: NoticeKind,
+    /// The lease that it is about, or empty.
+    pub key: String,
+    /// How much it matters.
+    pub level: Level,
+    /// The same in words, safe to print.
+    pub message: String,
+}
+
+/// The sorts of [`Notice`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum NoticeKind {
+    /// A shard got its row.
+    ShardAdded,
+    /// A finished shard's row was cleaned up.
+    ShardRemoved,
+    /// The handler failed, and gets the same records again.
+    BatchFailed,
+    /// A call to Kinesis or the store failed, and will be tried again.
+    CallFailed,
+    /// Records may have passed the stream's retention unread.
+    RecordsExpired,
+    /// An aggregate could not be taken apart, and is delivered whole.
+    AggregateDamaged,
+    /// An aggregate has a part that belongs to another shard, and is skipped, as KCL skips it.
+    AggregateSkipped,
+}

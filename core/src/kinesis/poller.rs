@@ -1,0 +1,126 @@
+//! Fetching one shard's records with `GetRecords`, within Kinesis's limits.
+//!
+//! A reader only takes [`Page`]s from it, so another source, such as enhanced fan-out, can take its place.
+
+use std::sync::Arc;
+
+use super::{
+    Call, KinesisError, KinesisErrorKind, NoticeKind, Operation, Record, Response, Shard,
+    api::{Seek, unreadable},
+    context::{Context, Flight},
+    settings::{LEAST_POLL_INTERVAL_MS, MAX_RECORDS},
+};
+use crate::Millis;
+
+/// The most data in one response.
+const MAX_PAGE_BYTES: u64 = 10 << 20;
+/// What a shard serves, and what it takes in, per second.
+const READ_BYTES: u64 = 2 << 20;
+const WRITE_BYTES: u64 = 1 << 20;
+/// Kinesis asks for a second's rest after it has throttled a read.
+const THROTTLED_MS: Millis = 2_000;
+const LONGEST_RETRY_MS: Millis = 10_000;
+
+/// Records as Kinesis stores them, aggregates still whole.
+#[derive(Debug, Default)]
+pub(super) struct Page {
+    pub records: Vec<Record>,
+    /// How far the last of them is behind the shard's newest.
+    pub behind_ms: Millis,
+    /// At the shard's end, its children as far as Kinesis has named them.
+    pub end: Option<Vec<Shard>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Poller {
+    pub iterator: Option<String>,
+    /// When the next call may leave.
+    pub next_at: Millis,
+    failures: u32,
+    /// When the last read left, if it reached the shard's newest record.
+    caught_up_at: Option<Millis>,
+}
+
+impl Poller {
+    /// The next call. `seek` is where a new iterator would begin.
+    pub fn call(&self, stream: &str, shard: &str, seek: Seek<'_>, cx: &Context) -> Call {
+        match &self.iterator {
+            Some(iterator) => Call::records(stream, iterator, cx.settings.max_records.unwrap_or(MAX_RECORDS)),
+            None => Call::iterator(stream, shard, seek),
+        }
+    }
+
+    /// The most data that the next call can bring. A shard that has caught up has only what was written since.
+    pub fn worst_case(&self, now: Millis) -> u64 {
+        let written = |since: Millis| (now - since + 1000) * WRITE_BYTES / 1000;
+        self.iterator.as_ref().map_or(0, |_| self.caught_up_at.map_or(MAX_PAGE_BYTES, written).min(MAX_PAGE_BYTES))
+    }
+
+    pub fn restart(&mut self) {
+        (self.iterator, self.caught_up_at) = (None, None);
+    }
+
+    /// Returns `None` for a new iterator. After an error the next call is already set back.
+    pub fn receive(
+        &mut self,
+        stream: usize,
+        key: &Arc<str>,
+        flight: Flight,
+        response: &Response,
+        cx: &mut Context,
+    ) -> Result<Option<Page>, KinesisError> {
+        let stream = &cx.settings.streams[stream];
+        let outcome = match self.iterator {
+            Some(_) => self.read(stream, key, flight.sent_at, response, cx).map(Some),
+            None => response.iterator(stream).map(|iterator| self.iterator = Some(iterator)).map(|()| None),
+        };
+        let Err(error) = &outcome else { return outcome };
+        let is_throttled = error.kind == KinesisErrorKind::Throttled;
+        let is_expired = response.is_expired_iterator();
+        if is_expired || matches!(error.kind, KinesisErrorKind::Invalid | KinesisErrorKind::MissingStream) {
+            self.restart();
+        }
+        self.set_back(if is_throttled { THROTTLED_MS } else { 2 * LEAST_POLL_INTERVAL_MS }, cx);
+        // One of these now and then is the normal course of things.
+        if self.failures > 1 || !(is_throttled || is_expired) {
+            cx.report(NoticeKind::CallFailed, key, format!("will read {key:?} again: {error}"));
+        }
+        outcome
+    }
+
+    pub fn set_back(&mut self, first: Millis, cx: &mut Context) {
+        self.failures = self.failures.saturating_add(1);
+        self.next_at = cx.retry_at(first, self.failures, LONGEST_RETRY_MS);
+    }
+
+    fn read(
+        &mut self,
+        stream: &str,
+        key: &Arc<str>,
+        sent_at: Millis,
+        response: &Response,
+        cx: &Context,
+    ) -> Result<Page, KinesisError> {
+        let unreadable = || unreadable(stream, Operation::GetRecords);
+        let body = response.open(stream, Operation::GetRecords)?;
+        let entries = body.objects("Records").ok_or_else(unreadable)?;
+        let (mut records, mut bytes) = (Vec::with_capacity(entries.len()), 0);
+        for entry in entries {
+            let record = Record::read(key, &entry).ok_or_else(unreadable)?;
+            bytes += (record.data.len() + record.partition_key.len()) as u64;
+            records.push(record);
+        }
+        let behind_ms = body.scaled("MillisBehindLatest", 1.0).unwrap_or(0);
+
+        // An empty page says nothing: there can be long stretches without records.
+        let is_full = records.len() >= cx.settings.max_records.unwrap_or(MAX_RECORDS) as usize;
+        self.caught_up_at = (behind_ms == 0 && !is_full).then_some(sent_at);
+        let idle = self.caught_up_at.map_or(0, |_| sent_at + cx.settings.poll_interval_ms.unwrap_or(1000));
+        // From the receipt, since Kinesis may have counted the call at any time before.
+        self.next_at = idle.max(cx.now.monotonic + LEAST_POLL_INTERVAL_MS.max((bytes * 1000).div_ceil(READ_BYTES)));
+        (self.iterator, self.failures) = (body.owned("NextShardIterator"), 0);
+
+        let children = || body.objects("ChildShards")?.iter().map(Shard::read).collect::<Option<Vec<_>>>();
+        Ok(Page { records, behind_ms, end: self.iterator.is_none().then(|| children().unwrap_or_default()) })
+    }
+}

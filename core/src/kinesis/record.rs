@@ -1,0 +1,62 @@
+//! What a handler is given.
+
+use std::sync::Arc;
+
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use serde::Serialize;
+
+use crate::{
+    Millis,
+    dynamodb::item::Item,
+    lease::{Position, position::is_digits},
+};
+
+/// One record as its producer wrote it. An aggregate of the Kinesis Producer Library arrives as its parts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Record {
+    /// The key of its shard's lease.
+    #[serde(skip)]
+    pub lease_key: Arc<str>,
+    /// Its place in the shard. The parts of an aggregate share one.
+    pub sequence_number: String,
+    /// Its index inside an aggregate, and otherwise 0.
+    pub sub_sequence_number: u32,
+    /// The key that chose its shard.
+    pub partition_key: String,
+    /// The hash key that the producer gave a part of an aggregate, in decimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explicit_hash_key: Option<String>,
+    /// About when Kinesis received it, in milliseconds from the Unix epoch.
+    pub arrived_at_ms: Millis,
+    /// The payload.
+    #[serde(with = "serde_bytes")]
+    pub data: Vec<u8>,
+}
+
+impl Record {
+    /// Reads an entry of `Records`.
+    pub(super) fn read(lease_key: &Arc<str>, record: &Item<'_>) -> Option<Record> {
+        Some(Record {
+            lease_key: lease_key.clone(),
+            sequence_number: record.owned("SequenceNumber").filter(|digits| is_digits(digits))?,
+            sub_sequence_number: 0,
+            partition_key: record.owned("PartitionKey").unwrap_or_default(),
+            explicit_hash_key: None,
+            arrived_at_ms: record.scaled("ApproximateArrivalTimestamp", 1000.0).unwrap_or(0),
+            data: BASE64.decode(&*record.string("Data")?).ok()?,
+        })
+    }
+
+    /// The checkpoint that says that this record, and every one before it, is handled.
+    pub fn position(&self) -> Position {
+        Position::new(&self.sequence_number, self.sub_sequence_number.into()).expect("`read` checked the digits")
+    }
+
+    /// The memory that it takes.
+    pub(super) fn size(&self) -> usize {
+        // A fixed overhead, so that every platform decides alike.
+        128 + self.sequence_number.len() + self.partition_key.len() + self.data.len()
+    }
+}

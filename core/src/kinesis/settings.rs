@@ -1,0 +1,72 @@
+//! How a consumer is set up, and what makes a setup impossible.
+
+use crate::{Millis, lease::excerpt, worker::InvalidSetting};
+
+/// The most records that Kinesis returns for one call.
+pub(super) const MAX_RECORDS: u32 = 10_000;
+/// A shard serves five reads a second.
+pub(super) const LEAST_POLL_INTERVAL_MS: Millis = 200;
+
+/// Where an application begins. It matters only until the stream has rows in the table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// With the oldest record that the stream still has.
+    #[default]
+    Oldest,
+    /// With the records that arrive after the first worker has started.
+    Latest,
+    /// With the records that arrived at or after this time, in milliseconds from the Unix epoch.
+    Time(Millis),
+}
+
+/// A consumer's setup. `None` means the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Names or ARNs.
+    pub streams: Vec<String>,
+    /// Whether the table has KCL's multi-stream keys, which several streams need.
+    pub multi_stream: bool,
+    /// Where to begin.
+    pub from: Start,
+    /// Whether checkpoints are left to the handler.
+    pub manual_checkpoints: bool,
+    /// The most records in a batch; 10,000 by default.
+    pub max_records: Option<u32>,
+    /// How often a shard that has caught up is read; every second by default.
+    pub poll_interval_ms: Option<Millis>,
+    /// The most memory for records, over all shards; 64 MiB by default. One page is always allowed.
+    pub max_buffered_bytes: Option<u64>,
+    /// The worker's lease duration, which paces audits and cleanup.
+    pub lease_duration_ms: Option<Millis>,
+}
+
+impl Settings {
+    /// Checks everything, so that a host can refuse before it opens the store.
+    pub fn check(&self) -> Result<(), InvalidSetting> {
+        let refuse = |message: String| Err(InvalidSetting(message));
+        if self.streams.is_empty() || (self.streams.len() > 1 && !self.multi_stream) {
+            return refuse("give one stream, or several with multi-stream keys".into());
+        }
+        for stream in &self.streams {
+            let name = stream.strip_prefix("arn:").and_then(|arn| arn.rsplit_once('/')).map_or(&**stream, |arn| arn.1);
+            let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+            if !(1..=128).contains(&name.len()) || !name.bytes().all(allowed) {
+                let stream = excerpt(stream);
+                return refuse(format!("{stream:?} is no stream: give an ARN, or 1 to 128 letters, digits or \"_.-\""));
+            }
+        }
+        for (name, value, least, most) in [
+            ("max records", self.max_records.map(u64::from), 1, MAX_RECORDS.into()),
+            // An iterator that rests for five minutes expires.
+            ("the poll interval in ms", self.poll_interval_ms, LEAST_POLL_INTERVAL_MS, 240_000),
+            ("max buffered bytes", self.max_buffered_bytes, 1, 1 << 40),
+        ] {
+            if let Some(value) = value.filter(|value| !(least..=most).contains(value)) {
+                return refuse(format!("{name} is {value}; choose {least} to {most}"));
+            }
+        }
+        Ok(())
+    }
+}
