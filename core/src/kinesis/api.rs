@@ -115,7 +115,13 @@ impl Call {
 
     /// Kinesis refuses a stream's name beside a token.
     pub(super) fn list(stream: &str, token: Option<&str>) -> Call {
-        Call::new(Operation::ListShards, stream, token.is_none(), token.map(|token| ("NextToken", token)).as_slice(), "")
+        Call::new(
+            Operation::ListShards,
+            stream,
+            token.is_none(),
+            token.map(|token| ("NextToken", token)).as_slice(),
+            "",
+        )
     }
 
     pub(super) fn iterator(stream: &str, shard: &str, seek: Seek<'_>) -> Call {
@@ -124,7 +130,8 @@ impl Call {
             Seek::Position(sentinel) => (sentinel.sequence(), None, String::new()),
             Seek::Time(at) => ("AT_TIMESTAMP", None, format!(r#","Timestamp":{}.{:03}"#, at / 1000, at % 1000)),
         };
-        let texts = [("ShardId", shard), ("ShardIteratorType", kind), ("StartingSequenceNumber", sequence.unwrap_or(""))];
+        let texts =
+            [("ShardId", shard), ("ShardIteratorType", kind), ("StartingSequenceNumber", sequence.unwrap_or(""))];
         Call::new(Operation::GetShardIterator, stream, true, &texts[..2 + usize::from(sequence.is_some())], &time)
     }
 
@@ -213,7 +220,9 @@ fn failure(stream: &str, operation: Operation, code: &str, detail: &str) -> Kine
         }
         "ResourceInUse" => (Throttled, "wait until the stream is active"),
         "AccessDenied" => (Denied, &*grant),
-        key if key.starts_with("KMS") => (Denied, "allow kms:Decrypt on the stream's key, and check that it is enabled"),
+        key if key.starts_with("KMS") => {
+            (Denied, "allow kms:Decrypt on the stream's key, and check that it is enabled")
+        }
         "NoCredentials"
         | "UnrecognizedClient"
         | "InvalidSignature"
@@ -221,7 +230,9 @@ fn failure(stream: &str, operation: Operation, code: &str, detail: &str) -> Kine
         | "MissingAuthenticationToken"
         | "ExpiredToken" => (Denied, "give the client valid AWS credentials, such as through AWS_PROFILE"),
         "NoRegion" => (Invalid, "give the client an AWS region, such as through AWS_REGION"),
-        "ResourceNotFound" => (MissingStream, "check the stream's name and the region; leasekit never creates a stream"),
+        "ResourceNotFound" => {
+            (MissingStream, "check the stream's name and the region; leasekit never creates a stream")
+        }
         "InvalidArgument" | "Validation" => (Invalid, "check the stream and the position"),
         _ => (Unavailable, "check the endpoint and the network"),
     };

@@ -218,7 +218,13 @@ impl Keeper {
         Ok(())
     }
 
-    fn listed(&mut self, at: usize, mut listing: Listing, response: &Response, cx: &mut Context) -> Result<(), Failure> {
+    fn listed(
+        &mut self,
+        at: usize,
+        mut listing: Listing,
+        response: &Response,
+        cx: &mut Context,
+    ) -> Result<(), Failure> {
         if let Some(shards) = listing.receive(response)? {
             self.streams[at].lineage.listed(shards);
             self.list_from(at + 1, cx);

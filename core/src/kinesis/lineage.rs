@@ -99,7 +99,9 @@ impl Lineage {
     /// Takes in the `ChildShards` of a shard's last page. Returns whether they spare a listing.
     pub fn learn_children(&mut self, children: Vec<Shard>) -> bool {
         let is_enough = !children.is_empty()
-            && children.iter().all(|child| !child.parents.is_empty() && child.parents.iter().all(|id| self.is_listed(id)));
+            && children
+                .iter()
+                .all(|child| !child.parents.is_empty() && child.parents.iter().all(|id| self.is_listed(id)));
         for child in children.into_iter().filter(|_| is_enough) {
             self.node(&child.id).shard.get_or_insert(child);
         }

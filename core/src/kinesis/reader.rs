@@ -269,7 +269,12 @@ impl Reader {
             Phase::Draining(children) => {
                 // A shard that ended before the chosen time passes the time on.
                 let time = self.start_ms.filter(|_| self.handled.sequence() == "AT_TIMESTAMP");
-                keeper.close(self.stream, &self.shard, std::mem::take(children), time.map_or(Start::Oldest, Start::Time));
+                keeper.close(
+                    self.stream,
+                    &self.shard,
+                    std::mem::take(children),
+                    time.map_or(Start::Oldest, Start::Time),
+                );
                 self.phase = Phase::Closing;
             }
             Phase::Closing if keeper.streams[self.stream].lineage.node(&self.shard).is_closed => {
@@ -325,7 +330,8 @@ impl Reader {
             self.failures = self.failures.saturating_add(1);
             self.retry_at = cx.retry_at(FIRST_RETRY_MS, self.failures, LONGEST_RETRY_MS);
             let (key, position, attempt) = (&self.key, &self.handled, self.failures);
-            let message = format!("the handler of {key:?} failed (attempt {attempt}), and stays after {position}: {error:?}");
+            let message =
+                format!("the handler of {key:?} failed (attempt {attempt}), and stays after {position}: {error:?}");
             cx.report(NoticeKind::BatchFailed, key, message);
         }
     }

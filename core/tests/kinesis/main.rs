@@ -1,0 +1,8 @@
+//! The consumer and the worker together, in seeded virtual time, against a model of Kinesis.
+
+mod faults;
+mod field_cases;
+mod lineage;
+mod model;
+mod reading;
+mod world;
