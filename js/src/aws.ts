@@ -1,0 +1,70 @@
+/** Sending a command through the user's AWS SDK client, and getting the raw response. */
+
+import { isBytes, isObject } from "./arguments.js";
+
+export interface Response {
+  status: number;
+  body: Uint8Array;
+  /** The `Date` header. */
+  date: string | undefined;
+}
+
+interface HttpResponse {
+  statusCode: number;
+  headers: Record<string, string | undefined>;
+  body: unknown;
+}
+
+/** What the clients and commands of every service have in common. */
+interface Client {
+  config: { streamCollector(stream: unknown): Promise<Uint8Array> };
+  send(command: never, options: { abortSignal: AbortSignal | undefined }): Promise<unknown>;
+}
+
+interface Command {
+  middlewareStack: { add(middleware: never, options: never): void };
+}
+
+const EMPTY_PAGE = new TextEncoder().encode("{}");
+
+/**
+ * Sends a real command, so that the client's credentials, retries and middleware all apply.
+ * Resolves with the last raw response, whatever its status, and rejects if there was none.
+ */
+export async function exchange(
+  client: Client,
+  command: Command,
+  isPage: boolean,
+  signal: AbortSignal | undefined,
+): Promise<Response> {
+  const last: { response?: Response } = {};
+  const capture = (next: (request: unknown) => Promise<{ response: HttpResponse }>) => async (request: unknown) => {
+    last.response = undefined;
+    const result = await next(request);
+    const http = result.response;
+    const bytes = isBytes(http.body) ? http.body : await client.config.streamCollector(http.body);
+    last.response = { status: http.statusCode, body: bytes, date: http.headers.date };
+    // The SDK would take longer to decode a page than the core takes to use it.
+    http.body = isPage && http.statusCode === 200 ? EMPTY_PAGE : bytes;
+    return result;
+  };
+  const place = { name: "leasekitRawResponse", step: "deserialize", priority: "low" };
+  command.middlewareStack.add(capture as never, place as never);
+
+  try {
+    await client.send(command as never, { abortSignal: signal });
+  } catch (error) {
+    if (!last.response || last.response.status === 200) throw error;
+  }
+  if (!last.response) throw new Error("the client answered without an HTTP response, as a mock does");
+  return last.response;
+}
+
+/** The SDK reports some of these as plain errors, which only their words tell apart. */
+export function codeOf(error: unknown, message: string): string {
+  const { name, code } = isObject(error) ? error : { name: undefined, code: undefined };
+  if (name === "CredentialsProviderError" || name === "TokenProviderError") return "NoCredentials";
+  if (/credential object is not valid|credentials? (is|are) missing/i.test(message)) return "NoCredentials";
+  if (/region is missing/i.test(message)) return "NoRegion";
+  return typeof code === "string" ? code : typeof name === "string" ? name : "Error";
+}

@@ -1,0 +1,97 @@
+import { isObject, show } from "../arguments.js";
+import { ProgressRefused } from "../errors.js";
+import type { Hold, Prepared } from "../share/hold.js";
+import type { Delivery } from "./machine.js";
+
+/** One record as its producer wrote it. An aggregate of the Kinesis Producer Library arrives as its parts. */
+export interface KinesisRecord {
+  /** The stream, as it was given. */
+  readonly stream: string;
+  /** The shard's id. */
+  readonly shard: string;
+  /** Its place in the shard. The parts of an aggregate share one. */
+  readonly sequenceNumber: string;
+  /** Its index inside an aggregate, and otherwise 0. */
+  readonly subSequenceNumber: number;
+  /** The key that chose its shard. */
+  readonly partitionKey: string;
+  /** The hash key that the producer gave a part of an aggregate, in decimal. */
+  readonly explicitHashKey?: string;
+  /** About when Kinesis received it, in milliseconds from the Unix epoch. */
+  readonly arrivedAtMs: number;
+  /** The payload. */
+  readonly data: Uint8Array;
+}
+
+/** Why a handler that makes its own checkpoints gets one more batch, which is empty. */
+export type LastBatch =
+  /** The shard has ended. Once the handler succeeds, all its records count as handled, and its children start. */
+  | "shardEnd"
+  /** The lease is about to move. What the handler does not checkpoint now is delivered again. */
+  | "windUp";
+
+/** Records of one shard, in order. `checkpoint` and `prepare` settle as those of a `Hold` do. */
+export interface Batch {
+  /** Only a last batch has none. */
+  readonly records: readonly KinesisRecord[];
+  /** The stream, as it was given. */
+  readonly stream: string;
+  /** The shard's id. */
+  readonly shard: string;
+  /** How much older the first record is than the shard's newest. */
+  readonly lagMs: number;
+  /** 1, and one more with each retry by this holder. */
+  readonly attempt: number;
+  /** Why no batch follows, so that a handler with manual checkpoints can flush what it has buffered. */
+  readonly last: LastBatch | undefined;
+  /** The fencing token: larger than that of every earlier hold on this shard. */
+  readonly token: bigint;
+  /** Whether the hold is valid at this moment. */
+  readonly held: boolean;
+  /** Aborts when the lease is about to move, or is lost. To stop in the middle of a batch, throw. */
+  readonly signal: AbortSignal;
+  /** What an earlier holder prepared and did not commit. Its cursor is `SEQUENCE`, or `SEQUENCE:SUB` if SUB is not 0. */
+  readonly prepared: Prepared | undefined;
+  /** Stores that `record` is handled, with all before it. By default that is the last record delivered so far. */
+  checkpoint(record?: KinesisRecord): Promise<void>;
+  /** Stores the first phase of a checkpoint at `record`. The next holder finds it in `prepared`. */
+  prepare(record: KinesisRecord, state?: Uint8Array): Promise<void>;
+}
+
+/** Returning says that the whole batch is handled. After a throw the batch is retried, and never skipped. */
+export type BatchHandler = (batch: Batch) => unknown;
+
+/** `onSaved` hears of each checkpoint that the store has acknowledged. */
+export function createBatch(delivery: Delivery, hold: Hold, onSaved: (position: string) => void): Batch {
+  const { stream, shard, records, lagMs, attempt, position, last } = delivery;
+  const origin = { stream, shard };
+  for (const record of records) Object.assign(record, origin);
+  const positionOf = (record: unknown): string => {
+    if (isObject(record) && record.stream === stream && record.shard === shard) {
+      return `${record.sequenceNumber}:${record.subSequenceNumber}`;
+    }
+    throw new ProgressRefused(
+      `cannot checkpoint ${JSON.stringify(hold.key)} at ${show(record)}; give one of its records`,
+    );
+  };
+  return {
+    ...origin,
+    records,
+    lagMs,
+    attempt,
+    last: last ?? undefined,
+    token: hold.token,
+    get held() {
+      return hold.held;
+    },
+    signal: hold.signal,
+    prepared: hold.prepared,
+    async checkpoint(record) {
+      const text = record === undefined ? position : positionOf(record);
+      if (text === null) return;
+      await hold.checkpoint(text);
+      onSaved(text);
+    },
+    prepare: async (record, state) => hold.prepare(positionOf(record), state),
+  };
+}
