@@ -1,0 +1,88 @@
+import assert from "node:assert/strict";
+import { closeSync, openSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { command, root, scratch } from "../support/paths.js";
+import { fakeAws, start } from "../support/processes.js";
+import { until } from "../support/wait.js";
+import { KEYS } from "./streams.js";
+
+/** The program and arguments that run a driver from java/ on one KCL release. tests/kinesis/build prepares them. */
+export function java(release, driver, args, flags = ["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]) {
+  return [
+    join(root, "target/kcl/java"),
+    [...flags, `@${join(root, "target/kinesis", release, "options")}`, driver, ...args],
+  ];
+}
+
+export function environment(dynamo, stream) {
+  const quiet = { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" };
+  return { ...fakeAws(dynamo.endpoint), ...quiet, AWS_ENDPOINT_URL_KINESIS: stream.endpoint };
+}
+
+/** The program and arguments of a worker of the kind "rust", "node", or a KCL release. */
+export function workerLine(kind, { stream, table, name, durationMs, output = "lines", binary = command, jvmFlags }) {
+  const args = [stream.name, table, name, String(durationMs), output];
+  if (kind === "node") return [process.execPath, [join(root, "tests/kinesis/worker.js"), ...args]];
+  if (kind !== "rust") return java(kind, "StreamWorker", args, jvmFlags);
+  const flags = ["--store", `dynamodb://${table}`, "--worker", name, "--lease-duration", `${durationMs}ms`];
+  return [binary, ["consume", stream.name, ...flags]];
+}
+
+/** Worker processes on one stream and table. They append to one file, which so has the order of all deliveries. */
+export class Fleet {
+  #path = join(scratch(), "deliveries");
+  #workers = new Map();
+
+  constructor(t, setup) {
+    Object.assign(this, setup);
+    closeSync(openSync(this.#path, "a"));
+    t.after(() => Promise.all([...this.#workers.values()].map((worker) => worker.kill())));
+  }
+
+  /** Starts a worker, and waits until it holds a shard that is not finished. */
+  async join(kind) {
+    const name = `${kind}-${this.#workers.size}`;
+    const output = openSync(this.#path, "a");
+    const options = { env: environment(this.dynamo, this.stream), stdio: ["ignore", output, "pipe"] };
+    const worker = start(...workerLine(kind, { ...this, name }), options);
+    closeSync(output);
+    this.#workers.set(name, worker);
+    const isHeld = (row) =>
+      row.leaseOwner?.S.startsWith(name) && !row.checkpointOwner && row.checkpoint?.S !== "SHARD_END";
+    await this.until(`${name} to hold a shard`, async () => {
+      assert(worker.running, worker.output);
+      return (await this.rows()).some(isHeld);
+    });
+    return worker;
+  }
+
+  rows() {
+    return this.dynamo.items(this.table).catch(() => []);
+  }
+
+  until(what, probe) {
+    const logs = () => [...this.#workers].map(([name, { output }]) => `--- ${name}\n${output.slice(-4000)}`).join("\n");
+    return until(() => `${what}\n${logs()}`, probe, { everyMs: 300, timeoutMs: 300_000 });
+  }
+
+  /** The delivered numbers. A line that a kill cut short does not count. */
+  numbers() {
+    const lines = readFileSync(this.#path, "latin1").matchAll(/"data":"([\w+/=]*)"}\n/g);
+    return Array.from(lines, ([, data]) => Number(atob(data)));
+  }
+
+  /** Waits for every record, and checks that each key's first deliveries are in order. Returns how many are repeats. */
+  async caughtUp() {
+    const { produced } = this.stream;
+    const count = () => new Set(this.numbers().filter((number) => number < produced)).size;
+    await this.until(`${produced} records`, () => count() === produced);
+    const numbers = this.numbers();
+    const firsts = new Set(numbers);
+    const newest = new Map();
+    for (const number of firsts) {
+      assert.equal(number, (newest.get(number % KEYS) ?? (number % KEYS) - KEYS) + KEYS, "a key is out of order");
+      newest.set(number % KEYS, number);
+    }
+    return numbers.length - firsts.size;
+  }
+}
