@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import kinesalite from "kinesalite";
+import "./quicken.js";
 
 const { childShards = true, faultRate = 0 } = JSON.parse(process.argv[2] ?? "{}");
 const PAGE_SHARDS = 3;

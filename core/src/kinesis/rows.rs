@@ -6,6 +6,7 @@ use crate::{
     dynamodb::{
         decode::{Decoded, decode_item},
         item::{self, Item},
+        page::read_items,
     },
     lease::{HashRange, Lease, attribute::*, position::SHARD_END, sibling_key},
     store::{Page, Row, StoreError, Value, Write},
@@ -44,19 +45,14 @@ impl Stored {
 
     /// Adds a page's rows, and returns where the next page starts.
     pub fn read_page(page: &Page, found: &mut Vec<Stored>) -> Result<Option<String>, StoreError> {
-        let next = match page {
+        match page {
             Page::Rows { rows, next } => {
                 rows.iter().for_each(|row| found.extend(Stored::from_row(row)));
-                Some(next.clone())
+                Ok(next.clone())
             }
-            Page::Dynamodb(body) => str::from_utf8(body).ok().and_then(|json| {
-                let response = Item::parse(json).ok()?;
-                response.objects("Items")?.iter().for_each(|item| found.extend(Stored::from_item(item)));
-                Some(response.object("LastEvaluatedKey").and_then(|key| item::text(key.get(KEY)?)).map(Into::into))
-            }),
-            Page::Decoded { .. } => None,
-        };
-        next.ok_or_else(|| StoreError::invalid("a scan page is unreadable"))
+            Page::Dynamodb(body) => read_items(body, &mut |item| found.extend(Stored::from_item(item))),
+            Page::Decoded { .. } => Err(StoreError::invalid("decoded rows do not name their stream")),
+        }
     }
 
     pub fn is_at(&self, sentinel: &str) -> bool {

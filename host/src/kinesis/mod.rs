@@ -33,7 +33,7 @@ pub use transport::{list_shards, measure_lag};
 use crate::{
     BoxError, CancellationToken, Error, Event, Share, Store, StoreError,
     clock::{millis, random_seed},
-    store::{Outcome, Page, Row, Write, async_trait},
+    store::{DirectCalls, Outcome, Page, Row, Write, async_trait},
     tasks::contain,
 };
 
@@ -140,6 +140,7 @@ impl Consume {
         max_leases: u32,
         wind_up_timeout: Duration,
         leave_timeout: Duration,
+        kcl: crate::kcl::KclSettings,
         on_event: impl FnMut(&Event) + Send + 'static,
     }
 
@@ -229,5 +230,9 @@ impl Store for Opened {
 
     async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
         self.0.write(write).await
+    }
+
+    fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
+        self.0.as_dynamodb()
     }
 }

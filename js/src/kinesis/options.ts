@@ -36,6 +36,7 @@ const SHARED = [
   "leaseDurationMs",
   "windUpTimeoutMs",
   "leaveTimeoutMs",
+  "kcl",
   "signal",
   "onEvent",
   "logger",
