@@ -53,6 +53,8 @@ pub(super) struct Reader {
     phase: Phase,
     range: Option<HashRange>,
     start_ms: Option<Millis>,
+    /// Whether I look for `start_ms` myself. kinesalite never answers for a time after a shard's last record.
+    is_sifting: bool,
     poller: Poller,
     pub flight: Option<Flight>,
     /// The memory that is set aside for the awaited page.
@@ -84,6 +86,7 @@ impl Reader {
             phase: Phase::ReadRow,
             range: None,
             start_ms: None,
+            is_sifting: false,
             poller: Poller::default(),
             flight: None,
             reserved: 0,
@@ -125,6 +128,11 @@ impl Reader {
         times.into_iter().filter(|at| *at > now).fold(deadline, Millis::min)
     }
 
+    /// The time to begin at, until a record has been found.
+    fn sought_time(&self) -> Option<Millis> {
+        self.start_ms.filter(|_| !self.fetched.is_record())
+    }
+
     pub fn fetch(&mut self, cx: &mut Context) {
         let key = self.key.to_string();
         self.reserved = self.worst_case(cx.now.monotonic);
@@ -132,8 +140,11 @@ impl Reader {
             Phase::ReadRow => cx.send(Request::Get { key }),
             Phase::Pin(time) => cx.send(Request::Write(rows::add(&key, START_TIME, Value::number(time)))),
             _ => {
-                let time = self.start_ms.filter(|_| !self.fetched.is_record());
-                let seek = time.map_or(Seek::Position(&self.fetched), Seek::Time);
+                let oldest = Position::trim_horizon();
+                let seek = match self.sought_time() {
+                    Some(_) if self.is_sifting => Seek::Position(&oldest),
+                    time => time.map_or(Seek::Position(&self.fetched), Seek::Time),
+                };
                 cx.call(self.poller.call(&cx.settings.streams[self.stream], &self.shard, seek, cx))
             }
         });
@@ -156,7 +167,7 @@ impl Reader {
                     keeper.relist(self.stream);
                 }
             }
-            Err(_) => {}
+            Err(_) => self.is_sifting |= self.poller.iterator.is_none() && flight.deadline <= cx.now.monotonic,
         }
     }
 
@@ -193,7 +204,16 @@ impl Reader {
         cx.report(NoticeKind::RecordsExpired, key, message);
     }
 
-    fn take(&mut self, page: Page, cx: &mut Context) {
+    fn take(&mut self, mut page: Page, cx: &mut Context) {
+        if let Some(time) = self.sought_time().filter(|_| self.is_sifting) {
+            let first = page.records.iter().position(|record| record.arrived_at_ms >= time);
+            page.records.drain(..first.unwrap_or(page.records.len()));
+            // The way may be long, and the silence may have been the network's.
+            if first.is_none() && page.behind_ms > 0 {
+                self.is_sifting = false;
+                self.poller.restart();
+            }
+        }
         let last = page.records.last().map(|record| (record.position(), record.arrived_at_ms));
         let mut records = Vec::with_capacity(page.records.len());
         for record in page.records {

@@ -1,18 +1,6 @@
 //! Consumes Kinesis streams, with the Kinesis Client Library's lease table and no JVM.
 //!
-//! ```no_run
-//! use leasekit::kinesis::{Batch, Start, consume};
-//!
-//! # async fn example(store: leasekit::store::MemoryStore, client: aws_sdk_kinesis::Client) -> Result<(), leasekit::Error> {
-//! consume(store, client, "clicks")
-//!     .from(Start::Oldest)
-//!     .run(|batch: Batch| async move {
-//!         batch.records().iter().for_each(|record| println!("{}", String::from_utf8_lossy(&record.data)));
-//!         Ok(())
-//!     })
-//!     .await
-//! # }
-//! ```
+//! Start with [`consume`].
 
 mod batch;
 mod pump;
@@ -40,6 +28,14 @@ use crate::{
 /// Sets up a worker that shares the shards of the stream with this name or ARN. Nothing happens until [`Consume::run`].
 ///
 /// Give each application a store of its own.
+///
+/// ```no_run
+/// # async fn example(client: aws_sdk_kinesis::Client) -> Result<(), leasekit::Error> {
+/// leasekit::kinesis::consume(leasekit::memory(), client, "clicks")
+///     .run(|batch| async move { Ok(println!("{:?}", batch.records())) })
+///     .await
+/// # }
+/// ```
 pub fn consume(store: impl Store, client: Client, stream: impl Into<String>) -> Consume {
     let mut consume = consume_streams(store, client, [stream]);
     consume.settings.multi_stream = false;
@@ -236,3 +232,7 @@ impl Store for Opened {
         self.0.as_dynamodb()
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/kinesis.md")]
+struct Manual;
