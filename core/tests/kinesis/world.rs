@@ -217,6 +217,7 @@ impl World {
                     Reply::Page(Page::Rows { rows: page.into_iter().map(|(_, row)| row.clone()).collect(), next })
                 }
                 Request::Get { key } => world.table.get(&key).cloned().map_or(Reply::Missing, Reply::Found),
+                Request::Direct(_) => Reply::Missing,
                 Request::Write(write) => {
                     let outcome = apply(world.table.get(&write.key), &write).unwrap();
                     world.writes += 1;
