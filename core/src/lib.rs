@@ -12,6 +12,7 @@ pub mod conformance;
 pub mod dynamodb;
 pub mod edge;
 pub mod kcl;
+pub mod kinesis;
 pub mod lease;
 pub mod limits;
 pub mod recipes;

@@ -20,6 +20,10 @@ pub enum Error {
     /// The store cannot be opened, or refuses this worker.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// A stream is missing, is not the table's, or cannot be reached from the start.
+    #[cfg(feature = "kinesis")]
+    #[error(transparent)]
+    Kinesis(#[from] crate::kinesis::KinesisError),
     /// The WASM component cannot be used.
     #[error("{0}")]
     Component(String),

@@ -30,13 +30,18 @@
 //! |---|---|
 //! | `sqlite` (default) | `sqlite`, a store for the processes of one machine |
 //! | `dynamodb` | `dynamodb`, a store that uses your AWS SDK client |
+//! | `kinesis` | `kinesis::consume`, which reads streams with your AWS SDK client |
 //! | `component` | `Component`, which runs the core in wasmtime |
 //! | `etcd`, `zookeeper` | `etcd` and `zookeeper`, back ends for a [`lock`] or an [`election`] |
 
 pub mod kcl;
+#[cfg(feature = "kinesis")]
+pub mod kinesis;
 pub mod recipes;
 pub mod store;
 
+#[cfg(any(feature = "dynamodb", feature = "kinesis"))]
+mod aws;
 mod clock;
 mod engine;
 mod error;

@@ -7,6 +7,7 @@ mod mirror;
 
 mod dynamodb;
 mod kcl;
+mod kinesis;
 mod plan;
 mod recipes;
 

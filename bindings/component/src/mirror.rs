@@ -111,7 +111,7 @@ mirror!(Request, s::Request;
     [Request::Direct(direct)] [s::Request::Direct(direct)] direct,
 );
 
-variant!(w::Keys { Existing, Fixed(keys), Polled });
+variant!(w::Keys { Existing, Fixed(keys), Polled, Prefixed(prefixes) });
 variant!(w::WindUpReason { Handoff, Stopping, Removed });
 variant!(w::EndReason { Released, Finished, Expired, Taken, Deleted, Damaged, WindUpTimeout, EngineFailed });
 variant!(w::Level { Info, Warn });

@@ -26,3 +26,7 @@ pub const LEAVING: &str = "leasekitLeaving";
 /// Null until the first checkpoint. Its presence says that the row is not a Kinesis shard.
 pub const CURSOR: &str = "leasekitCursor";
 pub const PENDING_CURSOR: &str = "leasekitPendingCursor";
+/// The ARN and creation time of a shard's stream.
+pub const STREAM_IDENTITY: &str = "leasekitStream";
+/// The time that a shard's `LATEST` or `AT_TIMESTAMP` stands for, in milliseconds from the Unix epoch.
+pub const START_TIME: &str = "leasekitStartMs";

@@ -43,6 +43,8 @@ pub(crate) struct Observer {
     pub names: Names,
     /// Whether every row is wanted, not only the listed keys.
     wants_all: bool,
+    /// If there are any, a lease whose key starts with none of them is ignored.
+    prefixes: Vec<String>,
     /// The parents of listed keys, for the rows that I create.
     listed_parents: Map<String, Vec<String>>,
     /// For keys whose holder lost the row without being told: when its hold is surely over.
@@ -62,6 +64,7 @@ impl Observer {
             entries: Map::default(),
             names: Names::new(me),
             wants_all,
+            prefixes: Vec::new(),
             listed_parents: Map::default(),
             quarantines: Map::default(),
             keyless_at: None,
@@ -69,6 +72,13 @@ impl Observer {
             names_in_use: 0,
             findings: Vec::new(),
         }
+    }
+
+    pub fn within(mut self, keys: &crate::worker::Keys) -> Observer {
+        if let crate::worker::Keys::Prefixed(prefixes) = keys {
+            (self.wants_all, self.prefixes) = (!prefixes.is_empty(), prefixes.clone());
+        }
+        self
     }
 
     pub fn len(&self) -> usize {
@@ -138,6 +148,8 @@ impl Observer {
     pub fn observe(&mut self, seen: Seen<'_>, exchange: Exchange, source: Source) {
         let now = exchange.received_at;
         match seen {
+            Seen::Lease(lease)
+                if !self.prefixes.is_empty() && !self.prefixes.iter().any(|it| lease.key.starts_with(it)) => {}
             Seen::Lease(lease) if lease.counter == MAX_COUNTER && !lease.finished => {
                 self.unusable(lease.key, now, |_| Some(Problem::new(lease.key, COUNTER, "cannot go above 2^63-1")));
             }

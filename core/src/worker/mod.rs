@@ -80,7 +80,7 @@ impl Worker {
                 now: Now::default(),
                 timing,
                 wind_up_timeout: settings.wind_up_timeout_ms.unwrap_or(timing.duration),
-                observer: Observer::new(&id, timing, settings.keys == Keys::Existing),
+                observer: Observer::new(&id, timing, settings.keys == Keys::Existing).within(&settings.keys),
                 rng,
                 actions: Vec::new(),
                 last_id: 0,

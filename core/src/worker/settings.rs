@@ -45,6 +45,8 @@ pub enum Keys {
     Fixed(Vec<Key>),
     /// Whatever the host answers to [`Action::ListKeys`](super::Action::ListKeys).
     Polled,
+    /// Every lease that has a row, and whose key starts with one of these.
+    Prefixed(Vec<String>),
 }
 
 /// A unit of work.

@@ -34,6 +34,7 @@ enum Command {
     Plan(Box<commands::plan::Plan>),
     Lock(Box<commands::lock::Lock>),
     Elect(Box<commands::elect::Elect>),
+    Consume(Box<commands::consume::Consume>),
     /// Kills the commands of the leasekit that started it, if that one dies or stalls
     #[command(hide = true)]
     Guard,
@@ -54,6 +55,7 @@ fn main() -> ExitCode {
                 Command::Plan(plan) => plan.execute()?,
                 Command::Lock(lock) => return lock.execute().await,
                 Command::Elect(elect) => return elect.execute().await,
+                Command::Consume(consume) => consume.execute().await?,
                 Command::Guard => child::guard::serve().await?,
             }
             Ok(ExitCode::SUCCESS)

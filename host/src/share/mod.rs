@@ -42,7 +42,7 @@ pub fn share(store: impl Store) -> Share {
 #[must_use = "a worker does nothing until `run` is awaited"]
 pub struct Share {
     store: Arc<dyn Store>,
-    settings: Settings,
+    pub(crate) settings: Settings,
     engine: Engine,
     lister: Option<Lister>,
     listener: Option<Listener>,

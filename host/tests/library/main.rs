@@ -4,6 +4,7 @@ mod component;
 mod conformance;
 mod dynamodb;
 mod fixture;
+mod kinesis;
 mod recipes;
 mod share;
 mod sqlite;

@@ -28,7 +28,7 @@ export interface Key {
 
 export interface Settings {
   worker?: string;
-  keys?: "existing" | "polled" | { fixed: Key[] };
+  keys?: "existing" | "polled" | { fixed: Key[] } | { prefixed: string[] };
   leaseDurationMs?: number;
   maxLeases?: number;
   windUpTimeoutMs?: number;

@@ -79,16 +79,16 @@ export class Reporter {
 
   emit(event: WorkerEvent): void {
     const hasStack = "error" in event && event.kind !== "storeFailed";
-    this.#log(event.level, event.message + (hasStack ? frames(event.error) : ""));
+    this.log(event.level, event.message + (hasStack ? frames(event.error) : ""));
     if (this.#onEvent) {
       shield(
         () => this.#onEvent?.(event),
-        (error) => this.#log("warn", `onEvent failed: ${explain(error)}${frames(error)}`),
+        (error) => this.log("warn", `onEvent failed: ${explain(error)}${frames(error)}`),
       );
     }
   }
 
-  #log(level: Level, text: string): void {
+  log(level: Level, text: string): void {
     shield(
       () => this.#logger[level]?.(text),
       (error) => console.warn(`leasekit: the logger failed (${explain(error)}) on: ${text}`),
@@ -102,7 +102,7 @@ export function shield(callback: () => unknown, onError: (error: unknown) => voi
 }
 
 /** A stack without its first lines, which repeat the error's message unescaped. */
-function frames(error: unknown): string {
+export function frames(error: unknown): string {
   const stack = isObject(error) && typeof error.stack === "string" ? error.stack : "";
   return stack.match(/\n {4}at [^\p{Cc}]*/gu)?.join("") ?? "";
 }

@@ -37,7 +37,7 @@ export async function share(store: Store, options: ShareOptions, handler: Handle
 }
 
 /** Replaces the worker whenever its engine fails, more slowly if that keeps happening. */
-async function keepWorking(job: Job, signal: AbortSignal | undefined): Promise<void> {
+export async function keepWorking(job: Job, signal: AbortSignal | undefined): Promise<void> {
   for (let delay = FIRST_RESTART_MS; !signal?.aborted; delay = Math.min(delay * 2, LONGEST_RESTART_MS)) {
     const startedAt = now().monotonic;
     const { type, error } = await work(job, signal);

@@ -80,7 +80,7 @@ impl Fleet {
     /// The keys that should be held: wanted, not finished, and not waiting for a parent.
     pub fn runnable(&self) -> Vec<String> {
         let listed = match &self.settings.keys {
-            Keys::Existing => None,
+            Keys::Existing | Keys::Prefixed(_) => None,
             Keys::Fixed(keys) => Some(keys),
             Keys::Polled => self.listing.as_ref(),
         };
