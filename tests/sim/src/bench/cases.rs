@@ -13,7 +13,7 @@ use crate::{
 /// A fleet counts as settled once nothing has moved for this long.
 const STILL: Millis = seconds(30);
 
-pub(super) fn shard_key(number: usize) -> String {
+fn shard_key(number: usize) -> String {
     format!("shardId-{number:012}")
 }
 
@@ -39,7 +39,7 @@ pub(super) fn start_over(fleet: &mut Fleet, workers: usize, spread: Millis) {
 }
 
 /// Runs until the fleet is balanced for good, and returns when its last hold started.
-pub(super) fn settle(fleet: &mut Fleet, leases: usize) -> Millis {
+fn settle(fleet: &mut Fleet, leases: usize) -> Millis {
     let limit = fleet.now() + seconds(900);
     loop {
         fleet.run_for(seconds(1));

@@ -1,31 +1,40 @@
 //! A very large fleet from a cold start.
 
-use super::cases::{settle, shards, start_over};
+use super::cases::{shards, start_over};
 use crate::{
     seconds,
     table::{Pages, Usage},
 };
 
-/// Starts `workers` together on `leases`, and says how they settle and what they then cost at rest.
+/// Two rounds of scans, at the largest size.
+const REST_SECONDS: u64 = 22;
+
+/// Starts `workers` within a second on `leases`, and says how they settle and what they then cost at rest.
 pub fn scale(leases: usize, workers: usize) -> String {
     let mut fleet = shards(0, leases);
     // About a megabyte a page, and up to half a second stale.
     (fleet.table.page_rows, fleet.table.pages) = (3000, Pages::Shared(500));
     start_over(&mut fleet, workers, seconds(1));
-    let balanced_at = settle(&mut fleet, leases);
-    let (counts, moves) = (fleet.counts(), fleet.starts());
-    fleet.table.usage = Usage::default();
-    fleet.run_for(seconds(20));
+    let mut still_for = 0;
+    while still_for < REST_SECONDS {
+        let starts = fleet.starts();
+        fleet.run_for(seconds(1));
+        still_for += 1;
+        if fleet.starts() != starts || !fleet.is_balanced_over(leases) {
+            (still_for, fleet.table.usage) = (0, Usage::default());
+        }
+        let counts = fleet.counts();
+        eprintln!("{} s: {} to {} each", fleet.now() / 1000, counts[0], counts[workers - 1]);
+        assert!(fleet.now() < seconds(900), "the fleet never settles");
+    }
     let Usage { writes, scan_units, .. } = fleet.table.usage;
     format!(
-        "{leases} leases on {workers} workers: balanced after {:.1} s, {} to {} each, {:.2} holds a lease.\n\
+        "{leases} leases on {workers} workers: balanced after {:.1} s, with {:.3} holds a lease.\n\
          At rest, each second: {} write units, and {:.0} read units for scans ({:.0}% of the cost).",
-        balanced_at as f64 / 1000.0,
-        counts[0],
-        counts[counts.len() - 1],
-        moves as f64 / leases as f64,
-        writes / 20,
-        scan_units / 20.0,
+        fleet.checker.holds.last().map_or(0, |hold| hold.started_at) as f64 / 1000.0,
+        fleet.starts() as f64 / leases as f64,
+        writes / REST_SECONDS,
+        scan_units / REST_SECONDS as f64,
         100.0 * scan_units / fleet.table.usage.cost(),
     )
 }
