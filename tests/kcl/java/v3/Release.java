@@ -22,7 +22,7 @@ final class Release {
     var balancing = leases.workerUtilizationAwareAssignmentConfig()
         .workerMetricsReporterFreqInMillis(2 * duration)
         .noOfPersistedMetricsPerWorkerMetrics(1)
-        .varianceBalancingFrequency(2);
+        .varianceBalancingFrequency(1);
     // With neither of these, KCL asks the cloud's metadata address what it runs on.
     if (mode.equals("cpu")) balancing.workerMetricList(List.of(new Cpu(running)));
     else balancing.disableWorkerMetrics(true);
