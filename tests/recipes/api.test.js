@@ -13,7 +13,7 @@ import { etcd } from "leasekit/etcd";
 import { zookeeper } from "leasekit/zookeeper";
 import { kclRows, startDynoxide } from "../support/dynoxide.js";
 import { command, root } from "../support/paths.js";
-import { freePort, start } from "../support/processes.js";
+import { freePort, run, start } from "../support/processes.js";
 import { aborted, sleep, until } from "../support/wait.js";
 import { ours, peer } from "./support/contenders.js";
 import { open } from "./support/open.js";
@@ -153,6 +153,18 @@ for (const kind of ["memory", ...KINDS]) {
     });
 
     if (kind === "dynamodb") return;
+
+    test("nothing keeps the process alive after the last turn", async () => {
+      const program = `
+        import { lock } from "leasekit";
+        import { open } from "./support/open.js";
+        await lock(await open(process.argv[1]), "/exit", { requestTimeoutMs: 60_000 }).run(() => {});
+        await new Promise((resolve) => setTimeout(resolve, 10));
+        await new Promise(setImmediate);
+        console.error(process.getActiveResourcesInfo().filter((kind) => /TCP|Timeout/.test(kind)));`;
+      const args = ["--input-type=module", "--eval", program, server.at().store];
+      assert.equal(await run(process.execPath, args, { cwd: join(root, "tests/recipes") }), "[]\n");
+    });
 
     test("the peer waits behind a leader that changes its value, and we see the peer lead", async (t) => {
       const candidate = election(backend, "/mixed", { ...PATIENT, value: "ours" });

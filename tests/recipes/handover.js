@@ -3,25 +3,46 @@
 // A handover is the time from telling the holder to release until a waiter, already in line, says that it holds.
 // The contenders take their rounds in turn, so that a change in the machine's load meets all of them alike.
 
+import { createRequire } from "node:module";
 import { cpus } from "node:os";
-import { sleep } from "../support/wait.js";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { root } from "../support/paths.js";
+import { sleep, until } from "../support/wait.js";
 import { ours, peer } from "./support/contenders.js";
 import { startBackend } from "./support/servers.js";
 
 const [programs, rounds] = [process.argv[2], Number(process.argv[3])];
 /** Lets the JVM and V8 compile their code first. */
 const WARM_UP = { etcd: 20, zk: 300 };
-/** Long enough for a new etcdctl to start, and for etcd to have its watch in step. */
-const SETTLE_MS = { etcd: 250, zk: 20 };
+/** From a waiter's arrival until it surely watches. etcd takes up to 100 ms to bring a watch in step. */
+const SETTLE_MS = { etcd: 150, zk: 20 };
+
+/** Asks the server how many contenders a lock has. */
+function census({ kind, url, address }) {
+  if (kind === "etcd") {
+    const count = async (name) => {
+      const body = JSON.stringify({ key: btoa(`${name}/`), range_end: btoa(`${name}0`), count_only: true });
+      return Number((await (await fetch(`${url}/v3/kv/range`, { method: "POST", body })).json()).count);
+    };
+    return { count, close() {} };
+  }
+  const client = createRequire(join(root, "js/package.json"))("node-zookeeper-client").createClient(address);
+  client.connect();
+  const count = async (name) => (await promisify(client.getChildren).call(client, `${name}/leases`)).length;
+  return { count, close: () => client.close() };
+}
 
 console.log(`${cpus().length} x ${cpus()[0].model}, ${rounds} handovers each, in ms`);
 for (const kind of ["etcd", "zk"]) {
   const backend = await startBackend(kind);
+  const contenders = census(backend);
   const make = (language) =>
     language === "peer"
       ? peer("lock", backend, "/peer")
       : ours(language, "lock", backend.at(), `/${language}`, 30_000, programs);
   const pairs = ["peer", "rust", "node"].map((language) => ({
+    name: `/${language}`,
     holder: make(language),
     waiter: make(language),
     times: [],
@@ -31,6 +52,7 @@ for (const kind of ["etcd", "zk"]) {
     for (const pair of pairs) {
       const { holder, waiter } = pair;
       const acquired = waiter.acquire().then(() => performance.now());
+      await until("the waiter", async () => (await contenders.count(pair.name)) === 2, { everyMs: 5 });
       await sleep(SETTLE_MS[kind]);
       const started = performance.now();
       const [ended] = await Promise.all([acquired, holder.release()]);
@@ -44,5 +66,7 @@ for (const kind of ["etcd", "zk"]) {
     console.log(`${kind.padEnd(5)} ${holder.label.padEnd(8)} median ${at(0.5)}   90th percentile ${at(0.9)}`);
     await Promise.all([holder.stop(), waiter.stop()]);
   }
+  contenders.close();
+  await sleep(100);
   await backend.stop();
 }

@@ -81,7 +81,8 @@ function post(
       response.on("error", fail);
     });
     outgoing.on("error", fail).end(call.body);
-    return () => outgoing.destroy();
+    // Node sends a request only after this turn of the loop, and a release must not wait for its watch to close.
+    return () => void setImmediate(() => outgoing.destroy());
   } catch (error) {
     reply({ failed: { kind: "invalid", message: `${explain(error)}; check the endpoint` } });
     return () => {};
