@@ -43,7 +43,8 @@ fn split(whole: &Record, message: &[u8], shard: Option<HashRange>) -> Option<Con
         _ => {}
     })?;
 
-    let mut parts = Vec::with_capacity(bodies.len());
+    // Damage further on outranks a misrouted part: the producer sends nothing again for it.
+    let (mut parts, mut is_misrouted) = (Vec::with_capacity(bodies.len()), false);
     for (index, body) in bodies.into_iter().enumerate() {
         let (mut partition_key, mut hash_key, mut data) = (None, None, None);
         read_fields(body, &mut |number, value| match (number, value) {
@@ -61,9 +62,7 @@ fn split(whole: &Record, message: &[u8], shard: Option<HashRange>) -> Option<Con
             Some(digits) => digits.parse().ok()?,
             None => u128::from_be_bytes(md5(partition_key.as_bytes())),
         };
-        if shard.is_some_and(|shard| hash < shard.start || hash > shard.end) {
-            return Some(Contents::Misrouted);
-        }
+        is_misrouted |= shard.is_some_and(|shard| hash < shard.start || hash > shard.end);
         parts.push(Record {
             lease_key: whole.lease_key.clone(),
             sequence_number: whole.sequence_number.clone(),
@@ -74,7 +73,7 @@ fn split(whole: &Record, message: &[u8], shard: Option<HashRange>) -> Option<Con
             data: data?.to_vec(),
         });
     }
-    Some(Contents::Parts(parts))
+    Some(if is_misrouted { Contents::Misrouted } else { Contents::Parts(parts) })
 }
 
 /// Every part gets a copy of its key, so a key longer than Kinesis allows could multiply a record's size.
