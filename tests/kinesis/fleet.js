@@ -39,7 +39,7 @@ export class Fleet {
     t.after(() => Promise.all([...this.#workers.values()].map((worker) => worker.kill())));
   }
 
-  /** Starts a worker, and waits until it holds a shard that is not finished. */
+  /** Starts a worker, and waits until it holds a lease. */
   async join(kind) {
     const name = `${kind}-${this.#workers.size}`;
     const output = openSync(this.#path, "a");
@@ -47,10 +47,9 @@ export class Fleet {
     const worker = start(...workerLine(kind, { ...this, name }), options);
     closeSync(output);
     this.#workers.set(name, worker);
-    const isHeld = (row) =>
-      row.leaseOwner?.S.startsWith(name) && !row.checkpointOwner && row.checkpoint?.S !== "SHARD_END";
-    await this.until(`${name} to hold a shard`, async () => {
-      assert(worker.running, worker.output);
+    const isHeld = (row) => row.leaseOwner?.S.startsWith(name) && !row.checkpointOwner;
+    await this.until(`${name} to hold a lease`, async () => {
+      assert(worker.running, worker.output.slice(0, 4000));
       return (await this.rows()).some(isHeld);
     });
     return worker;

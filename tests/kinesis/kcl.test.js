@@ -17,7 +17,7 @@ after(() => Promise.all([dynamo.stop(), kinesis.stop()]));
 describe("a running application moves to leasekit and back, one worker at a time", { concurrency: true }, () => {
   for (const kcl of ["2.7.2", "3.5.1"]) {
     test(`KCL ${kcl}`, async (t) => {
-      const stream = await kinesis.createStream(2);
+      const stream = await kinesis.createStream(4);
       const fleet = new Fleet(t, { dynamo, stream, table: await dynamo.loadTable(), durationMs: 4000 });
       let isProducing = true;
       const producing = (async () => {
@@ -29,7 +29,8 @@ describe("a running application moves to leasekit and back, one worker at a time
       };
       t.after(stopProducing);
 
-      const workers = await Promise.all([fleet.join(kcl), fleet.join(kcl)]);
+      // KCL 3.5 workers that start together race for their migration row, and the loser exits.
+      const workers = [await fleet.join(kcl), await fleet.join(kcl)];
       await fleet.caughtUp();
       // Shards end under KCL and under leasekit, and each reads children whose rows the other made.
       for (const [kind, reshard] of [
@@ -92,7 +93,7 @@ test("aggregates come apart as they do in KCL", async (t) => {
       else lines.push(`@ ${subSequenceNumber} ${key} ${explicitHashKey} ${text}`);
     }
   });
-  assert.deepEqual(lines, expected);
+  for (const [index, line] of [...expected, undefined].entries()) assert.equal(lines[index], line);
   assert(notices.has("aggregateDamaged") && notices.has("aggregateSkipped") && lines.length > 2000);
   t.diagnostic(`${samples.length} records became ${lines.length}`);
 });
