@@ -1,0 +1,199 @@
+//! What goes into an operator and what comes out.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Diagnosis, Status};
+use crate::{
+    Millis,
+    limits::{MAX_CURSOR_BYTES, MAX_DURATION_MS, MIN_DURATION_MS},
+    store::{Request, StoreError},
+};
+
+/// What to do. Only the last four write, and only with [`Settings::execute`].
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's fields are described with it")]
+pub enum Job {
+    /// Scans until every holder has either renewed or expired.
+    Status,
+    /// Gives a [`Step::Frame`] after every scan, until it is cancelled.
+    Watch,
+    /// Scans until whatever looks wrong has either passed or lasted.
+    Doctor,
+    /// Moves the checkpoint of `key`, or of every lease, `to` a target.
+    Rewind { key: Option<String>, to: Target },
+    /// Restores the checkpoints in the `record` that a rewind saved.
+    Undo { record: String },
+    /// Ends the hold on `key`.
+    Evict { key: String },
+    /// Ends every hold of the `worker` with this id, or of all workers with this name.
+    EvictWorker { worker: String },
+}
+
+/// Where a rewind goes.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Target {
+    /// A shard's oldest record. Other work starts again without a cursor.
+    Oldest,
+    /// A shard's records from now on.
+    Latest,
+    /// A shard's records from this time on, in milliseconds from the Unix epoch.
+    Time(Millis),
+    /// A cursor or, on a shard, a position. Work resumes after it.
+    Checkpoint(String),
+}
+
+/// How to do a job. `None` means the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Settings {
+    /// The least time that a row must stand still to expire. By default it is the row's own, or 10 s for KCL's rows.
+    pub lease_duration_ms: Option<Millis>,
+    /// How often a watch scans; every 0.2 lease durations by default.
+    pub interval_ms: Option<Millis>,
+    /// The least time that the doctor watches; one lease duration by default.
+    pub window_ms: Option<Millis>,
+    /// Whether a checkpoint that stands still for the whole window is an error. On quiet work it is not.
+    pub expect_progress: bool,
+    /// Whether to write. Otherwise a rewind, an undo or an eviction only says what it would change.
+    pub execute: bool,
+    /// Whether a rewind leaves out the records from before a reshard, instead of reopening the parents.
+    pub without_parents: bool,
+    /// How long one lease may take to be handed over; ten lease durations by default.
+    pub timeout_ms: Option<Millis>,
+}
+
+impl Settings {
+    pub(super) fn check(&self, job: &Job) -> Result<(), Error> {
+        for (name, value, least) in [
+            ("lease duration", self.lease_duration_ms, MIN_DURATION_MS),
+            ("interval", self.interval_ms, 10),
+            ("window", self.window_ms, 0),
+            ("timeout", self.timeout_ms, 1),
+        ] {
+            if let Some(value) = value.filter(|value| !(least..=MAX_DURATION_MS).contains(value)) {
+                return Err(Error::Invalid(format!("the {name} is {value} ms; choose {least} ms to a day")));
+            }
+        }
+        match job {
+            Job::Rewind { to: Target::Checkpoint(text), .. } if text.len() > MAX_CURSOR_BYTES => {
+                Err(Error::Invalid(format!("the cursor has {} bytes; keep it to {MAX_CURSOR_BYTES}", text.len())))
+            }
+            Job::Undo { record } => super::undo::read(record).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What the host does next.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[expect(missing_docs, reason = "each variant's fields are described with it")]
+pub enum Step {
+    /// Let this much time pass.
+    Wait { duration_ms: Millis },
+    /// Make these calls at once, and give each up after `timeout_ms`.
+    Send { requests: Vec<Request>, timeout_ms: Millis },
+    /// Tell the person who waits. Text from the table is escaped.
+    Progress { message: String },
+    /// Append these lines to the undo record, durably. If that fails, cancel the job before you go on.
+    Save { lines: String },
+    /// Show the table as it is now.
+    Frame { status: Status },
+    /// The job is over.
+    Done { report: Report },
+}
+
+/// What a job found or did.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Report {
+    /// Of a status or a watch.
+    Status(Status),
+    /// Of the doctor.
+    Diagnosis(Diagnosis),
+    /// Of a rewind, an undo or an eviction.
+    Changes(Changes),
+}
+
+impl Report {
+    /// As the command prints it with `--json`.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a report has only text for keys")
+    }
+}
+
+/// What a rewind, an undo or an eviction did, or would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Changes {
+    /// False for a preview.
+    pub executed: bool,
+    /// Whether no change has failed.
+    pub complete: bool,
+    /// One for each lease, in the order of the work.
+    pub changes: Vec<Change>,
+    /// What else the operator should know.
+    pub notes: Vec<String>,
+    /// The undo record, if a rewind came as far as changing something.
+    pub undo: Option<String>,
+}
+
+/// What happens to one lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Change {
+    /// The lease.
+    pub key: String,
+    /// Its holder when the job began.
+    pub holder: Option<String>,
+    /// The checkpoint before.
+    pub from: Option<String>,
+    /// The checkpoint after.
+    pub to: Option<String>,
+    /// Whether the lease was finished, and is to run again.
+    pub reopens: bool,
+    /// How it went.
+    pub outcome: ChangeOutcome,
+    /// Why it failed or was left alone, or that it was taken by force.
+    pub message: Option<String>,
+}
+
+/// How a [`Change`] went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum ChangeOutcome {
+    /// This is a preview.
+    Planned,
+    /// It is in the table.
+    Changed,
+    /// There was nothing to do.
+    Unchanged,
+    /// It was not made, or not confirmed. Running the job again is safe.
+    Failed,
+}
+
+/// Why a job ended without a report. It has written nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting or the undo record is wrong.
+    #[error("{0}")]
+    Invalid(String),
+    /// The table does not allow what was asked.
+    #[error("{0}")]
+    Refused(String),
+    /// The table cannot be read.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// It was cancelled.
+    #[error("the job was cancelled")]
+    Cancelled,
+}

@@ -1,0 +1,270 @@
+//! Which leases a rewind, an undo or an eviction changes, and in what order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Change, ChangeOutcome, Changes, Error, Target, count, seconds,
+    survey::Survey,
+    task::{Goal, Place, Task},
+    undo,
+};
+use crate::{
+    Millis,
+    lease::{Lease, excerpt, sibling_key},
+};
+
+/// A counter above this began as the wall clock, in September 2001 or later.
+const LEAST_DATED_COUNTER: u64 = 1_000_000_000_000;
+
+type Plan = BTreeMap<String, Task>;
+
+fn refuse<T>(key: &str, why: &str) -> Result<T, Error> {
+    Err(Error::Refused(format!("cannot change {:?}: {why}", excerpt(key))))
+}
+
+/// Whether a shard surely began before `time`. A counter that starts at the wall clock is never below its row's birth.
+fn began_before(lease: &Lease, time: Millis) -> bool {
+    (LEAST_DATED_COUNTER..=time).contains(&lease.counter)
+}
+
+impl Survey {
+    fn find(&self, key: &str) -> Result<&Lease, Error> {
+        match (self.table.leases.get(key), self.table.problems.get(key)) {
+            (Some(lease), _) => Ok(lease),
+            (None, Some(problem)) => refuse(key, &format!("its row is damaged ({}); mend that first", problem.message)),
+            (None, None) => refuse(key, "the table has no such lease; the status lists those that it has"),
+        }
+    }
+
+    pub async fn evict(&mut self, key: &str) -> Result<Changes, Error> {
+        let task = Task::new(self.find(key)?, Goal::Evict);
+        Ok(self.evict_all(vec![task]).await)
+    }
+
+    pub async fn evict_worker(&mut self, worker: &str) -> Result<Changes, Error> {
+        let is_it = |id: &str| id == worker || id.rsplit_once('#').is_some_and(|(name, _)| name == worker);
+        let held = self.table.leases.values().filter(|lease| lease.holder().is_some_and(is_it));
+        let tasks: Vec<Task> = held.map(|lease| Task::new(lease, Goal::Evict)).collect();
+        if tasks.is_empty() {
+            let worker = excerpt(worker);
+            return Err(Error::Refused(format!("no worker {worker:?} holds a lease; the status lists those that do")));
+        }
+        Ok(self.evict_all(tasks).await)
+    }
+
+    async fn evict_all(&mut self, tasks: Vec<Task>) -> Changes {
+        let changes = if self.settings.execute { self.mend(tasks).await } else { self.preview(tasks) };
+        let note = "An evicted worker that still runs takes its share again. To drain one, stop it.";
+        self.sum_up(changes, vec![note.into()])
+    }
+
+    fn sum_up(&self, changes: Vec<Change>, notes: Vec<String>) -> Changes {
+        let complete = changes.iter().all(|change| change.outcome != ChangeOutcome::Failed);
+        Changes { executed: self.settings.execute, complete, changes, notes, undo: self.undo.clone() }
+    }
+
+    pub async fn rewind(&mut self, key: Option<&str>, to: Target) -> Result<Changes, Error> {
+        let chosen: Vec<&Lease> = match key {
+            Some(key) => vec![self.find(key)?],
+            None => self.table.leases.values().collect(),
+        };
+        let has_shards = chosen.iter().any(|lease| lease.is_shard);
+        let to = match &to {
+            Target::Checkpoint(text) if has_shards && text == "TRIM_HORIZON" => Target::Oldest,
+            Target::Checkpoint(text) if has_shards && text == "LATEST" => Target::Latest,
+            Target::Checkpoint(_) if has_shards && key.is_none() => {
+                return Err(Error::Refused("a sequence number belongs to one shard; name its key".into()));
+            }
+            _ => to,
+        };
+        let mut notes = Vec::new();
+        let keys = self.with_ancestors(chosen, key.is_none(), &to, &mut notes)?;
+        let mut plan = Plan::new();
+        for key in &keys {
+            self.include(&mut plan, key, &to)?;
+        }
+        let follow_up = match to {
+            Target::Latest => None,
+            Target::Time(_) => Some(to.clone()),
+            _ => Some(Target::Oldest),
+        };
+        if let Some(to) = &follow_up {
+            for key in self.table.descendants(keys.iter()).difference(&keys) {
+                self.include(&mut plan, key, to)?;
+            }
+            self.check_children(&plan)?;
+        }
+        if matches!(to, Target::Time(_)) {
+            self.check_for_kcl()?;
+        }
+        if plan.len() > 1 && key.is_some() {
+            notes.push("Related leases are rewound too, so that the work is replayed in order.".into());
+        }
+        if key.is_none() && !self.table.problems.is_empty() {
+            notes.push(format!("This leaves out {}.", count(self.table.problems.len(), "damaged row")));
+        }
+        let changes = self.carry_out(plan, true, follow_up.as_ref()).await;
+        Ok(self.sum_up(changes, notes))
+    }
+
+    fn include(&self, plan: &mut Plan, key: &str, to: &Target) -> Result<(), Error> {
+        let lease = self.find(key)?;
+        let place = Place::new(lease, to, self.port.wall()).or_else(|why| refuse(key, &why))?;
+        plan.insert(key.into(), Task::new(lease, Goal::Rewind(place)));
+        Ok(())
+    }
+
+    /// Adds the parents that have records from after the target, and drops the finished shards that have none.
+    fn with_ancestors<'a>(
+        &'a self,
+        mut open: Vec<&'a Lease>,
+        is_all: bool,
+        to: &Target,
+        notes: &mut Vec<String>,
+    ) -> Result<BTreeSet<String>, Error> {
+        if is_all && (self.settings.without_parents || matches!(to, Target::Time(_))) {
+            let children = self.table.children();
+            open.retain(|lease| !(lease.is_shard && lease.is_finished() && children.contains_key(&lease.key)));
+        }
+        let mut keys = BTreeSet::new();
+        while let Some(lease) = open.pop() {
+            if !keys.insert(lease.key.clone()) || !lease.is_shard || lease.parents.is_empty() {
+                continue;
+            }
+            let crosses = match to {
+                Target::Time(time) => !began_before(lease, *time),
+                Target::Oldest if !is_all => {
+                    let parents = lease.parent_keys();
+                    notes.push(format!(
+                        "Records from before this shard began are in {parents:?}, which stay as they are."
+                    ));
+                    false
+                }
+                to => *to == Target::Oldest,
+            };
+            for parent in lease.parent_keys().iter().filter(|_| crosses && !self.settings.without_parents) {
+                if !self.table.leases.contains_key(parent) && !self.table.problems.contains_key(parent) {
+                    let why = format!(
+                        "the target may lie in its parent {parent:?}, whose row is gone and cannot be reopened; choose \
+                         a later time, or rewind without parents to leave out the records from before the reshard"
+                    );
+                    return refuse(&lease.key, &why);
+                }
+                open.push(self.find(parent)?);
+            }
+        }
+        Ok(keys)
+    }
+
+    /// A replay must not jump over a child that cannot be rewound.
+    fn check_children(&self, plan: &Plan) -> Result<(), Error> {
+        let children = self.table.children();
+        for lease in plan.keys().map(|key| &self.table.leases[key]) {
+            for child in lease.children.iter().map(|child| sibling_key(lease.stream.as_deref(), child)) {
+                let has_run = children.contains_key(&child) || self.table.problems.contains_key(&child);
+                if has_run && !self.table.leases.contains_key(&child) {
+                    let why = format!("the row of its child {child:?} is gone or damaged, so a replay would skip it");
+                    return refuse(&lease.key, &why);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_for_kcl(&self) -> Result<(), Error> {
+        let leases = || self.table.leases.values();
+        let is_kcls = |lease: &Lease| !lease.stamped && !lease.is_finished() && lease.holder().is_some();
+        let knows_leasekit = |lease: &Lease| lease.duration_ms.is_some() || lease.counter >= LEAST_DATED_COUNTER;
+        if leases().any(is_kcls) || (leases().next().is_some() && !leases().any(knows_leasekit)) {
+            return Err(Error::Refused(
+                "Java KCL runs this table, and it takes the time of AT_TIMESTAMP from its own configuration, not from \
+                 the row; give each shard a sequence number instead"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
+    pub async fn undo(&mut self, record: &str) -> Result<Changes, Error> {
+        let (mut plan, mut notes) = (Plan::new(), Vec::new());
+        for (key, saved) in undo::read(record)? {
+            match self.find(&key) {
+                Ok(lease) => _ = plan.insert(key, Task::new(lease, Goal::Restore(Box::new(saved)))),
+                Err(_) => notes.push(format!("{key:?} is left out: its row is gone or damaged.")),
+            }
+        }
+        if plan.is_empty() {
+            return Err(Error::Refused("the table has none of the undo record's leases; check the store".into()));
+        }
+        let reopened: Vec<&String> = plan.iter().filter(|(_, task)| task.change.reopens).map(|(key, _)| key).collect();
+        for key in self.table.descendants(reopened.iter().copied()).iter().filter(|key| !plan.contains_key(*key)) {
+            let lease = &self.table.leases[key];
+            if lease.is_finished() || lease.position.is_record() || lease.cursor.is_some() {
+                return refuse(
+                    key,
+                    "it has started since the rewind, which saved nothing of it; rewind its parent instead",
+                );
+            }
+        }
+        // A parent that is finished again lets its children go, so they must be back in place first.
+        let parents_first = !reopened.is_empty();
+        let changes = self.carry_out(plan, parents_first, None).await;
+        Ok(self.sum_up(changes, notes))
+    }
+
+    /// Works through the plan a generation at a time. Descendants that appear meanwhile go to `follow_up`.
+    async fn carry_out(&mut self, mut plan: Plan, parents_first: bool, follow_up: Option<&Target>) -> Vec<Change> {
+        let mut changes: Vec<Change> = Vec::new();
+        let mut obstacle: Option<String> = None;
+        loop {
+            let mut order = self.table.in_order(plan.keys()).into_iter();
+            let Some(keys) = (if parents_first { order.next() } else { order.next_back() }) else { return changes };
+            let tasks: Vec<Task> = keys.iter().filter_map(|key| plan.remove(key)).collect();
+            if let Some(why) = &obstacle {
+                let fail =
+                    |task: Task| Change { outcome: ChangeOutcome::Failed, message: Some(why.clone()), ..task.change };
+                changes.extend(tasks.into_iter().map(fail));
+                continue;
+            }
+            // Only a row itself tells whether an undo applies to it.
+            let reads = self.settings.execute || tasks.iter().any(|task| matches!(task.goal, Goal::Restore(_)));
+            let done = if reads { self.mend(tasks).await } else { self.preview(tasks) };
+            let has_reopened = done.iter().any(|change| change.reopens && change.outcome == ChangeOutcome::Changed);
+            if done.iter().any(|change| change.outcome == ChangeOutcome::Failed) {
+                obstacle = Some("a lease that has to be changed first was not".into());
+            }
+            changes.extend(done);
+            if has_reopened && obstacle.is_none() {
+                obstacle = self.let_fleet_see(&mut plan, &changes, follow_up).await.err().map(|why| why.to_string());
+            }
+        }
+    }
+
+    /// A worker that still thinks a parent finished would start its child at once.
+    async fn let_fleet_see(
+        &mut self,
+        plan: &mut Plan,
+        done: &[Change],
+        follow_up: Option<&Target>,
+    ) -> Result<(), Error> {
+        let can_have_children = |change: &Change| self.table.leases.get(&change.key).is_some_and(|row| row.is_shard);
+        if plan.is_empty() && !done.iter().any(can_have_children) {
+            return Ok(());
+        }
+        self.scan().await?;
+        if let Some(to) = follow_up {
+            let known: BTreeSet<&String> = done.iter().map(|change| &change.key).collect();
+            for key in self.table.descendants(known.iter().copied()) {
+                if !known.contains(&key) && !plan.contains_key(&key) {
+                    self.include(plan, &key, to)?;
+                }
+            }
+        }
+        if !plan.is_empty() {
+            let duration = self.timing().duration;
+            self.port.tell(format!("waiting {} for the fleet to see the reopened parents", seconds(duration))).await;
+            self.port.wait_until(self.port.now() + duration).await?;
+        }
+        Ok(())
+    }
+}

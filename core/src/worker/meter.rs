@@ -1,0 +1,133 @@
+//! What a worker counts as it goes, and its [`Snapshot`].
+
+use super::{
+    Action, Event, Worker,
+    bid::Move,
+    slot::{Purpose, Role, Slot},
+    snapshot::{Counts, Snapshot, WorkerState},
+};
+use crate::{
+    Millis, Now,
+    observer::State,
+    store::{Outcome, Reply, StoreErrorKind},
+    time::Timing,
+};
+
+/// A step only adds to counters. Whatever takes a pass over the table waits until someone asks.
+#[derive(Debug, Default)]
+pub(super) struct Meter {
+    counts: Counts,
+    /// When the worker wanted its next step.
+    due_at: Option<Millis>,
+    pub scanned_at: Option<Millis>,
+    answered_at: Millis,
+    /// The first and the last of the writes that have failed since one was answered.
+    writes_failing: Option<(Millis, Millis)>,
+}
+
+impl Meter {
+    /// How late the next step is, if that endangers a hold.
+    pub fn lateness(&self, now: Millis, timing: Timing) -> Option<Millis> {
+        now.checked_sub(self.due_at?).filter(|late| *late > timing.scan())
+    }
+
+    pub fn stepped(&mut self, now: Millis, wake_at: Option<Millis>, actions: &[Action]) {
+        self.due_at = wake_at.map(|at| at.max(now));
+        for action in actions {
+            match action {
+                Action::Report { event: Event::Acquired { .. }, .. } => self.counts.acquired += 1,
+                Action::Report { event: Event::Lost { .. }, .. } => self.counts.lost += 1,
+                Action::Report { event: Event::Stalled { .. }, .. } => self.counts.stalls += 1,
+                _ => {}
+            }
+        }
+    }
+
+    fn replied(&mut self, reply: &Reply, now: Millis) {
+        match reply {
+            Reply::Failed(error) if error.kind == StoreErrorKind::Throttled => self.counts.throttled += 1,
+            Reply::Failed(_) => self.counts.failed += 1,
+            _ => self.answered_at = now,
+        }
+    }
+
+    pub fn scan_replied(&mut self, reply: &Reply, now: Millis) {
+        self.counts.requests.scan += 1;
+        self.replied(reply, now);
+    }
+
+    /// Call it before the slot takes the reply in.
+    pub fn slot_replied(&mut self, slot: &mut Slot, reply: &Reply, now: Millis) {
+        let Some(flight) = slot.flight else { return };
+        self.replied(reply, now);
+        let Counts { requests, renewals, handoffs, .. } = &mut self.counts;
+        *match flight.purpose {
+            Purpose::Read => &mut requests.get,
+            Purpose::Renew => &mut requests.renew,
+            Purpose::Release | Purpose::Bid(Move::Release) => &mut requests.release,
+            Purpose::Bid(Move::Claim | Move::Force) => &mut requests.claim,
+            Purpose::Bid(Move::Create) => &mut requests.create,
+            Purpose::Bid(_) => &mut requests.handoff,
+        } += 1;
+        match (reply, flight.purpose, &mut slot.role) {
+            (_, Purpose::Read, _) => return,
+            (Reply::Failed(_), ..) => {
+                self.writes_failing = Some((self.writes_failing.map_or(now, |(first, _)| first), now));
+                return;
+            }
+            (Reply::Written(Outcome::Applied(_)), Purpose::Renew, _) => renewals.add(now - flight.sent_at.monotonic),
+            (Reply::Written(Outcome::Applied(_)), Purpose::Bid(step), Role::Bid(bid)) => match step {
+                Move::Request => bid.has_asked = true,
+                Move::Claim | Move::Force if std::mem::take(&mut bid.has_asked) => handoffs.add(now - bid.since),
+                _ => {}
+            },
+            _ => {}
+        }
+        self.writes_failing = None;
+    }
+
+    fn is_cut_off(&self, now: Millis, timing: Timing) -> bool {
+        let is_lasting = |(first, last)| last >= first + timing.scan() && now < last + timing.duration;
+        now > self.answered_at + timing.duration || self.writes_failing.is_some_and(is_lasting)
+    }
+}
+
+impl Worker {
+    /// How the worker is at `now`. It changes nothing, and takes one pass over what the worker knows of the table.
+    pub fn snapshot(&self, now: Now) -> Snapshot {
+        let now = Now { monotonic: now.monotonic.max(self.cx.now.monotonic), ..now };
+        let (meter, timing, observer) = (&self.meter, self.cx.timing, &self.cx.observer);
+        let state = match meter.scanned_at {
+            _ if self.stopped => WorkerState::Stopped,
+            _ if meter.lateness(now.monotonic, timing).is_some() => WorkerState::Stalled,
+            None => WorkerState::Starting,
+            _ if meter.is_cut_off(now.monotonic, timing) => WorkerState::CutOff,
+            _ if self.leave.is_some() => WorkerState::Leaving,
+            _ => WorkerState::Working,
+        };
+        let mut snapshot = Snapshot {
+            worker: Some(self.id().to_owned()),
+            state,
+            healthy: matches!(state, WorkerState::Working | WorkerState::Leaving),
+            scan_age_ms: meter.scanned_at.map(|at| now.monotonic - at),
+            counts: meter.counts,
+            ..Snapshot::default()
+        };
+        for (_, slot) in self.slots.iter() {
+            let Role::Tenure(tenure) = &slot.role else { continue };
+            let is_valid = tenure.hold.is_some() && tenure.ended.is_none() && tenure.deadline(now) > now.monotonic;
+            snapshot.held += u32::from(is_valid);
+        }
+        let mut runnable: usize = 0;
+        for entry in observer.entries().filter(|entry| observer.wants(entry)) {
+            let can_run = observer.is_runnable(entry);
+            runnable += usize::from(can_run);
+            snapshot.unowned += u32::from(can_run && entry.is_free());
+            snapshot.expired += u32::from(can_run && entry.is_expired());
+            snapshot.blocked += u32::from(entry.blocked && entry.state != State::Finished);
+        }
+        snapshot.workers = self.balancing.peers as u32 + 1;
+        snapshot.spillover = runnable.div_ceil(self.balancing.peers + 1).saturating_sub(self.cap) as u32;
+        snapshot
+    }
+}
