@@ -1,0 +1,85 @@
+//! What `rewind` and `evict` share: acting only when told to, and saying what became of each lease.
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::Args;
+use leasekit::operate::{Change, ChangeOutcome, Changes, Operate};
+
+use super::{
+    INCOMPLETE, Table,
+    screen::{self, BAD, Cell, DIM, GOOD, PLAIN, Screen, count, tame, word},
+    view::{checkpoint, join},
+};
+use crate::{failure::Failure, flags::duration, signals::Stop};
+
+#[derive(Args)]
+pub(super) struct Mending {
+    /// Make the changes. Without it, they are only shown
+    #[arg(long)]
+    pub execute: bool,
+    /// How long one lease may take to be handed over [default: ten lease durations, and at least 30s]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    table: Table,
+}
+
+impl Mending {
+    pub async fn operate(&self) -> Result<Operate, Failure> {
+        let mut operate = self.table.operate().await;
+        if let Some(timeout) = self.timeout {
+            operate = operate.timeout(timeout);
+        }
+        if !self.execute {
+            return Ok(operate);
+        }
+        let stop = Stop::listen()?;
+        // Whatever is left behind expires by itself.
+        tokio::spawn(async move {
+            stop.hurry.cancelled().await;
+            std::process::exit(INCOMPLETE.into());
+        });
+        Ok(operate.execute().cancel_on(stop.leave))
+    }
+
+    pub fn report(&self, changes: &Changes, shows_checkpoints: bool) -> Result<ExitCode, Failure> {
+        let lines = if self.table.json { screen::json(changes) } else { describe(changes, shows_checkpoints) };
+        screen::print(&lines)?;
+        match changes.changes.iter().filter(|change| change.outcome == ChangeOutcome::Failed).collect::<Vec<_>>()[..] {
+            [] => Ok(ExitCode::SUCCESS),
+            ref failed @ [first, ..] => {
+                let (leases, why) = (count(failed.len(), "lease"), first.message.as_deref().unwrap_or_default());
+                Err(Failure::Other(INCOMPLETE, format!("{leases} could not be changed; {:?}: {why}", first.key)))
+            }
+        }
+    }
+}
+
+fn describe(changes: &Changes, shows_checkpoints: bool) -> Vec<String> {
+    let screen = Screen::find();
+    let row = |change: &Change| -> Vec<Cell> {
+        let shown = |text: &Option<String>| if shows_checkpoints { checkpoint(text.as_deref()) } else { String::new() };
+        let style = match change.outcome {
+            ChangeOutcome::Changed => GOOD,
+            ChangeOutcome::Failed => BAD,
+            ChangeOutcome::Unchanged => DIM,
+            _ => PLAIN,
+        };
+        vec![
+            (tame(&change.key), PLAIN),
+            (change.holder.as_deref().map_or("-".into(), tame), PLAIN),
+            (shown(&change.from), PLAIN),
+            (shown(&change.to), PLAIN),
+            (word(&change.outcome), style),
+            (tame(change.message.as_deref().unwrap_or(if change.reopens { "reopens it" } else { "" })), PLAIN),
+        ]
+    };
+    let rows: Vec<_> = changes.changes.iter().map(row).collect();
+    let number = |outcome| count(changes.changes.iter().filter(|change| change.outcome == outcome).count(), "lease");
+    let verdict = match changes.executed {
+        true => format!("Changed {}.", number(ChangeOutcome::Changed)),
+        false => format!("This is a preview. Add --execute to change {}.", number(ChangeOutcome::Planned)),
+    };
+    let notes = std::iter::once(&verdict).chain(&changes.notes).flat_map(|note| screen.wrap(&tame(note), 0));
+    join(vec![screen.table(&["KEY", "HOLDER", "FROM", "TO", "OUTCOME", ""], &rows), notes.collect()])
+}

@@ -1,0 +1,110 @@
+//! The operator's commands: `status`, `doctor`, `rewind` and `evict`.
+
+mod changes;
+pub mod doctor;
+pub mod evict;
+pub mod rewind;
+mod screen;
+pub mod status;
+mod view;
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+use leasekit::operate::{Error, Operate, Status};
+
+use crate::{
+    failure::Failure,
+    flags::duration,
+    scan_file,
+    store::{StoreAddress, aws_config},
+};
+
+/// The table does not allow what was asked.
+const REFUSED: u8 = 3;
+/// Some changes were not made.
+const INCOMPLETE: u8 = 4;
+
+#[derive(Args)]
+struct Table {
+    /// Where the leases are: sqlite:PATH or dynamodb://TABLE. It is never created
+    #[arg(long, value_name = "STORE", default_value = "sqlite:leasekit.db")]
+    store: StoreAddress,
+    /// The least time that a row must stand still to expire [default: the row's own, or 10s for KCL's rows]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    lease_duration: Option<Duration>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Table {
+    async fn operate(&self) -> Operate {
+        let operate = leasekit::operate::operate(self.store.store().await).on_progress(screen::progress);
+        match self.lease_duration {
+            Some(duration) => operate.lease_duration(duration),
+            None => operate,
+        }
+    }
+}
+
+/// What `status` and `doctor` can look at besides the store.
+#[derive(Args)]
+struct Sources {
+    /// Read the output of `aws dynamodb scan` instead of a store; - is standard input. Nothing then counts as expired
+    #[arg(long, value_name = "FILE", conflicts_with = "store")]
+    file: Vec<PathBuf>,
+    /// Ask the Kinesis stream with this name or ARN for each shard's lag
+    #[arg(long, value_name = "STREAM")]
+    stream: Vec<String>,
+}
+
+impl Sources {
+    fn read_files(&self) -> Result<Option<Status>, Failure> {
+        if self.file.is_empty() {
+            return Ok(None);
+        }
+        let scan = scan_file::read(&self.file)?;
+        if scan.is_partial {
+            let remedy = "add the files of the later pages, or scan without --max-items and --no-paginate";
+            return Err(Failure::Usage(format!("the scan is incomplete, so parents could seem finished; {remedy}")));
+        }
+        Ok(Some(Status::from_rows(&scan.rows)))
+    }
+
+    /// `None` if no stream is named.
+    async fn kinesis(&self) -> Option<Streams> {
+        self.stream.first()?;
+        Some(Streams { client: aws_sdk_kinesis::Client::new(&aws_config().await), names: self.stream.clone() })
+    }
+}
+
+struct Streams {
+    client: aws_sdk_kinesis::Client,
+    names: Vec<String>,
+}
+
+/// A stream as it was named, and its shards.
+type Listing = (String, Vec<leasekit::kinesis::Shard>);
+
+impl Streams {
+    async fn add_lag(&self, status: &mut Status) -> Result<Vec<Listing>, Failure> {
+        let mut listings = Vec::new();
+        for name in &self.names {
+            let shards = leasekit::operate::add_lag(status, &self.client, name).await;
+            listings.push((name.clone(), shards.map_err(|error| Failure::Unusable(error.to_string()))?));
+        }
+        Ok(listings)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        match error {
+            Error::Invalid(message) => Failure::Usage(message),
+            Error::Refused(message) => Failure::Other(REFUSED, message),
+            Error::Cancelled => Failure::Other(INCOMPLETE, error.to_string()),
+            _ => Failure::Unusable(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! A status, as people read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anstyle::Style;
+use leasekit::operate::{LeaseState, LeaseStatus, Status, WorkerStatus};
+
+use super::{
+    Listing,
+    screen::{BAD, BOLD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, count, shorten, span, tame, word},
+};
+
+const BAR_WIDTH: usize = 20;
+/// A cursor can have 64 KiB. The JSON has all of it.
+const LONGEST_CHECKPOINT: usize = 80;
+/// What needs attention comes first.
+const STATES: [(LeaseState, Style); 6] = [
+    (LeaseState::Expired, BAD),
+    (LeaseState::Unowned, DOUBTFUL),
+    (LeaseState::Handoff, DOUBTFUL),
+    (LeaseState::Held, GOOD),
+    (LeaseState::Blocked, PLAIN),
+    (LeaseState::Finished, DIM),
+];
+
+pub struct View<'a> {
+    pub screen: Screen,
+    pub status: &'a Status,
+    pub listings: &'a [Listing],
+}
+
+fn urgency(state: LeaseState) -> usize {
+    STATES.iter().position(|(known, _)| *known == state).unwrap_or(0)
+}
+
+pub fn checkpoint(text: Option<&str>) -> String {
+    text.map_or("-".into(), |text| shorten(&tame(text), LONGEST_CHECKPOINT))
+}
+
+impl View<'_> {
+    /// Everything, with the summary last, where a long table leaves it in sight.
+    pub fn whole(&self) -> Vec<String> {
+        let mut sections = vec![self.leases(self.status.leases.iter())];
+        sections.extend(self.listings.iter().map(|listing| self.tree(listing)));
+        sections.extend([self.problems(usize::MAX), self.workers(usize::MAX), vec![self.summary()]]);
+        if self.status.watched_ms.is_none() {
+            sections
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.push("One scan cannot show that a holder is dead.".into()));
+        }
+        join(sections)
+    }
+
+    /// At most `height` lines, with what needs attention first.
+    pub fn frame(&self, height: usize) -> Vec<String> {
+        let mut lines = join(vec![vec![self.summary()], self.workers((height / 4).max(2)), self.problems(2)]);
+        let mut leases: Vec<&LeaseStatus> = self.status.leases.iter().collect();
+        let room = height.saturating_sub(lines.len() + 2);
+        let hidden = if leases.len() > room {
+            leases.sort_by_key(|lease| (urgency(lease.state), std::cmp::Reverse(lease.lag_ms)));
+            leases.split_off(room.saturating_sub(1))
+        } else {
+            Vec::new()
+        };
+        lines.push(String::new());
+        lines.extend(self.leases(leases.into_iter()));
+        if !hidden.is_empty() {
+            lines.push(format!("… and {} more: {}", hidden.len(), self.tally(&hidden)));
+        }
+        lines.truncate(height);
+        lines
+    }
+
+    fn tally(&self, leases: &[&LeaseStatus]) -> String {
+        let counted = STATES.iter().filter_map(|(state, style)| {
+            let number = leases.iter().filter(|lease| lease.state == *state).count();
+            (number > 0).then(|| self.screen.paint(&format!("{number} {}", word(state)), *style))
+        });
+        counted.collect::<Vec<_>>().join(", ")
+    }
+
+    fn summary(&self) -> String {
+        let Status { leases, workers, problems, .. } = self.status;
+        let mut line = format!("{} on {}", count(leases.len(), "lease"), count(workers.len(), "worker"));
+        if !leases.is_empty() {
+            line += &format!(": {}", self.tally(&leases.iter().collect::<Vec<_>>()));
+        }
+        if !problems.is_empty() {
+            line += &format!("; {}", self.screen.paint(&count(problems.len(), "damaged row"), BAD));
+        }
+        line
+    }
+
+    fn leases<'a>(&self, leases: impl Iterator<Item = &'a LeaseStatus>) -> Vec<String> {
+        let row = |lease: &LeaseStatus| -> Vec<Cell> {
+            vec![
+                (tame(&lease.key), PLAIN),
+                (lease.holder.as_deref().map_or("-".into(), tame), PLAIN),
+                (word(&lease.state), STATES[urgency(lease.state)].1),
+                (checkpoint(lease.checkpoint.as_deref()), PLAIN),
+                (lease.lag_ms.map(span).unwrap_or_default(), PLAIN),
+                (waits_for(lease), PLAIN),
+            ]
+        };
+        self.screen
+            .table(&["KEY", "HOLDER", "STATE", "CHECKPOINT", "LAG", "WAITS FOR"], &leases.map(row).collect::<Vec<_>>())
+    }
+
+    fn workers(&self, most: usize) -> Vec<String> {
+        let mut workers: Vec<&WorkerStatus> = self.status.workers.iter().collect();
+        let busiest = workers.iter().map(|worker| worker.held + worker.expired).fold(1, usize::max);
+        if workers.len() > most {
+            workers.sort_by_key(|worker| std::cmp::Reverse((worker.expired, worker.held)));
+        }
+        let hidden = workers.split_off(most.min(workers.len()));
+        let row = |worker: &&WorkerStatus| -> Vec<Cell> {
+            let bar = |mark: &str, leases: usize| mark.repeat((leases * BAR_WIDTH.min(busiest)).div_ceil(busiest));
+            let counts = [(worker.expired, "expired"), (worker.incoming, "incoming"), (worker.outgoing, "outgoing")];
+            let notes =
+                counts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}"));
+            let notes: Vec<String> = notes.chain(worker.leaving.then(|| "leaving".into())).collect();
+            vec![
+                (tame(&worker.id), PLAIN),
+                (worker.held.to_string(), PLAIN),
+                (bar("█", worker.held) + &bar("░", worker.expired), if worker.expired > 0 { BAD } else { GOOD }),
+                (notes.join(", "), PLAIN),
+            ]
+        };
+        let mut lines =
+            self.screen.table(&["WORKER", "HELD", "LOAD", ""], &workers.iter().map(row).collect::<Vec<_>>());
+        let held = || hidden.iter().map(|worker| worker.held);
+        if let Some((least, most)) = held().min().zip(held().max()) {
+            lines.push(format!("… and {} more, with {least} to {most} each", hidden.len()));
+        }
+        lines
+    }
+
+    fn problems(&self, most: usize) -> Vec<String> {
+        let problems = self.status.problems.iter().take(most);
+        let rows: Vec<_> = problems.map(|it| vec![(tame(&it.key), BAD), (tame(&it.message), PLAIN)]).collect();
+        self.screen.table(&["DAMAGED ROW", "FAULT"], &rows)
+    }
+
+    /// Each shard under its first parent, whether or not it has a lease.
+    fn tree(&self, (stream, shards): &Listing) -> Vec<String> {
+        let leases: BTreeMap<&str, &LeaseStatus> =
+            self.status.leases.iter().filter_map(|lease| Some((lease.shard_of(stream)?, lease))).collect();
+        let listed: BTreeSet<&String> = shards.iter().map(|shard| &shard.id).collect();
+        let mut children: BTreeMap<Option<&String>, Vec<_>> = BTreeMap::new();
+        for shard in shards {
+            children.entry(shard.parents.iter().find(|parent| listed.contains(parent))).or_default().push(shard);
+        }
+        let mut below = |parent, stem: &str| {
+            let shards = children.remove(&parent).unwrap_or_default().into_iter().rev().enumerate();
+            shards.map(|(from_end, shard)| (shard, stem.to_owned(), from_end == 0)).collect::<Vec<_>>()
+        };
+        let mut lines = vec![self.screen.paint(&tame(stream), BOLD)];
+        let mut open = below(None, "");
+        while let Some((shard, stem, is_last)) = open.pop() {
+            let lease = leases.get(&*shard.id);
+            let mut facts = vec![lease.map_or("no lease".into(), |lease| word(&lease.state))];
+            facts.extend(lease.and_then(|lease| lease.lag_ms).map(|lag| format!("{} behind", span(lag))));
+            facts.extend((!shard.is_open).then(|| "closed".into()));
+            facts.extend((shard.parents.len() > 1).then(|| format!("merges {}", tame(&shard.parents.join(" and ")))));
+            let (branch, trunk) = if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            lines.push(format!("{stem}{branch}{}  {}", tame(&shard.id), facts.join(", ")));
+            open.extend(below(Some(&shard.id), &(stem + trunk)));
+        }
+        lines
+    }
+}
+
+fn waits_for(lease: &LeaseStatus) -> String {
+    match (lease.state, &lease.successor) {
+        (LeaseState::Blocked, _) => tame(&lease.waits_for.join(", ")),
+        (LeaseState::Handoff, Some(successor)) => format!("yield to {}", tame(successor)),
+        (LeaseState::Unowned | LeaseState::Expired, _) => "a worker".into(),
+        (LeaseState::Held, _) if lease.leaving => "a successor".into(),
+        (LeaseState::Held, _) if lease.pending_checkpoint.is_some() => "a commit".into(),
+        _ => String::new(),
+    }
+}
+
+/// With a blank line between the sections that are not empty.
+pub fn join(mut sections: Vec<Vec<String>>) -> Vec<String> {
+    sections.retain(|section| !section.is_empty());
+    sections.join(&String::new())
+}

@@ -1,0 +1,35 @@
+//! How far a status's checkpoints are behind their stream.
+
+use aws_sdk_kinesis::Client;
+use futures_util::{StreamExt, stream};
+
+use super::{LeaseState, Status};
+use crate::{
+    Position,
+    clock::millis,
+    kinesis::{KinesisError, Shard, list_shards, measure_lag},
+};
+
+const PROBES_AT_ONCE: usize = 16;
+
+/// Fills in [`lag_ms`](super::LeaseStatus::lag_ms) for the unfinished shards of the stream with this name or ARN, and
+/// returns the stream's shards. It takes one read of each shard. A lag that cannot be measured stays `None`.
+pub async fn add_lag(status: &mut Status, client: &Client, stream: &str) -> Result<Vec<Shard>, KinesisError> {
+    let shards = list_shards(client, stream).await?;
+    let mut probes = Vec::new();
+    for lease in status.leases.iter_mut().filter(|lease| lease.state != LeaseState::Finished) {
+        let shard = lease.shard_of(stream).and_then(|id| shards.binary_search_by(|shard| (*shard.id).cmp(id)).ok());
+        let position = lease.checkpoint.as_ref().and_then(|text| text.parse::<Position>().ok());
+        // These two stand for a time that only their consumer knows.
+        let position = position.filter(|position| !matches!(position.sequence(), "AT_TIMESTAMP" | "LATEST"));
+        let Some((shard, position)) = shard.map(|at| &shards[at].id).zip(position) else { continue };
+        probes.push(async move {
+            match measure_lag(client, stream, shard, &position).await {
+                Ok(lag) => lease.lag_ms = Some(millis(lag)),
+                Err(error) => tracing::warn!(target: "leasekit", "no lag for {shard:?}: {:?}", error.to_string()),
+            }
+        });
+    }
+    stream::iter(probes).buffer_unordered(PROBES_AT_ONCE).count().await;
+    Ok(shards)
+}

@@ -1,0 +1,227 @@
+//! Sees and mends a lease table, whether leasekit or Java KCL wrote it. It is safe on a running fleet.
+//!
+//! ```
+//! use leasekit::operate::{Target, operate};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), leasekit::BoxError> {
+//! # let store = leasekit::memory();
+//! # leasekit::share(store.clone()).keys(["a"]).run(|lease| async move { Ok(lease.finish().await?) }).await?;
+//! for lease in operate(store.clone()).status().await?.leases {
+//!     println!("{:?} is {:?}", lease.key, lease.state);
+//! }
+//! let rewound = operate(store.clone()).execute().rewind("a", Target::Oldest).await?;
+//! assert!(rewound.complete);
+//! if let Some(record) = rewound.undo {
+//!     operate(store).execute().undo(record).await?;
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+#[cfg(feature = "kinesis")]
+mod lag;
+
+use std::{fmt, io, ops::ControlFlow, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+#[cfg(feature = "kinesis")]
+pub use lag::add_lag;
+pub use leasekit_core::operate::{
+    Change, ChangeOutcome, Changes, Diagnosis, Error, Finding, FindingKind, LeaseState, LeaseStatus, Severity, Status,
+    Target, WorkerStatus,
+};
+use leasekit_core::operate::{Job, Operator, Report, Settings, Step};
+
+use crate::{
+    CancellationToken, Store,
+    clock::{Clock, millis, random_seed},
+    store::carry_out,
+};
+
+type Saver = Box<dyn FnMut(&str) -> io::Result<()> + Send>;
+type Viewer<'a> = dyn FnMut(Status) -> ControlFlow<()> + Send + 'a;
+
+/// Sets up one operation on `store`. None creates a table, and none writes without [`Operate::execute`].
+pub fn operate(store: impl Store) -> Operate {
+    Operate {
+        store: Arc::new(store),
+        settings: Settings::default(),
+        cancel: CancellationToken::new(),
+        progress: Box::new(|message| tracing::info!(target: "leasekit", "{message}")),
+        save: Box::new(|_| Ok(())),
+    }
+}
+
+/// An operation's setup, from [`operate`].
+#[must_use = "nothing happens until an operation is awaited"]
+pub struct Operate {
+    store: Arc<dyn Store>,
+    settings: Settings,
+    cancel: CancellationToken,
+    progress: Box<dyn FnMut(&str) + Send>,
+    save: Saver,
+}
+
+impl Operate {
+    /// The least time that a row must stand still to expire. By default it is the row's own, or 10 s for KCL's rows.
+    pub fn lease_duration(mut self, duration: Duration) -> Operate {
+        self.settings.lease_duration_ms = Some(millis(duration));
+        self
+    }
+
+    /// How often a [watch](Operate::watch) scans: every 0.2 lease durations by default.
+    pub fn interval(mut self, interval: Duration) -> Operate {
+        self.settings.interval_ms = Some(millis(interval));
+        self
+    }
+
+    /// The least time that the [doctor](Operate::doctor) watches: one lease duration by default.
+    pub fn window(mut self, window: Duration) -> Operate {
+        self.settings.window_ms = Some(millis(window));
+        self
+    }
+
+    /// Makes a checkpoint that stands still for the doctor's whole window an error, and not a note.
+    pub fn expect_progress(mut self) -> Operate {
+        self.settings.expect_progress = true;
+        self
+    }
+
+    /// Makes a rewind, an undo or an eviction write. Without it, each only says what it would change.
+    pub fn execute(mut self) -> Operate {
+        self.settings.execute = true;
+        self
+    }
+
+    /// Makes a rewind leave out the records from before a reshard, instead of reopening the parents.
+    pub fn without_parents(mut self) -> Operate {
+        self.settings.without_parents = true;
+        self
+    }
+
+    /// How long one lease may take to be handed over: ten lease durations by default, and at least 30 s.
+    pub fn timeout(mut self, timeout: Duration) -> Operate {
+        self.settings.timeout_ms = Some(millis(timeout));
+        self
+    }
+
+    /// Ends early when `token` is cancelled, after taking handoffs back. Dropping the future leaves them to expire.
+    pub fn cancel_on(mut self, token: CancellationToken) -> Operate {
+        self.cancel = token;
+        self
+    }
+
+    /// Calls `listener` with what is being waited for. By default that goes to `tracing`.
+    pub fn on_progress(mut self, listener: impl FnMut(&str) + Send + 'static) -> Operate {
+        self.progress = Box::new(listener);
+        self
+    }
+
+    /// Calls `append` with more of a rewind's undo record before each write, so that the record survives a crash.
+    ///
+    /// If it fails, the rewind is cancelled before that write, and [`Changes::notes`] says why.
+    pub fn save_undo(mut self, append: impl FnMut(&str) -> io::Result<()> + Send + 'static) -> Operate {
+        self.save = Box::new(append);
+        self
+    }
+
+    /// Who holds what, once every holder has been seen to renew or to expire. That takes up to a lease duration.
+    pub async fn status(self) -> Result<Status, Error> {
+        match self.run(Job::Status, &mut |_| ControlFlow::Continue(())).await? {
+            Report::Status(status) => Ok(status),
+            _ => unreachable!("a status job reports a status"),
+        }
+    }
+
+    /// Calls `view` after every scan, until it breaks or the operation is cancelled. Later store failures are waited out.
+    pub async fn watch(self, mut view: impl FnMut(Status) -> ControlFlow<()> + Send) -> Result<(), Error> {
+        self.run(Job::Watch, &mut view).await.map(drop)
+    }
+
+    /// What is wrong. It watches for a lease duration, and for up to four if a handoff is under way.
+    pub async fn doctor(self) -> Result<Diagnosis, Error> {
+        match self.run(Job::Doctor, &mut |_| ControlFlow::Continue(())).await? {
+            Report::Diagnosis(diagnosis) => Ok(diagnosis),
+            _ => unreachable!("the doctor reports a diagnosis"),
+        }
+    }
+
+    /// Moves the checkpoint of `key`, and makes its descendants start again. Check [`Changes::complete`].
+    pub async fn rewind(self, key: impl Into<String>, to: Target) -> Result<Changes, Error> {
+        self.change(Job::Rewind { key: Some(key.into()), to }).await
+    }
+
+    /// Moves the checkpoint of every lease.
+    pub async fn rewind_all(self, to: Target) -> Result<Changes, Error> {
+        self.change(Job::Rewind { key: None, to }).await
+    }
+
+    /// Restores the checkpoints in a rewind's [undo record](Changes::undo), where that was the row's last rewind.
+    pub async fn undo(self, record: impl Into<String>) -> Result<Changes, Error> {
+        self.change(Job::Undo { record: record.into() }).await
+    }
+
+    /// Ends the hold on `key`. The fleet then takes the lease again.
+    pub async fn evict(self, key: impl Into<String>) -> Result<Changes, Error> {
+        self.change(Job::Evict { key: key.into() }).await
+    }
+
+    /// Ends every hold of the worker with this id, or of all workers with this name.
+    pub async fn evict_worker(self, worker: impl Into<String>) -> Result<Changes, Error> {
+        self.change(Job::EvictWorker { worker: worker.into() }).await
+    }
+
+    async fn change(self, job: Job) -> Result<Changes, Error> {
+        match self.run(job, &mut |_| ControlFlow::Continue(())).await? {
+            Report::Changes(changes) => Ok(changes),
+            _ => unreachable!("a job that writes reports its changes"),
+        }
+    }
+
+    async fn run(mut self, job: Job, view: &mut Viewer<'_>) -> Result<Report, Error> {
+        let mut operator = Operator::new(job, self.settings, random_seed())?;
+        self.cancel.run_until_cancelled(self.store.open_existing()).await.ok_or(Error::Cancelled)??;
+        let (clock, cancel) = (Clock::start(), self.cancel.child_token());
+        let (mut replies, mut notes) = (Vec::new(), Vec::new());
+        loop {
+            if cancel.is_cancelled() {
+                operator.cancel();
+            }
+            match operator.next(clock.now(), std::mem::take(&mut replies))? {
+                Step::Wait { duration_ms } => {
+                    cancel.run_until_cancelled(tokio::time::sleep(Duration::from_millis(duration_ms))).await;
+                }
+                Step::Send { requests, timeout_ms } => {
+                    let call = |request| carry_out(&*self.store, request);
+                    let limited = |request| tokio::time::timeout(Duration::from_millis(timeout_ms), call(request));
+                    replies = join_all(requests.into_iter().map(limited)).await.into_iter().map(Result::ok).collect();
+                }
+                Step::Progress { message } => (self.progress)(&message),
+                Step::Save { lines } => {
+                    if let Err(error) = (self.save)(&lines) {
+                        notes.push(format!("The undo record could not be saved, so the rewind was cancelled: {error}"));
+                        cancel.cancel();
+                    }
+                }
+                Step::Frame { status } => {
+                    if view(status).is_break() {
+                        cancel.cancel();
+                    }
+                }
+                Step::Done { mut report } => {
+                    if let Report::Changes(changes) = &mut report {
+                        changes.notes.append(&mut notes);
+                    }
+                    return Ok(report);
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Operate {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Operate").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,45 @@
+use leasekit::{
+    CancellationToken, Component, Monitor, WorkerState, memory,
+    operate::{ChangeOutcome, Target, operate},
+    share,
+};
+
+use crate::support::{component_file, eventually};
+
+#[test]
+fn a_monitor_shows_a_worker_on_either_engine() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    for component in [None, Some(Component::from_file(component_file()).unwrap())] {
+        let (monitor, stop) = (Monitor::new(), CancellationToken::new());
+        let mut worker = share(memory()).keys(["a", "b", "c"]).max_leases(2);
+        if let Some(component) = component {
+            worker = worker.component(component);
+        }
+        let worker = worker.monitor(monitor.clone()).cancel_on(stop.clone());
+        let running = runtime.spawn(worker.run(|lease| async move {
+            lease.checkpoint("1").await?;
+            lease.signal().cancelled().await;
+            Ok(())
+        }));
+        eventually("it holds two", || {
+            let it = monitor.snapshot();
+            it.healthy && (it.held, it.unowned, it.spillover) == (2, 1, 1) && it.counts.renewals.count >= 2
+        });
+        assert!(monitor.snapshot().prometheus().contains("\nleasekit_leases_spillover 1\n"));
+        stop.cancel();
+        runtime.block_on(running).unwrap().unwrap();
+        assert_eq!((monitor.snapshot().state, monitor.snapshot().healthy), (WorkerState::Stopped, false));
+    }
+}
+
+#[tokio::test]
+async fn a_rewind_whose_undo_record_cannot_be_saved_changes_nothing() {
+    let store = memory();
+    share(store.clone()).keys(["a"]).run(|lease| async move { Ok(lease.finish().await?) }).await.unwrap();
+    let before = operate(store.clone()).status().await.unwrap().leases;
+    let rewind = operate(store.clone()).execute().save_undo(|_| Err(std::io::Error::other("the disk is full")));
+    let changes = tokio::spawn(rewind.rewind_all(Target::Oldest)).await.unwrap().unwrap();
+    assert_eq!((changes.complete, changes.changes[0].outcome), (false, ChangeOutcome::Failed));
+    assert!(changes.notes[0].contains("the disk is full"));
+    assert_eq!(operate(store).status().await.unwrap().leases, before);
+}

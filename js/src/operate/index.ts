@@ -1,0 +1,140 @@
+/**
+ * Sees and mends a lease table, whether leasekit or Java KCL wrote it. It is safe on a running fleet.
+ *
+ * No operation creates a table, and none writes without `execute`. Each rejects with a `TypeError` or `RangeError` for
+ * a wrong argument, a `StoreError` if the table cannot be read, and {@link Refused} if it does not allow the change.
+ */
+
+import { checkFunction, checkOptions, checkSignal, checkText, checkWholeNumber, wrongType } from "../arguments.js";
+import { checkStore } from "../host/requests.js";
+import type { Row, Store } from "../store/types.js";
+import { judge, type Listeners, run } from "./engine.js";
+import type { Changes, Diagnosis, Status } from "./reports.js";
+
+export { init, Refused } from "./engine.js";
+export type * from "./reports.js";
+
+/** What every operation takes. */
+export interface OperateOptions {
+  /** The least time that a row must stand still to expire. By default it is the row's own, or 10,000 for KCL's rows. */
+  readonly leaseDurationMs?: number | undefined;
+  /** Aborting it ends the operation early, after handoffs are taken back. What was changed is still reported. */
+  readonly signal?: AbortSignal | undefined;
+  /** Gets what is being waited for, in words. */
+  readonly onProgress?: ((message: string) => unknown) | undefined;
+}
+
+/** How to {@link watch}. */
+export interface WatchOptions extends OperateOptions {
+  /** How often to scan; every 0.2 lease durations by default. */
+  readonly intervalMs?: number | undefined;
+}
+
+/** How the {@link doctor} looks. */
+export interface DoctorOptions extends OperateOptions {
+  /** The least time to watch; one lease duration by default. */
+  readonly windowMs?: number | undefined;
+  /** Whether a checkpoint that stands still for the whole window is an error, and not a note. */
+  readonly expectProgress?: boolean | undefined;
+}
+
+/** What every operation that can write takes. */
+export interface ChangeOptions extends OperateOptions {
+  /** Whether to write. Without it, the operation only says what it would change. */
+  readonly execute?: boolean | undefined;
+  /** How long one lease may take to be handed over; ten lease durations by default, and at least 30,000. */
+  readonly timeoutMs?: number | undefined;
+}
+
+/** Where a rewind goes. `latest` and a time are for Kinesis shards, on which a `checkpoint` is a position. */
+export type Target = "oldest" | "latest" | Date | { readonly checkpoint: string };
+
+/** What to {@link rewind}: one `key`, or `all`. */
+export type RewindOptions = ChangeOptions & {
+  /** Where to. */
+  readonly to: Target;
+  /** Whether to leave out the records from before a reshard, instead of reopening the parents. */
+  readonly withoutParents?: boolean | undefined;
+  /** Gets more of the undo record before each write, and is awaited. If it throws, that write is not made. */
+  readonly saveUndo?: ((lines: string) => unknown) | undefined;
+} & ({ readonly key: string } | { readonly all: true });
+
+/** What to {@link evict}: one `key`, or every lease of the `worker` with this id or name. */
+export type EvictOptions = ChangeOptions & ({ readonly key: string } | { readonly worker: string });
+
+const COMMON = ["leaseDurationMs", "signal", "onProgress"];
+const CHANGING = [...COMMON, "execute", "timeoutMs"];
+
+/**
+ * Who holds what, once every holder has been seen to renew or to expire. That takes up to a lease duration.
+ * Given the rows of one scan instead of a store, it answers at once, and nothing is expired.
+ */
+export async function status(source: Store | readonly Row[], options: OperateOptions = {}): Promise<Status> {
+  const given = checkOptions("the options", options, COMMON);
+  return Array.isArray(source) ? judge(checkRows(source), false) : start(source as Store, "status", given);
+}
+
+/** Calls `view` after every scan, until `options.signal` aborts. Store failures after the first scan are waited out. */
+export async function watch(store: Store, options: WatchOptions, view: (status: Status) => unknown): Promise<void> {
+  checkFunction("the view", view);
+  await start(store, "watch", { ...checkOptions("the options", options, [...COMMON, "intervalMs"]), onFrame: view });
+}
+
+/** What is wrong. It watches a store for a lease duration, and for up to four if a handoff is under way. */
+export async function doctor(source: Store | readonly Row[], options: DoctorOptions = {}): Promise<Diagnosis> {
+  const given = checkOptions("the options", options, [...COMMON, "windowMs", "expectProgress"]);
+  return Array.isArray(source) ? judge(checkRows(source), true) : start(source as Store, "doctor", given);
+}
+
+/**
+ * Moves checkpoints. A finished lease is reopened, and its descendants start again after it. Check `complete`.
+ *
+ * @example
+ * const { complete, undo: record } = await rewind(store, { key: "a", to: { checkpoint: "page-17" }, execute: true });
+ */
+export async function rewind(store: Store, options: RewindOptions): Promise<Changes> {
+  const known = [...CHANGING, "key", "all", "to", "withoutParents", "saveUndo"];
+  const { key, all, to, ...given } = checkOptions("the options", options, known);
+  if ((key !== undefined) === (all === true)) throw new TypeError("give either key, or all: true");
+  return start(store, { rewind: { key: all ? null : checkText("key", key), to: readTarget(to) } }, given);
+}
+
+/** Restores the checkpoints in a rewind's undo record, on the rows of which that was the last rewind. */
+export async function undo(store: Store, record: string, options: ChangeOptions = {}): Promise<Changes> {
+  const job = { undo: { record: checkText("the undo record", record) } };
+  return start(store, job, checkOptions("the options", options, CHANGING));
+}
+
+/** Ends holds, by handoff. The fleet then takes the leases again. Check `complete`. */
+export async function evict(store: Store, options: EvictOptions): Promise<Changes> {
+  const { key, worker, ...given } = checkOptions("the options", options, [...CHANGING, "key", "worker"]);
+  if ((key === undefined) === (worker === undefined)) throw new TypeError("give either key or worker");
+  if (key === undefined) return start(store, { evictWorker: { worker: checkText("worker", worker) } }, given);
+  return start(store, { evict: { key: checkText("key", key) } }, given);
+}
+
+function checkRows(rows: readonly unknown[]): Row[] {
+  return Array.from(rows, (row, index) => checkText(`rows[${index}]`, row));
+}
+
+function readTarget(to: unknown): unknown {
+  if (to === "oldest" || to === "latest") return to;
+  if (to instanceof Date) return { time: checkWholeNumber("to", to.getTime(), "a valid date after 1970") };
+  if (typeof to !== "object") throw wrongType("to", to, '"oldest", "latest", a Date or { checkpoint }');
+  return { checkpoint: checkText("to.checkpoint", checkOptions("to", to, ["checkpoint"]).checkpoint) };
+}
+
+function start<T>(store: Store, job: unknown, options: Record<string, unknown>): Promise<T> {
+  checkStore(store);
+  const { signal, onProgress, saveUndo, onFrame, ...rest } = options;
+  checkSignal(signal);
+  for (const [name, value] of Object.entries({ onProgress, saveUndo })) {
+    if (value !== undefined) checkFunction(name, value);
+  }
+  const settings = Object.entries(rest).filter(([, value]) => value !== undefined);
+  for (const [name, value] of settings) {
+    if (name.endsWith("Ms")) checkWholeNumber(name, value, "a whole number of milliseconds");
+    else if (typeof value !== "boolean") throw wrongType(name, value, "true or false");
+  }
+  return run(store, job, Object.fromEntries(settings), { signal, onProgress, saveUndo, onFrame } as Listeners);
+}

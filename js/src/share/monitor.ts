@@ -1,0 +1,137 @@
+import { engine } from "../engine/index.js";
+import { now } from "../host/time.js";
+
+/** How often something happened, and how long it took in all. */
+export interface Durations {
+  /** How often. */
+  readonly count: number;
+  /** How long. */
+  readonly totalMs: number;
+}
+
+/** How a worker is at one moment. Later versions may add members and states. */
+export interface Snapshot {
+  /** Its id, as it appears in the table. */
+  readonly worker: string | null;
+  /** Whether it is working or leaving. A worker that holds nothing can be healthy. */
+  readonly healthy: boolean;
+  /** It is `cutOff` when the store keeps failing, and `stalled` while the event loop is late in running it. */
+  readonly state: "starting" | "working" | "leaving" | "cutOff" | "stalled" | "stopped";
+  /** Its valid holds. */
+  readonly held: number;
+  /** The leases that could run and have no holder. This and the next three are as the worker last saw them. */
+  readonly unowned: number;
+  /** The leases whose holder has stopped renewing. */
+  readonly expired: number;
+  /** The leases that wait for a parent. */
+  readonly blocked: number;
+  /** The workers that have leases, and this one. */
+  readonly workers: number;
+  /** How many leases of an even share `maxLeases` keeps it from taking. */
+  readonly spillover: number;
+  /** How long ago its last complete scan ended. */
+  readonly scanAgeMs: number | null;
+  /** How far the slowest of its Kinesis shards is behind. */
+  readonly lagMs: number | null;
+  /** What it has done since it started. */
+  readonly counts: {
+    /** Holds that started. */
+    readonly acquired: number;
+    /** Holds that ended while their handler still ran. */
+    readonly lost: number;
+    /** Times that it was stalled. */
+    readonly stalls: number;
+    /** Its requests to the lease table that were answered or timed out. */
+    readonly requests: Readonly<Record<"scan" | "get" | "create" | "claim" | "renew" | "handoff" | "release", number>>;
+    /** Those that the store throttled. */
+    readonly throttled: number;
+    /** Those that failed otherwise. */
+    readonly failed: number;
+    /** Confirmed renewals and checkpoints, from request to reply. */
+    readonly renewals: Durations;
+    /** Leases that it asked another worker for, from the request to the claim. */
+    readonly handoffs: Durations;
+  };
+}
+
+/** One reading. Readings of one name come together, and differ in their `kind`. */
+export interface Metric {
+  /** In the style of Prometheus. */
+  readonly name: string;
+  /** What it measures. */
+  readonly help: string;
+  /** Whether it only ever rises while the worker runs. Otherwise it is a gauge. */
+  readonly isCounter: boolean;
+  /** The value of its one label, `kind`, if it has that. */
+  readonly kind: string | null;
+  /** The reading; `null` while there is none. */
+  readonly value: number | null;
+}
+
+export type Readings = [snapshot: Snapshot, metrics: Metric[], prometheus: string];
+
+/** A shard's lag is reported once per lease duration. After this many, the shard has left the worker. */
+const LAG_LIFETIME = 3;
+
+/** What a monitor shows. It is apart from the monitor, so that the application cannot reach it. */
+export class Feed {
+  /** Gives nothing once the worker has stopped. */
+  source: ((lagMs: number | undefined) => Readings | undefined) | undefined;
+  readonly #lags = new Map<string, { lagMs: number; until: number }>();
+
+  noteLag(shard: string, lagMs: number, leaseDurationMs = 10_000): void {
+    if (!this.#lags.has(shard)) this.#worstLag();
+    this.#lags.set(shard, { lagMs, until: now().monotonic + LAG_LIFETIME * leaseDurationMs });
+  }
+
+  read(): Readings {
+    return this.source?.(this.#worstLag()) ?? engine().call((core) => core.idleReadings());
+  }
+
+  #worstLag(): number | undefined {
+    const { monotonic } = now();
+    let worst: number | undefined;
+    for (const [shard, { lagMs, until }] of this.#lags) {
+      if (until <= monotonic) this.#lags.delete(shard);
+      else worst = Math.max(worst ?? 0, lagMs);
+    }
+    return worst;
+  }
+}
+
+const feeds = new WeakMap<object, Feed>();
+
+export function feedOf(monitor: unknown): Feed | undefined {
+  return feeds.get(monitor as object);
+}
+
+/**
+ * Shows how one worker is, for health checks and metrics. Pass it as the option `monitor`. It makes no request.
+ *
+ * @example
+ * const monitor = new Monitor();
+ * createServer((_, response) => response.end(monitor.prometheus())).listen(9464);
+ * await share(store, { keys, monitor }, handler);
+ */
+export class Monitor {
+  readonly #feed = new Feed();
+
+  constructor() {
+    feeds.set(this, this.#feed);
+  }
+
+  /** How the worker is now. Before it starts and after it stops, its state is `stopped`. */
+  snapshot(): Snapshot {
+    return this.#feed.read()[0];
+  }
+
+  /** Every metric. The list always has the same entries. */
+  metrics(): Metric[] {
+    return this.#feed.read()[1];
+  }
+
+  /** The metrics in the text format that Prometheus scrapes. */
+  prometheus(): string {
+    return this.#feed.read()[2];
+  }
+}
