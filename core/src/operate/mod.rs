@@ -28,13 +28,15 @@ use survey::Survey;
 
 use crate::{Now, hash::mix, store::Reply};
 
+type Work = Pin<Box<dyn Future<Output = Result<Report, Error>> + Send>>;
+
 /// One job on one table.
 ///
 /// A job is a long sequence of waits and requests, so it is written as `async` functions. No runtime is involved:
 /// each `await` returns a step from [`Operator::next`].
 pub struct Operator {
     port: Port,
-    work: Option<Pin<Box<dyn Future<Output = Result<Report, Error>> + Send>>>,
+    work: Option<Work>,
 }
 
 impl Operator {
