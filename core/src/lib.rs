@@ -15,6 +15,7 @@ pub mod kcl;
 pub mod kinesis;
 pub mod lease;
 pub mod limits;
+pub mod operate;
 pub mod recipes;
 pub mod sqlite;
 pub mod store;

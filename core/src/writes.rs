@@ -66,7 +66,7 @@ pub(crate) fn create(key: &str, counter: u64, parents: &[String]) -> Write {
 }
 
 impl Version<'_> {
-    fn expecting_owners(self) -> Write {
+    pub fn expecting_owners(self) -> Write {
         Write::to(self.key)
             .expecting(OWNER, self.owner.map(Value::text))
             .expecting(CHECKPOINT_OWNER, self.checkpoint_owner.map(Value::text))

@@ -37,6 +37,7 @@
 pub mod kcl;
 #[cfg(feature = "kinesis")]
 pub mod kinesis;
+pub mod operate;
 pub mod recipes;
 pub mod store;
 
@@ -46,6 +47,7 @@ mod clock;
 mod engine;
 mod error;
 mod hold;
+mod monitor;
 mod share;
 mod tasks;
 mod validity;
@@ -59,8 +61,12 @@ pub use leasekit_core::{
     edge as plan,
     lease::{InvalidPosition, Position, Problem},
     limits,
-    worker::{EndReason, Event, InvalidSetting, Key, Level, Prepared, WindUpReason},
+    worker::{
+        Counts, Durations, EndReason, Event, InvalidSetting, Key, Level, Metric, Prepared, Requests, Snapshot,
+        WindUpReason, WorkerState,
+    },
 };
+pub use monitor::Monitor;
 #[cfg(feature = "etcd")]
 pub use recipes::etcd::etcd;
 #[cfg(feature = "zookeeper")]
@@ -73,6 +79,10 @@ pub use store::dynamodb::dynamodb;
 pub use store::sqlite::sqlite;
 pub use store::{Store, StoreError, StoreErrorKind, memory::memory};
 pub use tokio_util::sync::CancellationToken;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/monitoring.md")]
+struct Monitoring;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

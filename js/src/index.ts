@@ -6,6 +6,8 @@ export * from "./kcl/index.js";
 export * from "./recipes/index.js";
 export type { Hold, Position, Prepared } from "./share/hold.js";
 export { share } from "./share/index.js";
+export type { Durations, Metric, Snapshot } from "./share/monitor.js";
+export { Monitor } from "./share/monitor.js";
 export type { Key, KeyList, ShareOptions } from "./share/options.js";
 export type { Handler } from "./share/worker.js";
 export { memory } from "./store/memory.js";

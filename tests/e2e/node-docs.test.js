@@ -13,7 +13,7 @@ before(async () => {
 });
 after(() => dynamo.stop());
 
-for (const page of ["README", "docs/node", "docs/stores", "docs/locks"]) {
+for (const page of ["README", "docs/node", "docs/stores", "docs/locks", "docs/operate", "docs/monitoring"]) {
   const examples = [...readFileSync(join(root, `${page}.md`), "utf8").matchAll(/^```js\n(.*?)^```/gms)];
   assert.ok(examples.length > 0);
   for (const [index, [, code]] of examples.entries()) {

@@ -8,6 +8,7 @@ mod mirror;
 mod dynamodb;
 mod kcl;
 mod kinesis;
+mod operate;
 mod plan;
 mod recipes;
 
@@ -48,6 +49,10 @@ impl worker::GuestMachine for RefCell<Worker> {
 
     fn worker_id(&self) -> String {
         self.borrow().id().to_owned()
+    }
+
+    fn snapshot(&self, now: worker::Now) -> String {
+        self.borrow().snapshot(now.cross()).to_json()
     }
 
     fn step(&self, now: worker::Now, input: worker::Input) -> worker::Step {

@@ -204,6 +204,8 @@ events! {
     "blocked" [Event::Blocked { key, parents }] key: Text, parents: Texts;
     "bad-row" [Event::BadRow { problem: Problem { key, attribute, message } }] key: Text, attribute: Text, message: Text;
     "store-failed" [Event::StoreFailed { error }] error: StoreError;
+    "throttled" [Event::Throttled { error }] error: StoreError;
+    "stalled" [Event::Stalled { late_ms }] late_ms: Number;
     "listing-failed" [Event::ListingFailed { error }] error: Text;
     "kcl-leader" [Event::KclLeader { present }] present: Flag;
 }

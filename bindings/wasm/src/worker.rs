@@ -23,9 +23,24 @@ impl Worker {
         self.0.id().to_owned()
     }
 
+    pub fn readings(&self, monotonic: f64, wall: f64, lag_ms: Option<f64>) -> JsValue {
+        let mut snapshot = self.0.snapshot(Now { monotonic: monotonic as u64, wall: wall as u64 });
+        snapshot.lag_ms = lag_ms.map(|lag| lag as u64);
+        readings(&snapshot)
+    }
+
     pub fn step(&mut self, monotonic: f64, wall: f64, input: JsValue) -> Answer {
         Ok(write(&self.0.step(Now { monotonic: monotonic as u64, wall: wall as u64 }, read(input)?)))
     }
+}
+
+fn readings(snapshot: &worker::Snapshot) -> JsValue {
+    write(&(snapshot, snapshot.metrics(), snapshot.prometheus()))
+}
+
+#[wasm_bindgen(js_name = idleReadings)]
+pub fn idle_readings() -> JsValue {
+    readings(&worker::Snapshot::default())
 }
 
 #[wasm_bindgen(js_name = checkSettings)]

@@ -46,11 +46,13 @@ pub(crate) struct Bid {
     pub since: Millis,
     /// When a handoff was last looked at.
     pub polled_at: Millis,
+    /// Whether I have asked a holder for the lease.
+    pub has_asked: bool,
 }
 
 impl Bid {
     pub fn new(intent: Option<Intent>, welcome: bool, now: Millis) -> Bid {
-        Bid { intent, welcome, since: now, polled_at: now }
+        Bid { intent, welcome, since: now, polled_at: now, has_asked: false }
     }
 
     /// Handoffs end within a renewal, or else take long.

@@ -52,7 +52,7 @@ impl EndReason {
 
 /// Something worth knowing. No event needs an answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum Event {
@@ -76,6 +76,10 @@ pub enum Event {
     BadRow { problem: Problem },
     /// A store call failed, and will be tried again. Repeats are reported about once per lease duration.
     StoreFailed { error: StoreError },
+    /// The same, when the store is out of capacity.
+    Throttled { error: StoreError },
+    /// The worker was run `late_ms` late, which is more than half a lease duration: its process was paused or busy.
+    Stalled { late_ms: u64 },
     /// The keys could not be listed. The former list stands.
     ListingFailed { error: String },
     /// A KCL 3 leader assigns the leases from now on or, if it is not `present`, this worker plans again.
@@ -153,6 +157,10 @@ impl fmt::Display for Event {
             Event::Blocked { key, parents } => write!(out, "{key:?} waits for {parents:?} to finish"),
             Event::BadRow { problem } => problem.fmt(out),
             Event::StoreFailed { error } => write!(out, "will try the store again: {}", Tame(error)),
+            Event::Throttled { error } => write!(out, "throttled, and will try again: {}", Tame(error)),
+            Event::Stalled { late_ms } => {
+                write!(out, "stalled for {late_ms} ms: look for a blocked thread, a pause or too little CPU")
+            }
             Event::ListingFailed { error } => write!(out, "the keys could not be listed: {}", Tame(error)),
             Event::KclLeader { present: true } => {
                 out.write_str("a KCL 3 leader assigns the leases, so this worker follows it")

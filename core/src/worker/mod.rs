@@ -18,10 +18,12 @@ mod health;
 mod leaving;
 mod listing;
 mod message;
+mod meter;
 mod scanner;
 mod settings;
 pub(crate) mod slot;
 mod slots;
+mod snapshot;
 
 pub(crate) use context::Context;
 pub(crate) use event::Tame;
@@ -29,6 +31,7 @@ pub use event::{EndReason, Event, Level, WindUpReason};
 pub(crate) use message::as_decimal;
 pub use message::{Action, Grant, Id, Input, Prepared, Progress, SaveError, Step};
 pub use settings::{DEFAULT_LEASE_DURATION_MS, InvalidSetting, Key, Keys, Settings};
+pub use snapshot::{Counts, Durations, Metric, Requests, Snapshot, WorkerState};
 
 use crate::{
     Millis, Now,
@@ -43,6 +46,7 @@ use balancing::Balancing;
 use health::Health;
 use leaving::Leave;
 use listing::Listing;
+use meter::Meter;
 use scanner::Scanner;
 use slots::Slots;
 
@@ -65,6 +69,7 @@ pub struct Worker {
     /// The least that the wall clock has been ahead since holds were last checked against it.
     least_skew: Option<i128>,
     health: Health,
+    meter: Meter,
     fatal: Option<StoreError>,
 }
 
@@ -99,6 +104,7 @@ impl Worker {
             stopped: false,
             least_skew: None,
             health: Health::default(),
+            meter: Meter::default(),
             fatal: None,
         })
     }
@@ -119,6 +125,9 @@ impl Worker {
                 self.save(hold, call, progress);
             }
         } else {
+            if let Some(late_ms) = self.meter.lateness(self.cx.now.monotonic, self.cx.timing) {
+                self.cx.report(Event::Stalled { late_ms });
+            }
             // Overdue holds end first, so that no input can revive one.
             self.notice_clock_jump();
             let timed_out = self.slots.pass_time(&mut self.cx);
@@ -129,6 +138,7 @@ impl Worker {
             self.handle(input);
             self.time_out(timed_out);
             wake_at = self.send();
+            self.meter.stepped(self.cx.now.monotonic, wake_at, &self.cx.actions);
         }
         Step { actions: std::mem::take(&mut self.cx.actions), wake_at }
     }
@@ -222,9 +232,11 @@ impl Worker {
 
     fn replied(&mut self, id: Id, reply: &Reply) {
         if self.scanner.awaits(id) {
+            self.meter.scan_replied(reply, self.cx.now.monotonic);
             match self.scanner.receive(reply, &mut self.cx) {
                 Ok(scan) => {
                     self.health.scan_answered();
+                    self.meter.scanned_at = scan.map(|_| self.cx.now.monotonic).or(self.meter.scanned_at);
                     scan.into_iter().for_each(|scan| self.scanned(scan));
                 }
                 Err(error) => self.store_failed(&error, true),
@@ -234,7 +246,11 @@ impl Worker {
                 self.scanner.scan_by(self.cx.now.monotonic);
             }
         } else if let Some(key) = self.slots.claim_reply(id) {
-            if self.slots.update(&key, &mut self.cx, |slot, cx| slot.receive(&key, reply, cx)) == Some(true) {
+            let is_turned_down = self.slots.update(&key, &mut self.cx, |slot, cx| {
+                self.meter.slot_replied(slot, reply, cx.now.monotonic);
+                slot.receive(&key, reply, cx)
+            });
+            if is_turned_down == Some(true) {
                 self.replan_soon();
             }
             self.drop_if_hopeless(&key);
@@ -271,7 +287,10 @@ impl Worker {
             self.scanner.scan_by(now);
         }
         if self.health.is_news(error, now, self.cx.timing.duration) {
-            self.cx.report(Event::StoreFailed { error: error.clone() });
+            self.cx.report(match error.kind {
+                StoreErrorKind::Throttled => Event::Throttled { error: error.clone() },
+                _ => Event::StoreFailed { error: error.clone() },
+            });
         }
     }
 

@@ -26,7 +26,7 @@ pub(crate) enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Purpose {
+pub(super) enum Purpose {
     Read,
     Bid(Move),
     Renew,
@@ -36,8 +36,8 @@ enum Purpose {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Flight {
     pub id: Id,
-    sent_at: Now,
-    purpose: Purpose,
+    pub(super) sent_at: Now,
+    pub(super) purpose: Purpose,
 }
 
 #[derive(Debug)]

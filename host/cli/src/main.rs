@@ -7,6 +7,7 @@ mod failure;
 mod flags;
 mod kcl;
 mod keys;
+mod operate;
 mod scan_file;
 mod signals;
 mod store;
@@ -14,7 +15,7 @@ mod text;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -35,6 +36,11 @@ enum Command {
     Lock(Box<commands::lock::Lock>),
     Elect(Box<commands::elect::Elect>),
     Consume(Box<commands::consume::Consume>),
+    Status(Box<operate::status::Status>),
+    Doctor(Box<operate::doctor::Doctor>),
+    Rewind(Box<operate::rewind::Rewind>),
+    Evict(Box<operate::evict::Evict>),
+    Completions(commands::completions::Completions),
     /// Kills the commands of the leasekit that started it, if that one dies or stalls
     #[command(hide = true)]
     Guard,
@@ -56,6 +62,11 @@ fn main() -> ExitCode {
                 Command::Lock(lock) => return lock.execute().await,
                 Command::Elect(elect) => return elect.execute().await,
                 Command::Consume(consume) => consume.execute().await?,
+                Command::Status(status) => return status.execute().await,
+                Command::Doctor(doctor) => return doctor.execute().await,
+                Command::Rewind(rewind) => return rewind.execute().await,
+                Command::Evict(evict) => return evict.execute().await,
+                Command::Completions(completions) => completions.execute(Cli::command())?,
                 Command::Guard => child::guard::serve().await?,
             }
             Ok(ExitCode::SUCCESS)

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use leasekit_core::{
     Now,
-    worker::{Input, Settings, Step, Worker},
+    worker::{Input, Settings, Snapshot, Step, Worker},
 };
 
 use crate::{Error, error::describe_panic};
@@ -45,6 +45,15 @@ impl Machine {
             Machine::Native(worker) => worker.id(),
             #[cfg(feature = "component")]
             Machine::Component(instance) => &instance.id,
+        }
+    }
+
+    /// `None` if the engine has failed.
+    pub fn snapshot(&mut self, now: Now) -> Option<Snapshot> {
+        match self {
+            Machine::Native(worker) => Some(worker.snapshot(now)),
+            #[cfg(feature = "component")]
+            Machine::Component(instance) => instance.snapshot(now),
         }
     }
 

@@ -10,7 +10,7 @@ pub(crate) use pump::Message;
 use pump::{Exit, Pump};
 
 use crate::{
-    BoxError, CancellationToken, Error, Event, Hold, Key, Level, Store,
+    BoxError, CancellationToken, Error, Event, Hold, Key, Level, Monitor, Store,
     clock::{millis, random_seed},
     engine::Engine,
     tasks::contain,
@@ -33,6 +33,7 @@ pub fn share(store: impl Store) -> Share {
         engine: Engine::default(),
         lister: None,
         listener: None,
+        monitor: Monitor::new(),
         cancel: CancellationToken::new(),
         hurry: CancellationToken::new(),
     }
@@ -46,6 +47,7 @@ pub struct Share {
     engine: Engine,
     lister: Option<Lister>,
     listener: Option<Listener>,
+    pub(crate) monitor: Monitor,
     cancel: CancellationToken,
     hurry: CancellationToken,
 }
@@ -130,6 +132,12 @@ impl Share {
     /// Renewals wait while it runs, so it must not block. If it panics, the worker logs that and goes on.
     pub fn on_event(mut self, listener: impl FnMut(&Event) + Send + 'static) -> Share {
         self.listener = Some(Box::new(listener));
+        self
+    }
+
+    /// Lets `monitor` show this worker, for health checks and metrics.
+    pub fn monitor(mut self, monitor: Monitor) -> Share {
+        self.monitor = monitor;
         self
     }
 

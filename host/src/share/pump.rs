@@ -3,15 +3,16 @@
 use std::{
     collections::HashMap,
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Mutex},
 };
 
-use leasekit_core::worker::{Action, Id, Input, Progress};
+use leasekit_core::worker::{Action, DEFAULT_LEASE_DURATION_MS, Id, Input, Progress};
 use tokio::sync::oneshot;
 
 use super::{Handler, Share, log};
 use crate::{
     CheckpointError, EndReason, Event, Hold, LeaseLost, Level, StoreError, clock::Clock, engine::Machine,
-    error::describe_panic, store::carry_out, tasks::Tasks,
+    error::describe_panic, monitor::lock, store::carry_out, tasks::Tasks,
 };
 
 type Answer = oneshot::Sender<Result<(), CheckpointError>>;
@@ -29,7 +30,8 @@ pub(super) enum Exit {
 
 /// Dropping it ends every hold, and then aborts every task.
 pub(super) struct Pump<'a, 'h> {
-    machine: Machine,
+    /// Shared with the monitor.
+    machine: Arc<Mutex<Machine>>,
     share: &'a mut Share,
     handler: &'a mut Handler<'h>,
     clock: Clock,
@@ -55,16 +57,19 @@ impl Drop for Holds {
 impl<'a, 'h> Pump<'a, 'h> {
     pub fn new(machine: Machine, share: &'a mut Share, handler: &'a mut Handler<'h>) -> Pump<'a, 'h> {
         let (clock, holds, saves, tasks) = (Clock::start(), Holds::default(), HashMap::new(), Tasks::new());
+        let machine = Arc::new(Mutex::new(machine));
+        share.monitor.attach(&machine, clock, share.settings.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS));
         Pump { machine, share, handler, clock, holds, saves, last_call: 0, tasks }
     }
 
     pub async fn run(&mut self) -> Exit {
-        tracing::info!(target: "leasekit", "started as {:?}", self.machine.id());
+        let id = lock(&self.machine).id().to_owned();
+        tracing::info!(target: "leasekit", "started as {id:?}");
         let (cancel, hurry) = (self.share.cancel.clone(), self.share.hurry.clone());
         let (mut cancelled, mut hurried) = (false, false);
         let mut input = Input::Tick;
         loop {
-            let step = match self.machine.step(self.clock.now(), input) {
+            let step = match lock(&self.machine).step(self.clock.now(), input) {
                 Ok(step) => step,
                 Err(cause) => return Exit::EngineFailed(cause),
             };

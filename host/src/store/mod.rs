@@ -75,6 +75,11 @@ pub trait Store: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Like [`open`](Store::open), for an operator: it should not create the table.
+    async fn open_existing(&self) -> Result<(), StoreError> {
+        self.open().await
+    }
+
     /// Reads the page that follows `after`, which is the last page's `next`. It may be stale.
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError>;
 
@@ -102,6 +107,10 @@ pub trait DirectCalls: Send + Sync {
 impl<S: Store + ?Sized> Store for Arc<S> {
     async fn open(&self) -> Result<(), StoreError> {
         (**self).open().await
+    }
+
+    async fn open_existing(&self) -> Result<(), StoreError> {
+        (**self).open_existing().await
     }
 
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {

@@ -5,6 +5,7 @@ mod conformance;
 mod dynamodb;
 mod fixture;
 mod kinesis;
+mod monitor;
 mod recipes;
 mod share;
 mod sqlite;

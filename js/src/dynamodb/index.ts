@@ -6,7 +6,7 @@ import { StoreError } from "../errors.js";
 import { DIRECT } from "../host/requests.js";
 import { sleep, withTimeout } from "../host/time.js";
 import { readOutcome } from "../store/apply.js";
-import type { CallOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
+import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
 import { isPage, loadSdk, type Response, send, unanswered } from "./client.js";
 
 /** Where a DynamoDB store keeps its rows. */
@@ -37,11 +37,11 @@ class DynamoDBStore implements Store {
     this.#table = table;
   }
 
-  async open({ signal }: CallOptions = {}): Promise<void> {
+  async open({ signal, create = true }: OpenOptions = {}): Promise<void> {
     const instance = engine();
     const opening = instance.call((core) => new core.Opening(this.#table));
     try {
-      for (let step = instance.call(() => opening.first()); step.type === "send"; ) {
+      for (let step = instance.call(() => opening.first()); create && step.type === "send"; ) {
         const { delayMs, timeoutMs, call } = step;
         if (delayMs > 0) await sleep(delayMs, signal);
         const answer = await withTimeout(timeoutMs, signal, (limited) => this.#send(call, limited)).catch((error) => {

@@ -3,6 +3,7 @@
 import type { EndReason, WindUpReason } from "../errors.js";
 import type { KclExports } from "../kcl/messages.js";
 import type { RecipeExports } from "../recipes/messages.js";
+import type { Readings } from "../share/monitor.js";
 import type { Row, Write } from "../store/types.js";
 import type {
   Action,
@@ -28,6 +29,11 @@ export interface Machine<I, A> extends Resource {
   step(monotonic: number, wall: number, input: I | "tick"): Step<A>;
 }
 
+export interface WorkerMachine extends Machine<Input, Action> {
+  id(): string;
+  readings(monotonic: number, wall: number, lagMs: number | undefined): Readings;
+}
+
 export interface Opening extends Resource {
   first(): OpeningStep;
   responded(status: number, body: Uint8Array): OpeningStep;
@@ -47,7 +53,8 @@ export interface SqliteFormat {
 }
 
 export interface Core extends KclExports, RecipeExports {
-  Worker: new (settings: Settings, seed: bigint) => Machine<Input, Action> & { id(): string };
+  Worker: new (settings: Settings, seed: bigint) => WorkerMachine;
+  idleReadings(): Readings;
   checkSettings(settings: Settings): void;
   describeEnd(reason: EndReason, key: string): string;
   describeWindUp(reason: WindUpReason, key: string): string;

@@ -67,6 +67,8 @@ export type Event =
   | { kind: "kclLeader"; present: boolean }
   | { kind: "badRow"; problem: Problem }
   | { kind: "storeFailed"; error: Failure }
+  | { kind: "throttled"; error: Failure }
+  | { kind: "stalled"; lateMs: number }
   | { kind: "listingFailed"; error: string };
 
 export interface Report {

@@ -38,6 +38,10 @@ export type WorkerEvent = {
   | { kind: "badRow"; problem: Problem }
   /** A store call failed, and will be tried again. */
   | { kind: "storeFailed"; error: StoreError }
+  /** The same, when the store is out of capacity. */
+  | { kind: "throttled"; error: StoreError }
+  /** The worker was run `lateMs` late, which is more than half a lease duration: the event loop was blocked. */
+  | { kind: "stalled"; lateMs: number }
   /** The keys could not be listed. The former list stands. */
   | { kind: "listingFailed"; error: unknown }
   /** A KCL 3 leader assigns the leases from now on or, if it is not `present`, this worker plans again. */
@@ -70,7 +74,7 @@ export class Reporter {
   report({ event, level, message }: Report, thrown?: { error: unknown }): void {
     if (event.kind === "acquired") {
       this.emit({ ...event, token: BigInt(event.token), level, message });
-    } else if (event.kind === "storeFailed") {
+    } else if (event.kind === "storeFailed" || event.kind === "throttled") {
       this.emit({ ...event, error: new StoreError(event.error.kind, event.error.message), level, message });
     } else {
       this.emit({ ...event, ...thrown, level, message });
@@ -78,7 +82,7 @@ export class Reporter {
   }
 
   emit(event: WorkerEvent): void {
-    const hasStack = "error" in event && event.kind !== "storeFailed";
+    const hasStack = "error" in event && event.kind !== "storeFailed" && event.kind !== "throttled";
     this.log(event.level, event.message + (hasStack ? frames(event.error) : ""));
     if (this.#onEvent) {
       shield(

@@ -26,9 +26,10 @@ export async function withOpenStore<T>(
   store: Store,
   signal: AbortSignal | undefined,
   work: () => Promise<T>,
+  options: { create?: boolean } = {},
 ): Promise<T> {
   signal?.throwIfAborted();
-  const opening = (async () => store.open?.({ signal: signal ?? new AbortController().signal }))();
+  const opening = (async () => store.open?.({ ...options, signal: signal ?? new AbortController().signal }))();
   try {
     await unlessAborted(opening, signal);
   } catch (error) {

@@ -5,6 +5,7 @@ import { checkStore, withOpenStore } from "../host/requests.js";
 import { unlessAborted } from "../host/time.js";
 import type { Hold } from "../share/hold.js";
 import { keepWorking } from "../share/index.js";
+import { feedOf } from "../share/monitor.js";
 import type { Store } from "../store/types.js";
 import type { BatchHandler } from "./batch.js";
 import { Consumer, type Setup } from "./consumer.js";
@@ -34,7 +35,12 @@ export async function consume(store: Store, options: ConsumeOptions, handler: Ba
   checkStore(store);
   const { settings, ...given } = readConsumeOptions(options);
   checkFunction("the handler", handler);
-  const { signal, onEvent, onNotice, onLag, logger } = options;
+  const { signal, onEvent, onNotice, logger } = options;
+  const feed = feedOf(options.monitor);
+  const onLag: ConsumeOptions["onLag"] = (lag) => {
+    feed?.noteLag(`${lag.stream} ${lag.shard}`, lag.lagMs, settings.leaseDurationMs);
+    return options.onLag?.(lag);
+  };
   const reporter = new Reporter(onEvent, logger);
   const setup: Setup = { ...given, store, handler, reporter, onNotice, onLag };
 
@@ -65,7 +71,7 @@ export async function consume(store: Store, options: ConsumeOptions, handler: Ba
         const read = (hold: Hold): Promise<void> | undefined => consumer?.read(hold);
         isWorking = true;
         const job = { store, settings: { ...settings, keys }, keys: undefined, reporter, running: new Set<string>() };
-        await keepWorking({ ...job, handler: read }, stop.signal);
+        await keepWorking({ ...job, feed, handler: read }, stop.signal);
       } finally {
         clearTimeout(restart);
         consumer?.close();

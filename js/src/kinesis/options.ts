@@ -40,6 +40,7 @@ const SHARED = [
   "signal",
   "onEvent",
   "logger",
+  "monitor",
 ];
 
 /** Checks every option. Returns the settings of the worker and of the consumer, and the way to call Kinesis. */

@@ -4,6 +4,7 @@ import { Reporter } from "../host/events.js";
 import { checkStore, withOpenStore } from "../host/requests.js";
 import { now, sleep } from "../host/time.js";
 import type { Store } from "../store/types.js";
+import { feedOf } from "./monitor.js";
 import { readOptions, type ShareOptions } from "./options.js";
 import { type Ending, type Handler, type Job, Worker } from "./worker.js";
 
@@ -29,6 +30,7 @@ export async function share(store: Store, options: ShareOptions, handler: Handle
   checkFunction("the handler", handler);
   const { keys, signal, onEvent, logger } = options;
   const job: Job = { store, settings, keys, handler, reporter: new Reporter(onEvent, logger), running: new Set() };
+  job.feed = feedOf(options.monitor);
   try {
     await withOpenStore(store, signal, () => keepWorking(job, signal));
   } catch (error) {

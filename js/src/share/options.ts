@@ -11,6 +11,7 @@ import { engine, Refusal } from "../engine/index.js";
 import type * as core from "../engine/messages.js";
 import type { Logger, WorkerEvent } from "../host/events.js";
 import { type KclOptions, readKclOptions } from "../kcl/options.js";
+import { feedOf, type Monitor } from "./monitor.js";
 
 /** A unit of work that waits for others. */
 export interface Key {
@@ -48,10 +49,12 @@ export interface ShareOptions {
   readonly onEvent?: ((event: WorkerEvent) => unknown) | undefined;
   /** Gets the words of events. By default warnings go to `console.warn`. */
   readonly logger?: Logger | undefined;
+  /** Comes to show this worker, for health checks and metrics. */
+  readonly monitor?: Monitor | undefined;
 }
 
 const DURATIONS = ["leaseDurationMs", "windUpTimeoutMs", "leaveTimeoutMs"] as const;
-const NAMES = ["keys", "worker", "maxLeases", ...DURATIONS, "kcl", "signal", "onEvent", "logger"];
+const NAMES = ["keys", "worker", "maxLeases", ...DURATIONS, "kcl", "signal", "onEvent", "logger", "monitor"];
 const LARGEST_CAP = 2 ** 32 - 1;
 
 /** Checks every option, and returns those that the core takes. */
@@ -62,6 +65,9 @@ export function readOptions(given: unknown): core.Settings {
   if (onEvent !== undefined) checkFunction("onEvent", onEvent);
   if (logger !== undefined && !(isObject(logger) && typeof logger.warn === "function")) {
     throw wrongType("logger", logger, "an object with a warn method, such as console");
+  }
+  if (options.monitor !== undefined && !feedOf(options.monitor)) {
+    throw wrongType("monitor", options.monitor, "new Monitor()");
   }
 
   const settings: core.Settings = {};

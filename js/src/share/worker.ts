@@ -1,4 +1,5 @@
 import { explain } from "../arguments.js";
+import type { WorkerMachine } from "../engine/exports.js";
 import { randomSeed } from "../engine/index.js";
 import type { Action, Grant, Input, Progress, SaveError, Settings } from "../engine/messages.js";
 import { LeaseLost, ProgressRefused, StoreError, WindUp } from "../errors.js";
@@ -6,8 +7,10 @@ import { HoldCell } from "../host/cell.js";
 import type { Reporter } from "../host/events.js";
 import { Pump } from "../host/pump.js";
 import { Requests } from "../host/requests.js";
+import { now } from "../host/time.js";
 import type { Store } from "../store/types.js";
 import { createHold, type Hold } from "./hold.js";
+import type { Feed } from "./monitor.js";
 import { readKeys, type ShareOptions } from "./options.js";
 
 /** Works on one key until `lease.signal` aborts. Returning releases the lease; throwing releases it with back-off. */
@@ -20,6 +23,7 @@ export interface Job {
   keys: ShareOptions["keys"];
   handler: Handler;
   reporter: Reporter;
+  feed?: Feed | undefined;
   /** The keys whose handler has not returned, including those that an earlier worker started. */
   running: Set<string>;
 }
@@ -42,6 +46,7 @@ export class Worker {
   readonly #saves = new Map<number, Save>();
   readonly #listings = new Set<AbortController>();
   #lastCall = 0;
+  #isClosed = false;
   /** What the application threw, while the core takes in its words and reports them. */
   #thrown: { error: unknown } | undefined;
 
@@ -50,10 +55,16 @@ export class Worker {
     this.#onEnd = onEnd;
     this.#requests = new Requests(job.store, (id, reply) => this.#pump.send({ replied: { id, reply } }));
     const seed = randomSeed();
-    this.#pump = new Pump((core) => new core.Worker(job.settings, seed), {
+    let machine: WorkerMachine;
+    this.#pump = new Pump((core) => (machine = new core.Worker(job.settings, seed)), {
       act: (action) => this.#act(action),
       failed: (error) => this.#fail(error),
     });
+    if (!job.feed) return;
+    job.feed.source = (lagMs) => {
+      const { monotonic, wall } = now();
+      return this.#isClosed ? undefined : this.#pump.engine.call(() => machine.readings(monotonic, wall, lagMs));
+    };
   }
 
   start(): void {
@@ -175,6 +186,7 @@ export class Worker {
   }
 
   #close(): void {
+    this.#isClosed = true;
     this.#pump.close();
     this.#requests.cancelAll();
     for (const listing of this.#listings) listing.abort();

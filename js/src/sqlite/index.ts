@@ -1,7 +1,7 @@
 import { checkOptions, checkText } from "../arguments.js";
 import { StoreError } from "../errors.js";
 import { nextTurn, now, sleep } from "../host/time.js";
-import type { CallOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
+import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
 import { asStoreError, Connection, type Driver, isBusy, loadDriver } from "./connection.js";
 
 /** Where a SQLite store keeps its rows. */
@@ -52,7 +52,11 @@ class SqliteStore implements Store {
     this.#connect = () => (this.#connection ??= new Connection(driver, path, scope));
   }
 
-  async open(options?: CallOptions): Promise<void> {
+  async open(options?: OpenOptions): Promise<void> {
+    if (options?.create === false && !require("node:fs").statSync(this.#path, { throwIfNoEntry: false })?.size) {
+      const message = `the SQLite file ${JSON.stringify(this.#path)} is missing or empty; name the workers' store`;
+      throw new StoreError("missingTable", message);
+    }
     await this.#patiently(() => this.#users++, options);
   }
 

@@ -65,6 +65,12 @@ export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+/** What comes with a store's `open`. */
+export interface OpenOptions extends CallOptions {
+  /** `false` for an operator: a missing table should then not be created. */
+  readonly create?: boolean | undefined;
+}
+
 /**
  * Where leases live. The worker times calls out and retries them, so a store does neither.
  *
@@ -72,7 +78,7 @@ export interface CallOptions {
  */
 export interface Store {
   /** Gets ready, and refuses a wrong setup. Each worker that uses the store calls it once, first. */
-  open?(options?: CallOptions): Promise<void>;
+  open?(options?: OpenOptions): Promise<void>;
   /** Called once for each `open` that succeeded, when that worker is done. */
   close?(): Promise<void>;
   /** Reads the page that follows `after`, or the first. */

@@ -17,7 +17,7 @@ mod fleet;
 mod timeline;
 
 pub use clock::Clock;
-pub use fleet::{Behaviour, Fleet, Pid, Spec};
+pub use fleet::{Behaviour, Fleet, Mishap, Operation, Pid, Spec};
 
 /// Whole seconds as milliseconds.
 pub const fn seconds(count: u64) -> u64 {

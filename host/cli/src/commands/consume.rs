@@ -69,7 +69,7 @@ pub struct Consume {
     common: Common,
 }
 
-fn start(text: &str) -> Result<Start, &'static str> {
+pub fn start(text: &str) -> Result<Start, &'static str> {
     let exact = |text: &str| DateTime::from_str(text, DateTimeFormat::DateTimeWithOffset).ok();
     let ago = || Some(DateTime::from(SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?)?));
     match text {

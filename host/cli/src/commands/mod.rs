@@ -1,5 +1,6 @@
 //! One file per subcommand.
 
+pub mod completions;
 pub mod consume;
 pub mod elect;
 pub mod lock;

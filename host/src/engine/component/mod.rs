@@ -25,7 +25,7 @@ use std::{fmt, path::Path, sync::Arc};
 use generated::{Hosted, HostedPre};
 use leasekit_core::{
     Now,
-    worker::{Input, Settings, Step},
+    worker::{Input, Settings, Snapshot, Step},
 };
 use mirror::{Cross, known_event};
 use wasmtime::{
@@ -122,6 +122,12 @@ impl Component {
 }
 
 impl Instance {
+    pub fn snapshot(&mut self, now: Now) -> Option<Snapshot> {
+        let calls = self.exports.leasekit_core_worker().machine();
+        self.store.set_fuel(FUEL_PER_CALL).ok()?;
+        serde_json::from_str(&calls.call_snapshot(&mut self.store, self.machine, now.cross()).ok()?).ok()
+    }
+
     pub fn step(&mut self, now: Now, input: Input) -> Result<Step, String> {
         let calls = self.exports.leasekit_core_worker().machine();
         let mut step = (self.store.set_fuel(FUEL_PER_CALL))

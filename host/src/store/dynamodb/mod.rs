@@ -74,6 +74,11 @@ impl Store for DynamodbStore {
         Ok(())
     }
 
+    /// The first scan finds out, and needs no other permission.
+    async fn open_existing(&self) -> Result<(), StoreError> {
+        Opening::new(&self.table).map(drop)
+    }
+
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
         match self.request(Request::Scan { after: after.map(str::to_owned) }).await {
             Reply::Page(page) => Ok(page),

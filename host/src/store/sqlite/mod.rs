@@ -4,6 +4,7 @@ mod database;
 mod thread;
 
 use std::{
+    io::ErrorKind,
     path::PathBuf,
     sync::{Arc, OnceLock, mpsc},
 };
@@ -50,6 +51,14 @@ impl SqliteStore {
 impl Store for SqliteStore {
     async fn open(&self) -> Result<(), StoreError> {
         self.call(Call::Open).await
+    }
+
+    async fn open_existing(&self) -> Result<(), StoreError> {
+        if self.path.metadata().map_or_else(|error| error.kind() == ErrorKind::NotFound, |file| file.len() == 0) {
+            let message = format!("the SQLite file {:?} is missing or empty; name the workers' store", self.path);
+            return Err(StoreError::new(StoreErrorKind::MissingTable, message));
+        }
+        self.open().await
     }
 
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {

@@ -3,6 +3,7 @@
 mod handler;
 mod host;
 mod inspect;
+mod operator;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,7 @@ use leasekit_core::{
 };
 
 pub use handler::Behaviour;
+pub use operator::{Mishap, Operation};
 
 use crate::{
     Clock,

@@ -117,7 +117,10 @@ fn after_an_outage_that_all_shared_each_takes_its_own_leases_back() {
 
         fleet.run_for(seconds(70));
         assert_eq!(holders(&fleet), before);
-        let reports = fleet.events(workers[0]).iter().filter(|event| matches!(event, Event::StoreFailed { .. }));
+        let reports = fleet
+            .events(workers[0])
+            .iter()
+            .filter(|event| matches!(event, Event::StoreFailed { .. } | Event::Throttled { .. }));
         assert!((1..=7).contains(&reports.count()), "the outage is reported, but not for every call");
     }
 }
