@@ -22,6 +22,7 @@
 
 mod answer;
 mod choose;
+mod compact;
 mod memo;
 mod scan;
 mod settings;

@@ -7,7 +7,10 @@ use serde::{
     de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 
-use super::settings::{PlanError, require};
+use super::{
+    compact,
+    settings::{PlanError, require},
+};
 use crate::{
     dynamodb::{
         decode::{decode_item, decode_text},
@@ -65,7 +68,15 @@ pub(super) fn read(pages: &[Page], each: &mut dyn FnMut(Seen<'_>)) -> Result<(),
 /// Returns whether another page follows.
 fn read_response(body: &[u8], rows: &mut Rows<'_>) -> Result<bool, String> {
     let json = str::from_utf8(body).map_err(|error| format!("it is not UTF-8 at byte {}", error.valid_up_to()))?;
-    let mut reader = serde_json::Deserializer::from_str(json.trim_start_matches('\u{feff}'));
+    let json = json.trim_start_matches('\u{feff}');
+    let rest = compact::read_items(json, &mut |item| rows.push(decode_item(item).seen()))?;
+    // A fault's place must be in the text as it was given.
+    read_json(&rest, rows)
+        .map_err(|fault| read_json(json, &mut Rows { each: &mut |_| (), count: 0 }).err().unwrap_or(fault))
+}
+
+fn read_json(json: &str, rows: &mut Rows<'_>) -> Result<bool, String> {
+    let mut reader = serde_json::Deserializer::from_str(json);
     let has_more = reader.deserialize_map(Response(rows)).and_then(|has_more| reader.end().map(|()| has_more));
     has_more.map_err(|error| {
         let error = error.to_string();

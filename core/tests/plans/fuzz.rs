@@ -44,6 +44,11 @@ const TOKENS: [&str; 20] = [
     "340282366920938463463374607431768211456",
 ];
 
+fn compact_page() -> &'static str {
+    let items = SCAN.split_once('[').unwrap().1;
+    format!(r#"{{"Count":6,"Items":[{SHARD},{items}"#).replace([' ', '\n'], "").leak()
+}
+
 fn config() -> Config {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().expect(name));
     let (cases, rng_seed) =
@@ -99,6 +104,14 @@ proptest! {
             Ok(seen) => prop_assert_eq!(plan(&me(|_| ()), &scan, now, Some(&seen.memo)).unwrap().memo_status, MemoStatus::Used),
             Err(error) => prop_assert!(error.to_string().contains("scan")),
         }
+    }
+
+    /// A space before the response keeps it from the short cut for compact JSON.
+    #[test]
+    fn the_short_cut_agrees_with_the_json_reader(body in mutated(compact_page())) {
+        let plan = |body| plan(&me(|_| ()), &[Page::Dynamodb(body)], T, None).ok();
+
+        prop_assert_eq!(plan([b" ", &body[..]].concat()), plan(body));
     }
 
     #[test]
