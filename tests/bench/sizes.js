@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 
 /** In bytes, gzipped. */
-export const BUDGETS = { "plan entry, precompiled": 100_000, "plan entry, inline": 100_000, "whole module": 250_000 };
+export const BUDGETS = { "plan entry, precompiled": 100_000, "plan entry, inline": 100_000, "main module": 250_000 };
 
 const gzipped = (content) => gzipSync(content, { level: 9 }).length;
 
@@ -30,10 +30,13 @@ async function entrySize(project, entry, conditions) {
 
 /** Measures the package that is installed in `project`. */
 export async function sizes(project) {
+  const module = (file) => gzipped(readFileSync(resolve(project, "node_modules/leasekit/wasm", file)));
   return {
     "plan entry, precompiled": await entrySize(project, "leasekit/plan", ["workerd"]),
     "plan entry, inline": await entrySize(project, "leasekit/plan", []),
-    "whole module": gzipped(readFileSync(resolve(project, "node_modules/leasekit/wasm/core.wasm"))),
+    "main module": module("core.wasm"),
+    "kinesis module": module("kinesis/core.wasm"),
+    "both modules": module("core.wasm") + module("kinesis/core.wasm"),
     "main entry, precompiled": await entrySize(project, "leasekit", ["workerd"]),
     "main entry, inline": await entrySize(project, "leasekit", []),
   };

@@ -98,10 +98,7 @@ test("Vercel's edge runtime runs a bundle", async () => {
     conditions: ["edge-light", "worker", "browser"],
     wasmAs: (name) => `export default compiled["${name}"];`,
   });
-  assert.deepEqual(
-    wasm.map(({ specifier }) => specifier.endsWith(".wasm?module")),
-    [true, true],
-  );
+  assert.deepEqual([...new Set(wasm.map(({ specifier }) => specifier.split(".").at(-1)))], ["wasm?module"]);
   const compiled = Object.fromEntries(wasm.map(({ name }) => [name, compile(folder, name)]));
   assert.deepEqual(await inEdgeVm(code, compiled), EXPECTED);
 });

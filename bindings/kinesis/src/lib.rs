@@ -1,0 +1,15 @@
+//! The Kinesis consumer, in a module that only `leasekit/kinesis` loads. It follows the rules of `bindings/wasm`.
+
+#[path = "../../wasm/src/convert.rs"]
+#[expect(dead_code, reason = "the main module uses the rest")]
+mod convert;
+#[path = "../../wasm/src/kinesis.rs"]
+mod kinesis;
+
+use wasm_bindgen::prelude::*;
+
+/// Without this a panic says only "unreachable".
+#[wasm_bindgen(start)]
+fn explain_panics() {
+    std::panic::set_hook(Box::new(|panic| wasm_bindgen::throw_str(&panic.to_string())));
+}
