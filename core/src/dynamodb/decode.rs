@@ -195,7 +195,7 @@ impl<'a> LeaseView<'a> {
             children: self.children,
             stream: owned(self.stream),
             shard_id: owned(self.shard_id),
-            throughput_kbps: self.throughput.and_then(|digits| digits.parse().ok()),
+            throughput_kbps: self.throughput.and_then(|digits| item::decimal(&digits)),
             duration_ms: self.duration_ms,
         }
     }

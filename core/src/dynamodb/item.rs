@@ -13,7 +13,7 @@ use crate::{lease::position::is_digits, store::Value};
 
 /// An item whose values are still JSON, so that one bad value cannot spoil a whole page.
 #[derive(Debug, Default)]
-pub(crate) struct Item<'a>(Vec<(Text<'a>, &'a RawValue)>);
+pub(crate) struct Item<'a>(pub Vec<(Text<'a>, &'a str)>);
 
 /// A JSON string, borrowed unless it has escapes.
 #[derive(Debug, Deserialize)]
@@ -26,7 +26,7 @@ impl<'a> Item<'a> {
 
     /// Each attribute's name and JSON.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &'a str)> {
-        self.0.iter().map(|(name, value)| (&*name.0, value.get()))
+        self.0.iter().map(|(name, value)| (&*name.0, *value))
     }
 
     /// Of repeated names the last counts, as in every JSON reader.
@@ -48,8 +48,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for Item<'a> {
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Item<'de>, M::Error> {
                 let mut attributes = Vec::with_capacity(16);
-                while let Some(attribute) = map.next_entry()? {
-                    attributes.push(attribute);
+                while let Some((name, value)) = map.next_entry::<_, &RawValue>()? {
+                    attributes.push((name, value.get()));
                 }
                 Ok(Item(attributes))
             }
@@ -57,6 +57,22 @@ impl<'de: 'a, 'a> Deserialize<'de> for Item<'a> {
 
         deserializer.deserialize_map(Attributes)
     }
+}
+
+/// How many bytes come before the first that a JSON string must escape. It looks at eight at a time.
+pub(crate) fn plain_length(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // A byte's top bit is set if it is below the limit. Only a byte after such a one can be set wrongly.
+        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
+        let found = (below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1)) & (ONES << 7);
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + rest.iter().take_while(|byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count()
 }
 
 /// The JSON inside `{"TAG": …}`.
@@ -70,9 +86,7 @@ pub(crate) fn scalar<'a>(json: &'a str, tag: &str) -> Option<Cow<'a, str>> {
     // Nearly every value is compact and has no escapes, and then needs no second parse.
     let compact = || json.strip_prefix("{\"")?.strip_prefix(tag)?.strip_prefix("\":\"")?.strip_suffix("\"}");
     match compact() {
-        Some(text) if !text.bytes().fold(false, |found, byte| found | matches!(byte, b'"' | b'\\')) => {
-            Some(text.into())
-        }
+        Some(text) if plain_length(text.as_bytes()) == text.len() => Some(text.into()),
         _ => serde_json::from_str::<Text<'a>>(tagged(json, tag)?).ok().map(|text| text.0),
     }
 }
@@ -83,6 +97,11 @@ pub(crate) fn text(json: &str) -> Option<Cow<'_, str>> {
 
 pub(crate) fn whole_number(json: &str) -> Option<u64> {
     scalar(json, "N").filter(|digits| is_digits(digits))?.parse().ok()
+}
+
+/// A finite number. `str::parse` would add a table of 10 KB to the WASM module, and this reader is in it already.
+pub(crate) fn decimal(digits: &str) -> Option<f64> {
+    serde_json::from_str(digits).ok().filter(|_| digits.trim_ascii() == digits)
 }
 
 pub(crate) fn bytes(json: &str) -> Option<Vec<u8>> {
@@ -115,7 +134,7 @@ pub(crate) fn value(json: &str) -> Option<Value> {
 }
 
 pub(crate) fn push_string(json: &mut String, text: &str) {
-    if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+    if plain_length(text.as_bytes()) == text.len() {
         json.extend(["\"", text, "\""]);
     } else {
         json.push_str(&serde_json::to_string(text).expect("a string is always valid JSON"));

@@ -6,7 +6,7 @@
 
 use crate::{
     Millis,
-    dynamodb::item::{self, Item},
+    dynamodb::item::{self, Item, decimal},
     store::Value,
 };
 
@@ -44,7 +44,7 @@ fn map(json: &str) -> Option<Item<'_>> {
 
 fn numbers(json: &str) -> Option<Vec<f64>> {
     let list: Vec<Item<'_>> = serde_json::from_str(Item::parse(json).ok()?.get("L")?).ok()?;
-    list.iter().map(|number| number.get("N")?.trim_matches('"').parse().ok()).collect()
+    list.iter().map(|number| decimal(number.get("N")?.trim_matches('"'))).collect()
 }
 
 /// The members of an `UpdateItem` that says "alive at `wall`, with `share` times the load of `metrics`".
