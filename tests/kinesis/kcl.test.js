@@ -21,7 +21,10 @@ describe("a running application moves to leasekit and back, one worker at a time
       const fleet = new Fleet(t, { dynamo, stream, table: await dynamo.loadTable(), durationMs: 4000 });
       let isProducing = true;
       const producing = (async () => {
-        while (isProducing) await stream.produce(20).then(() => sleep(200));
+        for (; isProducing; await sleep(500)) {
+          // On a busy machine, a large backlog makes pages so slow that KCL gives each of them up.
+          if (stream.produced < fleet.numbers().length + 400) await stream.produce(40);
+        }
       })();
       const stopProducing = () => {
         isProducing = false;

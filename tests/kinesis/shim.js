@@ -42,6 +42,15 @@ const FILTERS = {
   AT_TRIM_HORIZON: (shard) => parentsOf(shard).length === 0,
 };
 
+let lastRead = Promise.resolve();
+
+/** One page at a time, and none for a client that has gone. Otherwise a busy machine completes no page in time. */
+function readInTurn(input, socket) {
+  const page = lastRead.then(() => (socket.destroyed ? Promise.reject({}) : call("GetRecords", input)));
+  lastRead = page.catch(() => {});
+  return page;
+}
+
 const operations = {
   async ListShards({ NextToken, ...input }) {
     const { StreamName, ShardFilter, first = 0 } = NextToken ? unpack(NextToken) : input;
@@ -57,14 +66,14 @@ const operations = {
     return { ShardIterator: pack([input.StreamName, input.ShardId, Timestamp, ShardIterator]) };
   },
 
-  async GetRecords({ ShardIterator, Limit = 10_000 }) {
+  async GetRecords({ ShardIterator, Limit = 10_000 }, socket) {
     const fault = Math.floor((3 * Math.random()) / faultRate);
     if (fault === 0) throw { __type: "ProvisionedThroughputExceededException", message: "Rate exceeded for shard." };
     if (fault === 1) throw { __type: "ExpiredIteratorException", message: "Iterator expired." };
     if (fault === 2) return { Records: [], NextShardIterator: ShardIterator, MillisBehindLatest: 1000 };
 
     const [StreamName, shardId, since, iterator] = unpack(ShardIterator);
-    const page = await call("GetRecords", { ShardIterator: iterator, Limit });
+    const page = await readInTurn({ ShardIterator: iterator, Limit }, socket);
     const last = page.Records[Limit - 1];
     page.MillisBehindLatest = last ? Math.max(1, Math.round(Date.now() - last.ApproximateArrivalTimestamp * 1000)) : 0;
     page.Records = page.Records.filter((record) => record.ApproximateArrivalTimestamp >= since);
@@ -86,7 +95,7 @@ const server = createServer(async (request, response) => {
     const operation = request.headers["x-amz-target"].split(".")[1];
     const { StreamARN, ...input } = await json(request);
     if (StreamARN) input.StreamName = StreamARN.split("/")[1];
-    answer(200, await (operations[operation]?.(input) ?? call(operation, input)));
+    answer(200, await (operations[operation]?.(input, request.socket) ?? call(operation, input)));
   } catch (error) {
     if (error.__type) answer(400, error);
     else answer(500, { __type: "InternalFailure", message: String(error) });
