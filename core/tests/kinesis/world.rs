@@ -18,6 +18,9 @@ type Event = Box<dyn FnOnce(&mut World)>;
 /// How long the handler takes, or the position that it saves before it fails.
 pub type Verdict = Result<u64, Option<String>>;
 
+/// The call for a checkpoint that a handler asks for just before it fails.
+const UNAWAITED: u64 = u64::MAX;
+
 pub struct Host {
     consumer: Consumer,
     worker: Option<Worker>,
@@ -298,11 +301,16 @@ impl World {
         self.after(*verdict.as_ref().unwrap_or(&5), move |world| match (verdict, checkpoint) {
             (Ok(_), Some(position)) => world.save(host, reader, Progress::Checkpoint(position)),
             (Ok(_), None) => world.consume(host, k::Input::Handled { reader, error: None, saved: None }),
-            (Err(saved), _) => world.consume(host, k::Input::Handled { reader, error: Some("\x1b[2J".into()), saved }),
+            (Err(saved), _) => {
+                if let Some(progress) = saved.clone().map(Progress::Checkpoint) {
+                    world.work(host, w::Input::Save { hold: reader, call: UNAWAITED, progress });
+                }
+                world.consume(host, k::Input::Handled { reader, error: Some("\x1b[2J".into()), saved });
+            }
         });
     }
 
-    /// A hold has one save under way at most, so the call is named after the hold and the kind of progress.
+    /// A hold awaits one save at most, so the call is named after the hold and the kind of progress.
     fn save(&mut self, host: usize, hold: u64, progress: Progress) {
         let call = 2 * hold + u64::from(progress == Progress::Finish);
         self.after(0, move |world| world.work(host, w::Input::Save { hold, call, progress }));
@@ -336,6 +344,7 @@ impl World {
                     self.hosts[host].holds.remove(&hold);
                     k::Input::WindUp { reader: hold }
                 }
+                w::Action::Saved { call: UNAWAITED, .. } => continue,
                 w::Action::Saved { call, error: None } if call % 2 == 0 => {
                     k::Input::Handled { reader: call / 2, error: None, saved: None }
                 }
