@@ -36,6 +36,17 @@ pub(super) struct Node {
     hole_since: Option<Millis>,
 }
 
+impl Node {
+    /// The time that it was to be read from, while it has no record from after that.
+    fn sought_time(&self) -> Option<Millis> {
+        match (self.closing, &self.row) {
+            (Some(Start::Time(time)), _) => Some(time),
+            (None, Some(row)) if row.is_at("AT_TIMESTAMP") => row.start_ms,
+            _ => None,
+        }
+    }
+}
+
 /// What a plan has worked out about one node.
 #[derive(Clone, Debug, Default)]
 struct Kin {
@@ -209,8 +220,10 @@ impl Lineage {
                 if !is_wanted {
                     continue;
                 }
-                // Never "latest": records reach a child before its row exists.
-                parents().find_map(|parent| parent.closing).unwrap_or(Start::Oldest)
+                // Never "latest": records reach a child before its row exists. A time holds only if it does for
+                // every parent, or the keys of one that is further back would lose records.
+                let time = parents().filter(|parent| parent.row.is_some()).map(Node::sought_time).min();
+                time.flatten().map_or(Start::Oldest, Start::Time)
             } else if self.is_new {
                 from
             } else if hole_since.is_some_and(|since| since + cx.pace / 5 <= scanned_at) {

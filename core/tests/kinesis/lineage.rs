@@ -36,6 +36,37 @@ fn it_starts_from_the_oldest_the_latest_or_a_time() {
 }
 
 #[test]
+fn a_time_reaches_a_shard_whose_row_is_made_before_its_parent_has_ended() {
+    // As when two shards become three: both are split, and the middle halves are merged.
+    let mut world = World::new(2, 7);
+    world.stream().split(0);
+    world.stream().split(1);
+    world.produce(40);
+    world.stream().merge(3, 4);
+    world.run(10);
+    world.produce(40);
+    let from = Start::Time(EPOCH_MS + 5000);
+    let slow = json!({ "leaseOwner": { "S": "dead" }, "leasekitStartMs": { "N": (EPOCH_MS + 5000).to_string() } });
+    world.plant(&id(1), "AT_TIMESTAMP", slow);
+    world.start(settings(|it| it.from = from));
+    world.run(60);
+    assert_eq!(world.check_from(40), 0);
+}
+
+#[test]
+fn a_time_on_one_parent_skips_nothing_of_the_other_s_keys() {
+    let mut world = World::new(2, 8);
+    world.stream().merge(0, 1);
+    world.produce(40);
+    world.run(10);
+    world.plant(&id(0), "AT_TIMESTAMP", json!({ "leasekitStartMs": { "N": (EPOCH_MS + 5000).to_string() } }));
+    world.plant(&id(1), "TRIM_HORIZON", json!({ "leaseOwner": { "S": "dead" } }));
+    world.start(settings(|_| ()));
+    world.run(60);
+    assert_eq!(world.check_from(0), 0);
+}
+
+#[test]
 fn children_come_from_the_last_page_or_else_from_a_listing() {
     for names_children in [true, false] {
         let mut world = World::new(1, 2);
