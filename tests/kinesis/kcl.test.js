@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
@@ -54,7 +55,7 @@ describe("a running application moves to leasekit and back, one worker at a time
   }
 });
 
-test("aggregates come apart as they do in KCL", async (t) => {
+test("aggregates come apart as they do in KCL, less the parts of other shards", async (t) => {
   let state = 7;
   const below = (limit) => {
     state = (state * 48271) % 2147483647;
@@ -80,8 +81,13 @@ test("aggregates come apart as they do in KCL", async (t) => {
   const outer = "a";
   const input = join(scratch(), "samples");
   writeFileSync(input, samples.map((bytes) => `${bytes.toString("base64")}\n`).join(""));
-  const output = await run(...java("3.5.1", "Deaggregate", [input, outer, String(last)]));
-  const expected = output.split("\n").filter((line) => line.startsWith("@ "));
+  // Given the shard's range, KCL would drop the shard's own parts along with the others.
+  const output = await run(...java("3.5.1", "Deaggregate", [input, outer, String(2n ** 128n - 1n)]));
+  const isOwn = (line) => {
+    const [, , key, hashKey] = line.split(" ");
+    return BigInt(hashKey === "null" ? `0x${createHash("md5").update(key, "base64").digest("hex")}` : hashKey) <= last;
+  };
+  const expected = output.split("\n").filter((line) => line.startsWith("@ ") && isOwn(line));
 
   await stream.put(samples.slice(0, 500).map((bytes) => [outer, bytes]));
   await stream.put(samples.slice(500).map((bytes) => [outer, bytes]));

@@ -12,11 +12,11 @@ const DIGEST_BYTES: usize = 16;
 #[derive(Debug)]
 pub(super) enum Contents {
     Plain,
-    Parts(Vec<Record>),
+    /// Those that belong to this shard, and how many do not. After a reshard, the producer reports the first as
+    /// delivered and sends only the others again.
+    Parts(Vec<Record>, usize),
     /// It has the magic number, but cannot be taken apart.
     Damaged,
-    /// A part belongs to another shard. The producer notices that too, and sends the parts again.
-    Misrouted,
 }
 
 pub(super) fn open(record: &Record, shard: Option<HashRange>) -> Contents {
@@ -43,8 +43,7 @@ fn split(whole: &Record, message: &[u8], shard: Option<HashRange>) -> Option<Con
         _ => {}
     })?;
 
-    // Damage further on outranks a misrouted part: the producer sends nothing again for it.
-    let (mut parts, mut is_misrouted) = (Vec::with_capacity(bodies.len()), false);
+    let (mut parts, mut strays) = (Vec::with_capacity(bodies.len()), 0);
     for (index, body) in bodies.into_iter().enumerate() {
         let (mut partition_key, mut hash_key, mut data) = (None, None, None);
         read_fields(body, &mut |number, value| match (number, value) {
@@ -62,7 +61,11 @@ fn split(whole: &Record, message: &[u8], shard: Option<HashRange>) -> Option<Con
             Some(digits) => digits.parse().ok()?,
             None => u128::from_be_bytes(md5(partition_key.as_bytes())),
         };
-        is_misrouted |= shard.is_some_and(|shard| hash < shard.start || hash > shard.end);
+        let data = data?;
+        if shard.is_some_and(|shard| hash < shard.start || hash > shard.end) {
+            strays += 1;
+            continue;
+        }
         parts.push(Record {
             lease_key: whole.lease_key.clone(),
             sequence_number: whole.sequence_number.clone(),
@@ -70,10 +73,10 @@ fn split(whole: &Record, message: &[u8], shard: Option<HashRange>) -> Option<Con
             partition_key,
             explicit_hash_key,
             arrived_at_ms: whole.arrived_at_ms,
-            data: data?.to_vec(),
+            data: data.to_vec(),
         });
     }
-    Some(if is_misrouted { Contents::Misrouted } else { Contents::Parts(parts) })
+    Some(Contents::Parts(parts, strays))
 }
 
 /// Every part gets a copy of its key, so a key longer than Kinesis allows could multiply a record's size.

@@ -214,6 +214,6 @@ pub enum NoticeKind {
     RecordsExpired,
     /// An aggregate could not be taken apart, and is delivered whole.
     AggregateDamaged,
-    /// An aggregate has a part that belongs to another shard, and is skipped, as KCL skips it.
+    /// Some parts of an aggregate belong to another shard, and are skipped. The rest are delivered.
     AggregateSkipped,
 }

@@ -253,17 +253,26 @@ impl Reader {
             }
             self.is_resuming = false;
         }
-        let (kind, fate) = match aggregate::open(&record, self.range) {
-            Contents::Parts(parts) => {
-                return records.extend(parts.into_iter().filter(|it| u64::from(it.sub_sequence_number) >= known_parts));
-            }
-            _ if known_parts > 0 => return,
-            Contents::Plain => return records.push(record),
-            Contents::Damaged => (NoticeKind::AggregateDamaged, "is damaged, and is delivered whole"),
-            Contents::Misrouted => (NoticeKind::AggregateSkipped, "has another shard's records, and is skipped"),
+        let mut report = |kind, fate: &str| {
+            cx.report(kind, &self.key, format!("the aggregate {} of {:?} {fate}", record.sequence_number, self.key));
         };
-        cx.report(kind, &self.key, format!("the aggregate {} of {:?} {fate}", record.sequence_number, self.key));
-        records.extend((kind == NoticeKind::AggregateDamaged).then_some(record));
+        match aggregate::open(&record, self.range) {
+            Contents::Parts(parts, strays) => {
+                if strays > 0 && known_parts == 0 {
+                    report(
+                        NoticeKind::AggregateSkipped,
+                        &format!("has parts of other shards; skipping those {strays}"),
+                    );
+                }
+                records.extend(parts.into_iter().filter(|it| u64::from(it.sub_sequence_number) >= known_parts));
+            }
+            _ if known_parts > 0 => {}
+            Contents::Plain => records.push(record),
+            Contents::Damaged => {
+                report(NoticeKind::AggregateDamaged, "is damaged, and is delivered whole");
+                records.push(record);
+            }
+        }
     }
 
     fn lag(&self, now: Millis) -> Option<Millis> {

@@ -162,17 +162,32 @@ fn an_aggregate_is_resumed_in_the_middle() {
 }
 
 #[test]
-fn a_damaged_aggregate_arrives_whole_and_a_misrouted_one_is_skipped() {
-    let mut world = World::new(2, 9);
-    let key_on = |shard| (0..).map(key_of).find(|key| world.streams[0].shard_of(key) == shard).unwrap();
-    let (here, there, parts) = (key_on(0), key_on(1), [(0, "a".to_owned()), (1, "b".to_owned())]);
-    let bad_index = aggregate(&[&here], &parts);
-    world.stream().put(&here, aggregate(&[&here, &there], &parts), 0);
-    world.stream().put(&here, bad_index.clone(), 0);
+fn a_damaged_aggregate_arrives_whole() {
+    let mut world = World::new(1, 9);
+    let bad_index = aggregate(&["a"], &[(0, "a".to_owned()), (1, "b".to_owned())]);
+    world.stream().put("a", bad_index.clone(), 0);
     world.start(settings(|_| ()));
     world.run(5);
     assert!(world.handled.len() == 1 && world.deliveries[0].records[0].data == bad_index);
-    assert_eq!((world.count(NoticeKind::AggregateDamaged), world.count(NoticeKind::AggregateSkipped)), (1, 1));
+    assert_eq!(world.count(NoticeKind::AggregateDamaged), 1);
+}
+
+#[test]
+fn an_aggregate_that_straddles_a_split_loses_only_the_parts_that_its_producer_sends_again() {
+    let mut world = World::new(2, 9);
+    let key_on = |shard| (0..).map(key_of).find(|key| world.streams[0].shard_of(key) == shard).unwrap();
+    let (here, there) = (key_on(0), key_on(1));
+    let parts: Vec<_> = (0..6).map(|number| (number % 2, number.to_string())).collect();
+    world.stream().put(&here, aggregate(&[&here, &there], &parts), 0);
+    world.handler = Box::new(|batch| if batch.records[0].sub_sequence_number < 4 { Ok(5) } else { Err(None) });
+    world.start(settings(|it| it.max_records = Some(2)));
+    world.run(5);
+    world.kill(0);
+    assert_eq!(world.lease(0).unwrap().position.sub_sequence(), 2, "a part keeps its index");
+    world.handler = Box::new(|_| Ok(5));
+    world.start(settings(|_| ()));
+    world.run(30);
+    assert_eq!((world.numbers(), world.count(NoticeKind::AggregateSkipped)), (vec![0, 2, 4], 1));
 }
 
 #[test]

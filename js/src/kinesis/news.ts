@@ -43,7 +43,7 @@ export type NoticeKind =
   | "recordsExpired"
   /** An aggregate could not be taken apart, and is delivered whole. */
   | "aggregateDamaged"
-  /** An aggregate has a part that belongs to another shard, and is skipped, as KCL skips it. */
+  /** Some parts of an aggregate belong to another shard, and are skipped. The rest are delivered. */
   | "aggregateSkipped";
 
 /** Something worth knowing about a stream. No notice needs an answer. */
