@@ -83,6 +83,27 @@ fn an_evicted_holder_learns_of_it_at_the_latest_from_its_release() {
 }
 
 #[test]
+fn a_lagging_etcd_member_s_news_of_an_earlier_key_of_the_same_name_is_no_turn() {
+    let mut world = World::new(Kind::Etcd, 3, 1);
+    world.hold(0, Role::Lock);
+    world.start(1, Role::Lock, |_| ());
+    world.run(D / 2);
+    world.server.lag(D / 4);
+    // The waiter joins again under the same key, as a Go client does at every turn in one session.
+    let waiter = world.server.traces().into_iter().find(|key| *key != world.turn(0).key).unwrap();
+    world.server.evict(&waiter);
+    world.input(0, Input::Stop);
+    world.run(100);
+    world.disconnect(1);
+    world.run_until(D / 10, |world| world.holds(1));
+    world.run(D / 8);
+    world.processes[1].paused_until = world.now + D / 4;
+    world.start(2, Role::Lock, |_| ());
+    world.run(D);
+    assert!(world.holds(1) && world.turn(1).key == waiter && world.turn(2).token.is_none());
+}
+
+#[test]
 fn a_broken_zookeeper_connection_suspends_at_once() {
     let mut world = World::new(Kind::Zookeeper, 1, 1);
     world.hold(0, Role::Lock);

@@ -40,8 +40,11 @@ impl EtcdProtocol {
             if result.get("created").is_true() {
                 (self.watch, self.must_read) = (Watch::Started, true);
             }
-            let gone: Vec<String> =
-                result.get("events").list().map(|event| event.get("kv").get("key").text()).collect();
+            // A member that lags starts the watch in the past, when a key of the same name may have been another.
+            let since = self.place.as_ref().map_or(0, |place| place.created);
+            let changes = result.get("events").list().map(|event| event.get("kv"));
+            let news = changes.filter(|kv| kv.get("mod_revision").number() > since);
+            let gone: Vec<String> = news.map(|kv| kv.get("key").text()).collect();
             if gone.contains(&wire::encode(&self.key(seat))) {
                 return self.displaced(EndReason::Deleted, seat);
             }

@@ -17,8 +17,21 @@ struct Entry {
     modified: u64,
 }
 
+/// What one revision did.
+struct Event {
+    at: Millis,
+    revision: u64,
+    keys: Vec<String>,
+    deleted: bool,
+}
+
 #[derive(Default)]
 pub struct Cluster {
+    /// How far the member that serves the watches is behind the rest.
+    lag: Millis,
+    /// What that member has yet to apply.
+    backlog: Vec<Event>,
+    now: Millis,
     revision: u64,
     last_lease: u64,
     keys: BTreeMap<String, Entry>,
@@ -50,12 +63,20 @@ impl Cluster {
     }
 
     fn notify(&mut self, keys: &[String], deleted: bool) {
-        for (caller, watch) in self.watches.clone() {
-            let is_wanted = |key: &&String| selects(&watch, key) && (deleted || watch["filters"] == json!([]));
-            let events: Vec<_> =
-                keys.iter().filter(is_wanted).map(|key| json!({"kv": {"key": BASE64.encode(key)}})).collect();
-            if !events.is_empty() {
-                self.stream(caller, json!({ "events": events }));
+        self.backlog.push(Event { at: self.now, revision: self.revision, keys: keys.into(), deleted });
+        self.catch_up();
+    }
+
+    fn catch_up(&mut self) {
+        let applied: Vec<_> = self.backlog.extract_if(.., |event| event.at + self.lag <= self.now).collect();
+        for Event { revision, keys, deleted, .. } in applied {
+            for (caller, watch) in self.watches.clone() {
+                let is_wanted = |key: &&String| selects(&watch, key) && (deleted || watch["filters"] == json!([]));
+                let event = |key| json!({"kv": {"key": BASE64.encode(key), "mod_revision": revision.to_string()}});
+                let events: Vec<_> = keys.iter().filter(is_wanted).map(event).collect();
+                if !events.is_empty() {
+                    self.stream(caller, json!({ "events": events }));
+                }
             }
         }
     }
@@ -148,7 +169,13 @@ impl Server for Cluster {
         std::mem::take(&mut self.out)
     }
 
+    fn lag(&mut self, lag: Millis) {
+        self.lag = lag;
+    }
+
     fn pass_time(&mut self, now: Millis) -> Replies {
+        self.now = now;
+        self.catch_up();
         while let Some((&lease, _)) = self.leases.iter().find(|(_, (_, expiry))| *expiry <= now) {
             self.revoke(lease);
         }

@@ -20,6 +20,8 @@ pub trait Server {
     fn pass_time(&mut self, _now: Millis) -> Replies {
         Vec::new()
     }
+    /// Makes watches see everything this much later.
+    fn lag(&mut self, _lag: Millis) {}
     fn cancel(&mut self, _caller: Caller) {}
     /// Takes in that the process's client library pings.
     fn ping(&mut self, _process: usize, _now: Millis) {}
