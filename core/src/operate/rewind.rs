@@ -80,12 +80,14 @@ impl Survey {
         let mut notes = Vec::new();
         let keys = self.with_ancestors(chosen, key.is_none(), &to, &mut notes)?;
         let mut plan = Plan::new();
-        for key in &keys {
-            self.include(&mut plan, key, &to)?;
+        // A time may lie beyond a checkpoint, and only the leases that were named may skip records.
+        for related in &keys {
+            let could_skip = key.is_some_and(|key| key != related) && !self.find(related)?.is_finished();
+            self.include(&mut plan, related, if could_skip { &Target::Oldest } else { &to })?;
         }
         let follow_up = match to {
             Target::Latest => None,
-            Target::Time(_) => Some(to.clone()),
+            Target::Time(_) if key.is_none() => Some(to.clone()),
             _ => Some(Target::Oldest),
         };
         if let Some(to) = &follow_up {

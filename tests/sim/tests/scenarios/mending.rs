@@ -191,9 +191,11 @@ fn a_time_reopens_the_parents_or_is_refused() {
     let mut fleet = resharded(4);
     let run = done(&mut fleet, rewind("g1", Target::Time(1000)));
     assert_eq!(run.rewrites.len(), 4);
-    assert!(fleet.table.row("g2").unwrap().as_str().contains(r#""leasekitStartMs":{"N":"1000"}"#));
+    for key in ["p", "c", "g1"] {
+        assert!(fleet.table.row(key).unwrap().as_str().contains(r#""leasekitStartMs":{"N":"1000"}"#));
+    }
     done(&mut fleet, rewind("*", Target::Oldest));
-    assert!(!fleet.table.row("g2").unwrap().as_str().contains("leasekitStartMs"));
+    assert!(!fleet.table.row("g1").unwrap().as_str().contains("leasekitStartMs"));
 
     let mut fleet = resharded(5);
     fleet.delete("p");
@@ -203,6 +205,25 @@ fn a_time_reopens_the_parents_or_is_refused() {
     let mut settings = execute();
     settings.without_parents = true;
     assert_eq!(fleet.operate(rewind("*", Target::Time(1000)), settings, Mishap::None).rewrites.len(), 2);
+}
+
+#[test]
+fn a_time_for_one_shard_moves_no_other_forward() {
+    // Any of these checkpoints may lie before the time: only Kinesis could tell.
+    let targets = |key: &str| {
+        let mut fleet = empty(9);
+        fleet.put("p", shard_row("p", "SHARD_END", &[]));
+        fleet.put("left", with(&shard_row("left", "7", &["p"]), "leasekitDurationMs", json!({ "N": "10000" })));
+        fleet.put("right", shard_row("right", "8", &["p"]));
+        fleet.put("other", shard_row("other", "9", &[]));
+        fleet.put("merged", shard_row("merged", "TRIM_HORIZON", &["right", "other"]));
+        done(&mut fleet, rewind(key, Target::Time(1000)));
+        ["p", "left", "right", "other", "merged"].map(|key| checkpoint(&fleet, key))
+    };
+    let (time, start) = ("AT_TIMESTAMP", "TRIM_HORIZON");
+    assert_eq!(targets("left"), [time, time, start, "9", start]);
+    assert_eq!(targets("merged"), [time, start, start, start, time]);
+    assert_eq!(targets("*"), [time; 5]);
 }
 
 #[test]
