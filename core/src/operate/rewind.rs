@@ -199,14 +199,17 @@ impl Survey {
             return Err(Error::Refused("the table has none of the undo record's leases; check the store".into()));
         }
         let reopened: Vec<&String> = plan.iter().filter(|(_, task)| task.change.reopens).map(|(key, _)| key).collect();
-        for key in self.table.descendants(reopened.iter().copied()).iter().filter(|key| !plan.contains_key(*key)) {
+        let must_wait = self.table.descendants(reopened.iter().copied());
+        for key in self.table.descendants(plan.keys()).iter().filter(|key| !plan.contains_key(*key)) {
             let lease = &self.table.leases[key];
-            if lease.is_finished() || lease.position.is_record() || lease.cursor.is_some() {
-                return refuse(
-                    key,
-                    "it has started since the rewind, which saved nothing of it; rewind its parent instead",
-                );
-            }
+            let has_progress = lease.is_finished() || lease.position.is_record() || lease.cursor.is_some();
+            let fate = match lease.position.sequence() {
+                "AT_TIMESTAMP" => "has inherited a time",
+                _ if must_wait.contains(key) && (has_progress || lease.holder().is_some()) => "has started",
+                _ => continue,
+            };
+            let why = format!("it {fate} since the rewind, which saved nothing of it; rewind its parent instead");
+            return refuse(key, &why);
         }
         // A parent that is finished again lets its children go, so they must be back in place first.
         let parents_first = !reopened.is_empty();

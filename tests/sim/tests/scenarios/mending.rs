@@ -227,6 +227,25 @@ fn a_time_for_one_shard_moves_no_other_forward() {
 }
 
 #[test]
+fn an_undo_is_refused_while_a_later_child_would_skip_records_or_run_beside_its_parent() {
+    let held = with(&shard_row("c", "TRIM_HORIZON", &["p"]), "leaseOwner", json!({ "S": "a" }));
+    let timed = shard_row("c", "AT_TIMESTAMP", &["p"]);
+    for (child, has_ended) in [(&timed, true), (&timed, false), (&held, true)] {
+        let mut fleet = empty(10);
+        fleet.put("p", with(&shard_row("p", "7", &[]), "leasekitDurationMs", json!({ "N": "10000" })));
+        let record = done(&mut fleet, rewind("p", Target::Time(1000))).undo;
+        if has_ended {
+            fleet.put("p", with(fleet.table.row("p").unwrap(), "checkpoint", json!({ "S": "SHARD_END" })));
+        }
+        fleet.put("c", child.clone());
+        assert!(refusal(&mut fleet, Job::Undo { record: record.clone() }).contains("rewind its parent instead"));
+        fleet.put("c", shard_row("c", "TRIM_HORIZON", &["p"]));
+        done(&mut fleet, Job::Undo { record });
+        assert_eq!(checkpoint(&fleet, "p"), "7");
+    }
+}
+
+#[test]
 fn a_time_after_a_shard_began_needs_no_parent() {
     let mut fleet = empty(6);
     fleet.put("c", with(&shard_row("c", "9", &["gone"]), "leaseCounter", json!({ "N": "1100000000000" })));
