@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use leasekit_core::kinesis::Start;
 
 use crate::{
-    model::aggregate,
+    model::{EPOCH_MS, aggregate},
     world::{World, key_of, settings},
 };
 
@@ -13,7 +13,7 @@ fn churn(seed: u64, is_rough: bool) -> usize {
     println!("seed {seed}");
     let mut world = World::new(1 + u128::from(seed % 3), seed);
     world.stream().names_children = seed.is_multiple_of(2);
-    let from = if seed % 5 < 2 { Start::Latest } else { Start::Oldest };
+    let from = [Start::Latest, Start::Latest, Start::Oldest, Start::Oldest, Start::Time(EPOCH_MS)][seed as usize % 5];
     let most = 3 + world.below(40) as u32;
     let budget = 1 << (18 + world.below(9));
     let setup = settings(|it| (it.from, it.max_records, it.max_buffered_bytes) = (from, Some(most), Some(budget)));

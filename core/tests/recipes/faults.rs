@@ -48,6 +48,7 @@ fn storm(kind: Kind, role: Role, seed: u64) -> usize {
     }
     world.run(100);
     world.trouble = [0, 1, 20, 150][world.below(4) as usize];
+    world.server.lag(seed % 3 * D / 5);
     for _ in 0..100 {
         let pause = [3, 30, 3000][world.below(3) as usize];
         let pause = world.below(pause);
@@ -56,6 +57,7 @@ fn storm(kind: Kind, role: Role, seed: u64) -> usize {
     }
 
     world.trouble = 0;
+    world.server.lag(0);
     world.run(4 * D);
     let mut waiting: Vec<usize> = (0..CONTENDERS).collect();
     for &process in &waiting {
