@@ -36,7 +36,7 @@ export async function sizes(project) {
     "plan entry, inline": await entrySize(project, "leasekit/plan", []),
     "main module": module("core.wasm"),
     "kinesis module": module("kinesis/core.wasm"),
-    "both modules": module("core.wasm") + module("kinesis/core.wasm"),
+    "operate module": module("operate/core.wasm"),
     "main entry, precompiled": await entrySize(project, "leasekit", ["workerd"]),
     "main entry, inline": await entrySize(project, "leasekit", []),
   };

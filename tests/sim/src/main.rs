@@ -10,7 +10,7 @@ use leasekit_sim::{bench, random, trace};
 const USAGE: &str = "usage: leasekit-sim seeds FIRST COUNT    run random seeds on every core
        leasekit-sim tell SEED            print one seed's whole timeline
        leasekit-sim traces COUNT         print the first seeds' traces as JSON lines
-       leasekit-sim bench                measure balancing and cost
+       leasekit-sim bench                measure balancing and cost, as JSON
        leasekit-sim scale LEASES WORKERS settle a large fleet";
 const MOST_FAILURES: u64 = 3;
 
@@ -25,7 +25,7 @@ fn main() -> ExitCode {
                 println!("{}", serde_json::to_string(&trace).expect("a trace is JSON"));
             }
         }
-        (Some("bench"), Some([])) => print!("{}", bench::report()),
+        (Some("bench"), Some([])) => println!("{}", bench::report()),
         (Some("scale"), Some(&[leases, workers])) => println!("{}", bench::scale(leases as usize, workers as usize)),
         _ => {
             eprintln!("{USAGE}");

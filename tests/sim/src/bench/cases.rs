@@ -5,6 +5,7 @@ use leasekit_core::Millis;
 use super::Figures;
 use crate::{
     Fleet,
+    checker::Hold,
     kcl::sequence_number,
     seconds,
     table::{Pages, Usage, item_size, shard_row},
@@ -67,6 +68,18 @@ fn in_seconds(duration: Millis) -> f64 {
     duration as f64 / 1000.0
 }
 
+/// Each hold with the one that followed it on its key.
+fn successions(fleet: &Fleet, leases: usize) -> impl Iterator<Item = (&Hold, &Hold)> {
+    (0..leases).flat_map(|number| {
+        let holds: Vec<&Hold> = fleet.checker.holds_of(&shard_key(number)).collect();
+        (1..holds.len()).map(move |at| (holds[at - 1], holds[at]))
+    })
+}
+
+fn overlap((earlier, later): (&Hold, &Hold)) -> Millis {
+    earlier.returned_at.expect("its handler has returned").saturating_sub(later.started_at)
+}
+
 /// `joiners` start within `spread` beside a settled fleet of `workers`.
 pub fn join(seed: u64, leases: usize, workers: usize, joiners: usize, spread: Millis) -> Figures {
     let mut fleet = settled(seed, leases, workers);
@@ -77,8 +90,9 @@ pub fn join(seed: u64, leases: usize, workers: usize, joiners: usize, spread: Mi
     let (share, odd) = (leases / (workers + joiners), leases % (workers + joiners));
     let fewest = share * joiners + odd.saturating_sub(workers);
     vec![
-        ("seconds from the last start to balance", in_seconds(balanced_at.saturating_sub(last_join))),
-        ("moves / fewest possible", (fleet.starts() - before) as f64 / fewest as f64),
+        ("seconds", in_seconds(balanced_at.saturating_sub(last_join))),
+        ("moves", (fleet.starts() - before) as f64 / fewest as f64),
+        ("twice", in_seconds(successions(&fleet, leases).map(overlap).sum())),
     ]
 }
 
@@ -89,10 +103,7 @@ pub fn crash(seed: u64) -> Figures {
     let orphans = fleet.count(victim);
     fleet.crash(victim);
     let balanced_at = settle(&mut fleet, 1000);
-    vec![
-        ("seconds until all are held and balanced", in_seconds(balanced_at - crashed_at)),
-        ("other leases moved", (fleet.starts() - before - orphans) as f64),
-    ]
+    vec![("seconds", in_seconds(balanced_at - crashed_at)), ("otherMoves", (fleet.starts() - before - orphans) as f64)]
 }
 
 /// Each worker in turn stops cleanly, and its replacement starts two seconds after it has exited.
@@ -110,19 +121,12 @@ pub fn rolling_restart(seed: u64) -> Figures {
     settle(&mut fleet, 1000);
 
     let (mut gaps, mut replayed) = (Vec::new(), 0);
-    for key in (0..1000).map(shard_key) {
-        let pairs = fleet.checker.holds_of(&key).zip(fleet.checker.holds_of(&key).skip(1));
-        for (earlier, later) in pairs.filter(|(_, later)| later.started_at >= began) {
-            gaps.push(later.started_at - earlier.returned_at.expect("its handler has returned"));
-            replayed += earlier.processed - later.resumed_from;
-        }
+    for (earlier, later) in successions(&fleet, 1000).filter(|(_, later)| later.started_at >= began) {
+        gaps.push(later.started_at - earlier.returned_at.expect("its handler has returned"));
+        replayed += earlier.processed - later.resumed_from;
     }
     gaps.sort_unstable();
-    vec![
-        ("seconds without a handler, 99th percentile", in_seconds(gaps[gaps.len() * 99 / 100])),
-        ("seconds without a handler, longest", in_seconds(gaps[gaps.len() - 1])),
-        ("records replayed", replayed as f64),
-    ]
+    vec![("gap", in_seconds(gaps[gaps.len() * 99 / 100])), ("replayed", replayed as f64)]
 }
 
 /// A settled fleet with uneven counts is left alone.
@@ -130,7 +134,7 @@ pub fn hour_at_rest(seed: u64) -> Figures {
     let mut fleet = settled(seed, 100, 7);
     let before = fleet.starts();
     fleet.run_for(seconds(3600));
-    vec![("moves", (fleet.starts() - before) as f64)]
+    vec![("idleMoves", (fleet.starts() - before) as f64)]
 }
 
 /// Our counted requests over KCL's measured rates: 18.1 renewals a lease and 3 scans a worker each minute.
@@ -146,5 +150,5 @@ pub fn cost(seed: u64, checkpoint_every: Option<Millis>) -> Figures {
 
     let checkpoints = checkpoint_every.map_or(0.0, |every| 60_000.0 / every as f64);
     let kcl = 5.0 * 1000.0 * (18.1 + checkpoints) + 20.0 * 3.0 * (1000 * kcl_row).div_ceil(4096) as f64 / 2.0;
-    vec![("cost / KCL's", fleet.table.usage.cost() / kcl)]
+    vec![("cost", fleet.table.usage.cost() / kcl)]
 }

@@ -1,18 +1,19 @@
-// Measures lock handover beside Curator and etcdctl, in one run. Start it with tests/recipes/bench.
+// Measures lock handover beside Curator and etcdctl, in one run.
 //
 // A handover is the time from telling the holder to release until a waiter, already in line, says that it holds.
 // The contenders take their rounds in turn, so that a change in the machine's load meets all of them alike.
 
 import { createRequire } from "node:module";
-import { cpus } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { root } from "../support/paths.js";
-import { sleep, until } from "../support/wait.js";
-import { ours, peer } from "./support/contenders.js";
-import { startBackend } from "./support/servers.js";
+import { ours, peer } from "../../recipes/support/contenders.js";
+import { startBackend } from "../../recipes/support/servers.js";
+import { root } from "../../support/paths.js";
+import { sleep, until } from "../../support/wait.js";
+import { release } from "../programs.js";
+import { printTable } from "../report.js";
 
-const [programs, rounds] = [process.argv[2], Number(process.argv[3])];
+const ROUNDS = 100;
 /** Lets the JVM and V8 compile their code first. */
 const WARM_UP = { etcd: 20, zk: 300 };
 /** From a waiter's arrival until it surely watches. etcd takes up to 100 ms to bring a watch in step. */
@@ -33,14 +34,14 @@ function census({ kind, url, address }) {
   return { count, close: () => client.close() };
 }
 
-console.log(`${cpus().length} x ${cpus()[0].model}, ${rounds} handovers each, in ms`);
+const rows = [];
 for (const kind of ["etcd", "zk"]) {
   const backend = await startBackend(kind);
   const contenders = census(backend);
   const make = (language) =>
     language === "peer"
       ? peer("lock", backend, "/peer")
-      : ours(language, "lock", backend.at(), `/${language}`, 30_000, programs);
+      : ours(language, "lock", backend.at(), `/${language}`, 30_000, release);
   const pairs = ["peer", "rust", "node"].map((language) => ({
     name: `/${language}`,
     holder: make(language),
@@ -48,7 +49,7 @@ for (const kind of ["etcd", "zk"]) {
     times: [],
   }));
   for (const { holder } of pairs) await holder.acquire();
-  for (let round = -WARM_UP[kind]; round < rounds; round++) {
+  for (let round = -WARM_UP[kind]; round < ROUNDS; round++) {
     for (const pair of pairs) {
       const { holder, waiter } = pair;
       const acquired = waiter.acquire().then(() => performance.now());
@@ -62,11 +63,12 @@ for (const kind of ["etcd", "zk"]) {
   }
   for (const { holder, waiter, times } of pairs) {
     times.sort((a, b) => a - b);
-    const at = (share) => times[Math.floor(times.length * share)].toFixed(2).padStart(7);
-    console.log(`${kind.padEnd(5)} ${holder.label.padEnd(8)} median ${at(0.5)}   90th percentile ${at(0.9)}`);
+    const at = (share) => times[Math.floor(times.length * share)];
+    rows.push([kind, holder.label, at(0.5), at(0.9)]);
     await Promise.all([holder.stop(), waiter.stop()]);
   }
   contenders.close();
   await sleep(100);
   await backend.stop();
 }
+printTable(`Lock handover, ${ROUNDS} times each`, ["Server", "Client", "Median, ms", "90th percentile, ms"], rows);

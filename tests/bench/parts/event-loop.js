@@ -1,0 +1,34 @@
+// How long a Node worker keeps its event loop from other work while it scans a large table.
+import { join } from "node:path";
+import { sqlite } from "leasekit/sqlite";
+import { Database } from "../../support/drivers.js";
+import { startDynoxide } from "../../support/dynoxide.js";
+import { scratch } from "../../support/paths.js";
+import { ask, node } from "../programs.js";
+import { printTable } from "../report.js";
+import { fill, shard } from "../rows.js";
+
+async function fillFile(count) {
+  const path = join(scratch(), "leases.db");
+  const store = sqlite({ path });
+  await store.open().then(() => store.close());
+  const database = new Database(path);
+  const insert = database.prepare("INSERT INTO leases VALUES ('leases', ?, ?)");
+  const items = Array.from({ length: count }, (_, n) => shard(n, count));
+  database.transaction(() => items.map((item) => insert.run(item.leaseKey.S, JSON.stringify(item))))();
+  database.close();
+  return path;
+}
+
+const dynamo = await startDynoxide();
+const rows = [];
+for (const count of [10_000, 100_000]) {
+  const places = { DynamoDB: await fill(dynamo, await dynamo.loadTable(), count), SQLite: await fillFile(count) };
+  for (const [store, place] of Object.entries(places)) {
+    const { longestMs, mib } = await ask(node("scanner", [store, place]), { env: dynamo.env });
+    rows.push([store, count, longestMs, mib]);
+  }
+}
+await dynamo.stop();
+const head = ["Store", "Rows", "Longest delay, ms", "Peak memory, MiB"];
+printTable("A Node worker's event loop during its first 40 s", head, rows);

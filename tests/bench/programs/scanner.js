@@ -1,0 +1,27 @@
+// A worker that takes 100 leases of a large table. Arguments: "DynamoDB" and a table, or "SQLite" and a file.
+import { once } from "node:events";
+import { monitorEventLoopDelay } from "node:perf_hooks";
+import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
+import { share } from "leasekit";
+import { dynamodb } from "leasekit/dynamodb";
+import { sqlite } from "leasekit/sqlite";
+import { usage } from "../programs.js";
+
+const [kind, place] = process.argv.slice(2);
+const maxLeases = 100;
+const store = kind === "SQLite" ? sqlite({ path: place }) : dynamodb({ client: new DynamoDBClient(), table: place });
+// The first call loads the driver's code, which is no part of scanning.
+await store.open();
+
+const delay = monitorEventLoopDelay({ resolution: 1 });
+let held = 0;
+setTimeout(() => {
+  if (held !== maxLeases) throw new Error(`the worker started ${held} handlers`);
+  console.log(JSON.stringify({ longestMs: delay.max / 1e6, mib: usage(process.pid).peakMib }));
+  process.exit(0);
+}, 40_000);
+delay.enable();
+await share(store, { maxLeases }, async (lease) => {
+  held++;
+  await once(lease.signal, "abort");
+});
