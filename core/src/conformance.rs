@@ -2,13 +2,14 @@
 //!
 //! A store is right if it answers as [`apply`] does, atomically, and its scans find every row.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use crate::{
     dynamodb::{
         item::{self, Item},
         page::read_page,
     },
+    hash::{Map, sorted},
     lease::{attribute::*, excerpt},
     limits::{MAX_COUNTER, MAX_CURSOR_BYTES, MAX_KEY_BYTES},
     observer::Seen,
@@ -51,14 +52,14 @@ pub struct Conformance {
     prefix: String,
     rounds: VecDeque<(&'static str, Round)>,
     started: bool,
-    model: BTreeMap<String, Row>,
+    model: Map<String, Row>,
 }
 
 impl Conformance {
     /// A run whose keys are made unique by `seed`.
     pub fn new(seed: u64) -> Conformance {
         let prefix = format!("leasekit-conformance-{seed:x}-");
-        Conformance { rounds: script(&prefix).into(), prefix, started: false, model: BTreeMap::new() }
+        Conformance { rounds: script(&prefix).into(), prefix, started: false, model: Map::default() }
     }
 
     /// Takes the replies to the last batch, in its order, and returns the next batch: empty when the
@@ -105,7 +106,7 @@ impl Conformance {
                 let outcome = apply(self.model.get(&write.key), write).map_err(|error| error.message)?;
                 match &outcome {
                     Outcome::Applied(Some(row)) => self.model.insert(write.key.clone(), row.clone()),
-                    Outcome::Applied(None) => self.model.remove(&write.key),
+                    Outcome::Applied(None) => self.model.swap_remove(&write.key),
                     Outcome::Rejected(_) => None,
                 };
                 Reply::Written(outcome)
@@ -137,8 +138,7 @@ impl Conformance {
         if after.is_some() && found.len() <= self.model.len() {
             return Ok(Some(Round::Scan { after, found, tries }));
         }
-        found.sort_unstable();
-        match found.iter().eq(self.model.keys()) {
+        match sorted(found.iter()) == sorted(self.model.keys()) {
             true => Ok(None),
             false if tries < SCAN_TRIES => Ok(Some(Round::Scan { after: None, found: Vec::new(), tries: tries + 1 })),
             false => Err(format!(
@@ -163,12 +163,9 @@ fn describe(reply: &Reply) -> String {
 }
 
 /// A row, apart from the order of its attributes and sets.
-fn attributes(row: &Row) -> Option<BTreeMap<String, Option<Value>>> {
+fn attributes(row: &Row) -> Option<Map<String, Option<Value>>> {
     let normal = |json| match item::value(json) {
-        Some(Value::TextSet(mut members)) => {
-            members.sort_unstable();
-            Some(Value::TextSet(members))
-        }
+        Some(Value::TextSet(members)) => Some(Value::TextSet(sorted(members.into_iter()))),
         other => other,
     };
     Some(Item::parse(row.as_str()).ok()?.iter().map(|(name, json)| (name.to_owned(), normal(json))).collect())

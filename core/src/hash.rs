@@ -1,4 +1,4 @@
-//! Hashing and chance that come out the same on every platform.
+//! Hashing, order and chance that come out the same on every platform.
 
 use crate::Millis;
 
@@ -39,4 +39,9 @@ impl Rng {
     pub fn between(&mut self, low: Millis, high: Millis) -> Millis {
         low + self.next() % (high - low + 1)
     }
+}
+
+/// For short lists. The standard sort would add 5 KB to the WASM module for each type that it is used on.
+pub(crate) fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    std::collections::BinaryHeap::from(items.collect::<Vec<T>>()).into_sorted_vec()
 }

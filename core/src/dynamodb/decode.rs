@@ -15,6 +15,8 @@ use crate::{
     observer::Sighting,
 };
 
+const MAX_HASH_KEY: &str = "340282366920938463463374607431768211455";
+
 /// What an item turned out to be.
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "it lives on the stack for one row, and most rows are leases")]
@@ -29,10 +31,10 @@ pub(crate) enum Decoded<'a> {
 #[derive(Debug, Default)]
 pub(crate) struct LeaseView<'a> {
     key: Cow<'a, str>,
-    counter: u64,
+    counter: Option<u64>,
     owner: Option<Cow<'a, str>>,
     checkpoint_owner: Option<Cow<'a, str>>,
-    owner_switches: u64,
+    owner_switches: Option<u64>,
     sequence: Cow<'a, str>,
     sub_sequence: u64,
     pending_sequence: Option<Cow<'a, str>>,
@@ -43,8 +45,8 @@ pub(crate) struct LeaseView<'a> {
     pending_cursor: Option<Cow<'a, str>>,
     parents: Vec<String>,
     children: Vec<String>,
-    hash_start: Option<u128>,
-    hash_end: Option<u128>,
+    hash_start: Option<Cow<'a, str>>,
+    hash_end: Option<Cow<'a, str>>,
     stream: Option<Cow<'a, str>>,
     shard_id: Option<Cow<'a, str>>,
     throughput: Option<Cow<'a, str>>,
@@ -74,24 +76,24 @@ pub(crate) fn decode_item<'a>(item: &Item<'a>) -> Decoded<'a> {
             return Decoded::Bad(Problem::new(&view.key, name, format_args!("must be {expected}, but is {found}")));
         }
     }
-    if let Some(name) = [COUNTER, OWNER_SWITCHES, CHECKPOINT].into_iter().find(|name| item.get(name).is_none()) {
+    let required = [
+        (COUNTER, view.counter.is_some()),
+        (OWNER_SWITCHES, view.owner_switches.is_some()),
+        (CHECKPOINT, !view.sequence.is_empty()),
+    ];
+    if let Some((name, _)) = required.iter().find(|(_, is_there)| !is_there) {
         return Decoded::Bad(Problem::new(&view.key, name, "is missing"));
     }
-    if view.hash_range().is_some_and(|range| range.start > range.end) {
+    if view.hash_keys().is_some_and(|(start, end)| magnitude(start) > magnitude(end)) {
         return Decoded::Bad(Problem::new(&view.key, HASH_START, format_args!("is above {HASH_END}")));
     }
     Decoded::Lease(view)
 }
 
-/// Nineteen digits at a time, because WASM multiplies 128 bits in software.
-fn wide_number(digits: &str) -> Option<u128> {
-    digits.as_bytes().rchunks(19).rev().try_fold(0u128, |number, chunk| {
-        let mut part = 0;
-        for digit in chunk {
-            part = part * 10 + u64::from(digit.checked_sub(b'0').filter(|digit| *digit < 10)?);
-        }
-        number.checked_mul(10u128.pow(19))?.checked_add(part.into())
-    })
+/// Orders digits as numbers. A scan needs no hash key's value, and WASM multiplies 128 bits in software.
+fn magnitude(digits: &str) -> (usize, &[u8]) {
+    let digits = &digits.as_bytes()[digits.bytes().take_while(|digit| *digit == b'0').count()..];
+    (digits.len(), digits)
 }
 
 impl<'a> LeaseView<'a> {
@@ -105,13 +107,14 @@ impl<'a> LeaseView<'a> {
         };
         let hash_key = || match text()? {
             digits if digits.is_empty() => Ok(None),
-            digits => wide_number(&digits).map(Some).ok_or("a decimal hash key below 2^128 (S)"),
+            digits if is_digits(&digits) && magnitude(&digits) <= magnitude(MAX_HASH_KEY) => Ok(Some(digits)),
+            _ => Err("a decimal hash key below 2^128 (S)"),
         };
         match name {
-            COUNTER => self.counter = count()?,
+            COUNTER => self.counter = Some(count()?),
             OWNER => self.owner = Some(text()?),
             CHECKPOINT_OWNER => self.checkpoint_owner = Some(text()?),
-            OWNER_SWITCHES => self.owner_switches = count()?,
+            OWNER_SWITCHES => self.owner_switches = Some(count()?),
             CHECKPOINT => self.sequence = item::text(json).filter(|text| is_sequence(text)).ok_or(POSITION)?,
             CHECKPOINT_SUB => self.sub_sequence = count()?,
             PENDING => {
@@ -143,24 +146,24 @@ impl<'a> LeaseView<'a> {
         Ok(())
     }
 
-    fn hash_range(&self) -> Option<HashRange> {
-        Some(HashRange { start: self.hash_start?, end: self.hash_end? })
+    fn hash_keys(&self) -> Option<(&str, &str)> {
+        self.hash_start.as_deref().zip(self.hash_end.as_deref())
     }
 
     fn stamped(&self) -> bool {
-        self.stamp == Some(self.counter)
+        self.stamp == self.counter
     }
 
     /// Rows that leasekit creates say what they are. Any other is a shard if it shows a trace of Kinesis.
     fn is_shard(&self) -> bool {
         !self.takes_cursors
-            && (self.hash_range().is_some() || self.sequence != TRIM_HORIZON || self.key.contains("shardId-"))
+            && (self.hash_keys().is_some() || self.sequence != TRIM_HORIZON || self.key.contains("shardId-"))
     }
 
     pub fn sighting(&self) -> Sighting<'_> {
         Sighting {
             key: &self.key,
-            counter: self.counter,
+            counter: self.counter.unwrap_or_default(),
             owner: self.owner.as_deref(),
             checkpoint_owner: self.checkpoint_owner.as_deref(),
             duration_ms: self.duration_ms,
@@ -175,19 +178,20 @@ impl<'a> LeaseView<'a> {
 
     pub fn into_lease(self) -> Lease {
         let position = |sequence: &str, sub| Position::new(sequence, sub).expect("`read` checked both parts");
+        let number = |digits: &str| digits.bytes().fold(0, |number, digit| number * 10 + u128::from(digit - b'0'));
         let owned = |text: Option<Cow<'_, str>>| text.map(Cow::into_owned);
         Lease {
             is_shard: self.is_shard(),
             stamped: self.stamped(),
             leaving: self.leaving && self.stamped(),
-            hash_range: self.hash_range(),
+            hash_range: self.hash_keys().map(|(start, end)| HashRange { start: number(start), end: number(end) }),
             position: position(&self.sequence, self.sub_sequence),
             pending_position: self.pending_sequence.map(|sequence| position(&sequence, self.pending_sub_sequence)),
             key: self.key.into_owned(),
-            counter: self.counter,
+            counter: self.counter.unwrap_or_default(),
             owner: owned(self.owner),
             checkpoint_owner: owned(self.checkpoint_owner),
-            owner_switches: self.owner_switches,
+            owner_switches: self.owner_switches.unwrap_or_default(),
             cursor: owned(self.cursor),
             pending_cursor: owned(self.pending_cursor),
             pending_state: self.pending_state,

@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::{lease::position::is_digits, store::Value};
+use crate::store::Value;
 
 /// An item whose values are still JSON, so that one bad value cannot spoil a whole page.
 #[derive(Debug, Default)]
@@ -83,10 +83,13 @@ fn tagged<'a>(json: &'a str, tag: &str) -> Option<&'a str> {
 
 /// The string inside `{"TAG": "…"}`.
 pub(crate) fn scalar<'a>(json: &'a str, tag: &str) -> Option<Cow<'a, str>> {
-    // Nearly every value is compact and has no escapes, and then needs no second parse.
-    let compact = || json.strip_prefix("{\"")?.strip_prefix(tag)?.strip_prefix("\":\"")?.strip_suffix("\"}");
-    match compact() {
-        Some(text) if plain_length(text.as_bytes()) == text.len() => Some(text.into()),
+    match (json.as_bytes(), tag.as_bytes()) {
+        // Nearly every value is compact and has no escapes, and then needs no second parse.
+        ([b'{', b'"', letter, b'"', b':', b'"', text @ .., b'"', b'}'], [tag])
+            if letter == tag && plain_length(text) == text.len() =>
+        {
+            Some(json[6..json.len() - 2].into())
+        }
         _ => serde_json::from_str::<Text<'a>>(tagged(json, tag)?).ok().map(|text| text.0),
     }
 }
@@ -96,7 +99,10 @@ pub(crate) fn text(json: &str) -> Option<Cow<'_, str>> {
 }
 
 pub(crate) fn whole_number(json: &str) -> Option<u64> {
-    scalar(json, "N").filter(|digits| is_digits(digits))?.parse().ok()
+    let digits = scalar(json, "N").filter(|digits| !digits.is_empty())?;
+    let digit = |byte: u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
+    // The bound spares a checked multiplication, which WASM does in 128 bits and in software.
+    digits.bytes().try_fold(0, |number, byte| (number <= u64::MAX / 10).then(|| number * 10)?.checked_add(digit(byte)?))
 }
 
 /// A finite number. `str::parse` would add a table of 10 KB to the WASM module, and this reader is in it already.

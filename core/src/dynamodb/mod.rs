@@ -1,5 +1,6 @@
 //! DynamoDB's side of the store interface: items in, requests out, and what its errors mean.
 
+pub(crate) mod compact;
 pub(crate) mod decode;
 pub(crate) mod item;
 pub(crate) mod page;

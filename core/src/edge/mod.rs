@@ -22,7 +22,6 @@
 
 mod answer;
 mod choose;
-mod compact;
 mod memo;
 mod scan;
 mod settings;

@@ -7,12 +7,10 @@ use serde::{
     de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 
-use super::{
-    compact,
-    settings::{PlanError, require},
-};
+use super::settings::{PlanError, require};
 use crate::{
     dynamodb::{
+        compact,
         decode::{decode_item, decode_text},
         item::{Item, Text},
     },

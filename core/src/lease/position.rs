@@ -79,8 +79,15 @@ impl Position {
     }
 }
 
+/// It looks at eight bytes at a time, because a third of a shard's row is digits.
 pub(crate) fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+    const ONES: u64 = u64::MAX / 255;
+    // The high half of a digit is 3, and still is after adding 6.
+    let has_threes = |word: u64| word & (ONES * 0xf0) == ONES * 0x30;
+    let (words, rest) = text.as_bytes().as_chunks::<8>();
+    !text.is_empty()
+        && words.iter().map(|word| u64::from_le_bytes(*word)).all(|word| has_threes(word) && has_threes(word + ONES * 6))
+        && rest.iter().all(u8::is_ascii_digit)
 }
 
 pub(crate) fn is_sequence(text: &str) -> bool {

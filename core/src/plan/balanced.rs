@@ -5,6 +5,8 @@
 //! the pool and its deficit shrink by that part, so the other blocks stay as they were. That is why
 //! workers that scan at different times rarely go for the same lease.
 
+use std::{cmp::Reverse, collections::BinaryHeap};
+
 use super::{
     Mark, Plan, Situation, Take,
     census::{Census, charged_to},
@@ -12,7 +14,7 @@ use super::{
     quota::{Member, set_quotas},
 };
 use crate::{
-    hash::{Map, rank_for},
+    hash::{Map, rank_for, sorted},
     observer::{Entry, ME, NOBODY, Name},
 };
 
@@ -105,11 +107,11 @@ impl Balanced {
         if takes.is_empty() && situation.announced {
             // An orphan that its planned taker has left lying is open to anyone.
             let due_at = |index: usize| situation.observer.at(index).1.claimable_at() + situation.patience;
-            let mut overdue = census.orphans.clone();
-            overdue.retain(|&index| due_at(index) <= situation.scanned_at);
-            overdue.sort_unstable_by_key(|&index| (my_order(index), index));
-            overdue.truncate(overdue.len().div_ceil(assignment.members.len()).min(me.cap.saturating_sub(me.count)));
-            takes.extend(overdue.into_iter().map(|index| Take { index, by_handoff: false }));
+            let overdue = census.orphans.iter().filter(|&&index| due_at(index) <= situation.scanned_at);
+            let mut overdue: BinaryHeap<_> = overdue.map(|&index| Reverse((my_order(index), index))).collect();
+            let share = overdue.len().div_ceil(assignment.members.len()).min(me.cap.saturating_sub(me.count));
+            let first = std::iter::from_fn(|| overdue.pop()).take(share);
+            takes.extend(first.map(|Reverse((_, index))| Take { index, by_handoff: false }));
         }
 
         Plan {
@@ -123,14 +125,14 @@ impl Balanced {
 
     fn assign(&self, situation: &Situation<'_>, census: &Census) -> Assignment {
         let names = &situation.observer.names;
-        let mut members: Vec<Member> = (census.members())
-            .map(|name| {
+        let in_order = sorted(census.members().map(|name| (names.rank(name), names.id(name), name)));
+        let mut members: Vec<Member> = (in_order.into_iter())
+            .map(|(_, id, name)| {
                 let count = census.tallies[name as usize].count;
-                let peer_cap = || self.no_shows.cap(names.id(name).unwrap_or_default(), count);
+                let peer_cap = || self.no_shows.cap(id.unwrap_or_default(), count);
                 Member { name, count, cap: if name == ME { situation.cap } else { peer_cap() }, quota: 0 }
             })
             .collect();
-        members.sort_unstable_by_key(|member| (names.rank(member.name), names.id(member.name)));
         let level = set_quotas(&mut members, census.total());
         let is_settled = members.iter().all(|member| member.deficit() == 0);
         let pool = if is_settled { Vec::new() } else { pool(situation, census, &members) };

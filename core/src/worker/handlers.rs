@@ -1,6 +1,6 @@
 //! The handlers that are running, and the keys that rest after theirs returned.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{Context, EndReason, Id};
 use crate::{Millis, hash::Map, tenure::Tenure, time::back_off};
@@ -25,7 +25,7 @@ struct Rest {
 
 #[derive(Debug, Default)]
 pub(super) struct Handlers {
-    running: BTreeMap<Id, Handler>,
+    running: Map<Id, Handler>,
     /// Keys whose handler outlives its hold. A second handler must not start beside it.
     lingering: Map<Arc<str>, ()>,
     resting: Map<Arc<str>, Rest>,
@@ -59,7 +59,7 @@ impl Handlers {
 
     /// Notes that a handler has returned. One that did so unasked rests its key.
     pub fn remove(&mut self, hold: Id, failed: bool, cx: &Context) -> Option<Handler> {
-        let handler = self.running.remove(&hold)?;
+        let handler = self.running.swap_remove(&hold)?;
         self.lingering.swap_remove(&handler.key);
         if handler.told_at.is_none() {
             if cx.now.monotonic >= handler.started_at + cx.timing.duration * LONGEST_REST {

@@ -1,7 +1,7 @@
 //! Every key that I am busy with, and whose turn it is to talk to the store.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -22,8 +22,8 @@ const MAX_AWAITED_FOR_BIDS: usize = 32;
 pub(super) struct Slots {
     slots: Map<Arc<str>, Slot>,
     timers: BTreeSet<(Millis, Arc<str>)>,
-    awaited: BTreeMap<Id, Arc<str>>,
-    awaited_for_bids: BTreeSet<Id>,
+    awaited: Map<Id, Arc<str>>,
+    awaited_for_bids: Vec<Id>,
     holders_in_line: VecDeque<Arc<str>>,
     bids_in_line: VecDeque<Arc<str>>,
     /// Bids that win me nothing, such as creating a row for others.
@@ -78,8 +78,8 @@ impl Slots {
 
     /// The key that a request was about, if its reply is still awaited.
     pub fn claim_reply(&mut self, id: Id) -> Option<Arc<str>> {
-        self.awaited_for_bids.remove(&id);
-        self.awaited.remove(&id)
+        self.awaited_for_bids.retain(|awaited| *awaited != id);
+        self.awaited.swap_remove(&id)
     }
 
     /// Changes one slot. Its deadlines are applied first, so that nothing can revive an overdue hold.

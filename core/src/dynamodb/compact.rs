@@ -7,10 +7,10 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::dynamodb::item::{Item, Text, plain_length};
+use super::item::{Item, Text, plain_length};
 
 /// Passes on the first items of a response, and returns the response without them.
-pub(super) fn read_items<'a>(
+pub(crate) fn read_items<'a>(
     json: &'a str,
     each: &mut dyn FnMut(&Item<'a>) -> Result<(), String>,
 ) -> Result<Cow<'a, str>, String> {
