@@ -96,6 +96,18 @@ describe("consume", { concurrency: true }, () => {
     );
   });
 
+  test("retries after the furthest checkpoint that a failing handler did not await", async (t) => {
+    const stream = await kinesis.createStream(1);
+    await stream.put([["a", aggregate({ keys: ["a"], parts: range(0, 12).map((n) => ({ key: 0, data: `${n}` })) })]]);
+    const consumer = run(t, memory(), { stream: stream.name }, async ({ attempt, records, checkpoint }) => {
+      if (attempt > 1) return checkpoint(records[0]);
+      for (const index of [10, 2]) checkpoint(records[index]).catch(() => {});
+      throw new Error("the sink is down");
+    });
+    await consumer.sees(1);
+    assert.deepEqual(consumer.seen, [11]);
+  });
+
   test("leaves manual and two-phase checkpoints to the handler", async (t) => {
     const [stream, store, lasts] = [await kinesis.createStream(1), memory(), []];
     const options = { stream: stream.name, manualCheckpoints: true };

@@ -1,10 +1,9 @@
 //! The Kinesis consumer, in a module that only `leasekit/kinesis` loads. It follows the rules of `bindings/wasm`.
 
+mod consumer;
 #[path = "../../wasm/src/convert.rs"]
 #[expect(dead_code, reason = "the main module uses the rest")]
 mod convert;
-#[path = "../../wasm/src/kinesis.rs"]
-mod kinesis;
 
 use wasm_bindgen::prelude::*;
 

@@ -61,8 +61,8 @@ export interface Batch {
 /** Returning says that the whole batch is handled. After a throw the batch is retried, and never skipped. */
 export type BatchHandler = (batch: Batch) => unknown;
 
-/** `onSaved` hears of each checkpoint that the store has acknowledged. */
-export function createBatch(delivery: Delivery, hold: Hold, onSaved: (position: string) => void): Batch {
+/** `checkpoints` gets each position as it is asked for, since a handler can throw without awaiting it. */
+export function createBatch(delivery: Delivery, hold: Hold, checkpoints: string[]): Batch {
   const { stream, shard, records, lagMs, attempt, position, last } = delivery;
   const origin = { stream, shard };
   for (const record of records) Object.assign(record, origin);
@@ -89,8 +89,8 @@ export function createBatch(delivery: Delivery, hold: Hold, onSaved: (position: 
     async checkpoint(record) {
       const text = record === undefined ? position : positionOf(record);
       if (text === null) return;
+      checkpoints.push(text);
       await hold.checkpoint(text);
-      onSaved(text);
     },
     prepare: async (record, state) => hold.prepare(positionOf(record), state),
   };

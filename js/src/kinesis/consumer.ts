@@ -102,20 +102,16 @@ export class Consumer {
 
   async #deliver(reader: number, delivery: Delivery, hold: Hold): Promise<Order | undefined> {
     const { handler } = this.#setup;
-    let saved: string | undefined;
+    const checkpoints: string[] = [];
     let thrown: { error: unknown } | undefined;
     try {
-      await handler(
-        createBatch(delivery, hold, (position) => {
-          saved = position;
-        }),
-      );
+      await handler(createBatch(delivery, hold, checkpoints));
     } catch (error) {
       thrown = { error };
     }
     if (!thrown && delivery.checkpoints && delivery.position !== null) await hold.checkpoint(delivery.position);
     const words = thrown && explain(thrown.error);
-    return this.#ask(reader, (machine) => machine.handled(reader, words, saved), thrown);
+    return this.#ask(reader, (machine) => machine.handled(reader, words, checkpoints), thrown);
   }
 
   #act(action: Action): void {

@@ -54,7 +54,7 @@ interface Inputs {
   unanswered(id: number, code: string, detail: string): void;
   replied(id: number, reply: Reply): void;
   held(reader: number, key: string, cursor: string): void;
-  handled(reader: number, error: string | undefined, saved: string | undefined): void;
+  handled(reader: number, error: string | undefined, checkpoints: string[]): void;
   windUp(reader: number): void;
   ended(reader: number): void;
 }
