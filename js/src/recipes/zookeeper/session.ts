@@ -81,7 +81,9 @@ export class Session {
     const answer = (found: ZookeeperAnswer): void => {
       const isWatching =
         call.watch && (!found.code || (call.operation === "exists" && found.code === Exception.NO_NODE));
-      if (isWanted && isWatching) this.#watches.set(reply, call.path);
+      // No watch of a closed session ever fires.
+      if (isWatching && this.isOver) found = { code: this.#end };
+      else if (isWanted && isWatching) this.#watches.set(reply, call.path);
       reply({ zookeeper: { ...found, sessionTimeoutMs: this.#client.getSessionTimeout() } });
     };
     if (call.operation === "close") this.close();
