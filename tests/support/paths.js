@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
-/** Made by `cargo build --workspace`. */
-export const command = join(process.env.CARGO_TARGET_DIR ?? join(root, "target"), "debug/leasekit");
+/** Made by `tests/build`. */
+export const command = join(root, "target/programs/leasekit");
 /** Made by `bindings/build component`. */
 export const component = join(root, "target/leasekit.wasm");
 

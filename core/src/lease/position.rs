@@ -86,7 +86,10 @@ pub(crate) fn is_digits(text: &str) -> bool {
     let has_threes = |word: u64| word & (ONES * 0xf0) == ONES * 0x30;
     let (words, rest) = text.as_bytes().as_chunks::<8>();
     !text.is_empty()
-        && words.iter().map(|word| u64::from_le_bytes(*word)).all(|word| has_threes(word) && has_threes(word + ONES * 6))
+        && words
+            .iter()
+            .map(|word| u64::from_le_bytes(*word))
+            .all(|word| has_threes(word) && has_threes(word + ONES * 6))
         && rest.iter().all(u8::is_ascii_digit)
 }
 
