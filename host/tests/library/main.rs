@@ -4,6 +4,7 @@ mod component;
 mod conformance;
 mod dynamodb;
 mod fixture;
+mod formats;
 mod kinesis;
 mod monitor;
 mod recipes;
