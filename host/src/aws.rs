@@ -1,6 +1,6 @@
 //! Sending one of the core's calls through the user's SDK client, as bytes in both directions.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 // Every service's crate exports the same types.
 #[cfg(feature = "dynamodb")]
@@ -17,7 +17,7 @@ use sdk::{
     error::{BoxError, SdkError},
 };
 
-use crate::error::describe_chain;
+use crate::{error::describe_chain, panics::locked};
 
 /// The HTTP status, the body, and the `Date` header of a success.
 pub(crate) type Response = (u16, Vec<u8>, Option<Millis>);
@@ -52,7 +52,7 @@ impl SwapBodies {
         if let Err(error) = Box::pin(sent).await {
             return self.read_error(&error);
         }
-        let success = self.0.success.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let success = locked(&self.0.success).take();
         let (body, date) = success.ok_or(("UnexpectedResponse", "the client returned no HTTP 200 response".into()))?;
         match ByteStream::new(body).collect().await {
             Ok(bytes) => Ok((200, bytes.to_vec(), date)),
@@ -119,7 +119,7 @@ impl Intercept for SwapBodies {
             let date = response.headers().get("date").and_then(|date| DateTime::from_str(date, Format::HttpDate).ok());
             let date = date.and_then(|date| date.to_millis().ok()?.try_into().ok());
             let body = std::mem::replace(response.body_mut(), SdkBody::from("{}"));
-            *self.0.success.lock().unwrap_or_else(PoisonError::into_inner) = Some((body, date));
+            *locked(&self.0.success) = Some((body, date));
         }
         Ok(())
     }

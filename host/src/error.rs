@@ -1,7 +1,5 @@
 //! What can go wrong.
 
-use std::any::Any;
-
 use leasekit_core::{
     store::StoreError,
     worker::{EndReason, InvalidSetting, SaveError},
@@ -69,13 +67,14 @@ impl CheckpointError {
     }
 }
 
+/// Whether `error` only passes on that a hold is over.
+pub(crate) fn is_loss(error: &(dyn std::error::Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |cause| cause.source())
+        .any(|cause| cause.is::<LeaseLost>() || matches!(cause.downcast_ref(), Some(CheckpointError::Lost(_))))
+}
+
 /// An error and its causes, each said once.
 pub(crate) fn describe_chain(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
     causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
-}
-
-pub(crate) fn describe_panic(payload: Box<dyn Any + Send>) -> String {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-    format!("it panicked: {}", text.unwrap_or("no message"))
 }

@@ -33,11 +33,20 @@
 //! | `kinesis` | `kinesis::consume`, which reads streams with your AWS SDK client |
 //! | `component` | `Component`, which runs the core in wasmtime |
 //! | `etcd`, `zookeeper` | `etcd` and `zookeeper`, back ends for a [`lock`] or an [`election`] |
+//!
+//! | Module | For |
+//! |---|---|
+//! | [`recipes`] | The types of locks and elections |
+//! | [`operate`] | Seeing and mending a table |
+//! | [`plan`] | Take plans, for code that keeps no state |
+//! | [`kcl`] | The lease API of the Kinesis Client Library |
+//! | [`store`] | Writing a store of your own |
 
 pub mod kcl;
 #[cfg(feature = "kinesis")]
 pub mod kinesis;
 pub mod operate;
+pub mod plan;
 pub mod recipes;
 pub mod store;
 
@@ -47,7 +56,11 @@ mod clock;
 mod engine;
 mod error;
 mod hold;
+#[cfg(doctest)]
+mod manual;
 mod monitor;
+mod name;
+mod panics;
 mod share;
 mod tasks;
 mod validity;
@@ -58,7 +71,6 @@ pub use error::{BoxError, CheckpointError, Error, LeaseLost};
 pub use hold::Hold;
 pub use kcl::{Lease, LeaseManager, LeaseTaker, LeasingError};
 pub use leasekit_core::{
-    edge as plan,
     lease::{InvalidPosition, Position, Problem},
     limits,
     worker::{
@@ -79,12 +91,3 @@ pub use store::dynamodb::dynamodb;
 pub use store::sqlite::sqlite;
 pub use store::{Store, StoreError, StoreErrorKind, memory::memory};
 pub use tokio_util::sync::CancellationToken;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/monitoring.md")]
-struct Monitoring;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/rust.md")]
-struct Manual;

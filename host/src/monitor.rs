@@ -3,12 +3,12 @@
 use std::{
     collections::HashMap,
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
 use leasekit_core::{Millis, worker::Snapshot};
 
-use crate::{clock::Clock, engine::Machine};
+use crate::{clock::Clock, engine::Machine, panics::locked};
 
 /// A shard's lag is reported once per lease duration. After this many, the shard has left the worker.
 const LAG_LIFETIME: Millis = 3;
@@ -42,9 +42,9 @@ impl Monitor {
 
     /// How the worker is now. It makes no request, and works from any thread even if the worker's runtime is stuck.
     pub fn snapshot(&self) -> Snapshot {
-        let snapshot = lock(&self.0).as_ref().and_then(|watched| {
+        let snapshot = locked(&self.0).as_ref().and_then(|watched| {
             let now = watched.clock.now();
-            let mut snapshot = lock(&*watched.machine.upgrade()?).snapshot(now)?;
+            let mut snapshot = locked(&*watched.machine.upgrade()?).snapshot(now)?;
             let lags = watched.lags.values().filter(|(_, until)| *until > now.monotonic);
             snapshot.lag_ms = lags.map(|(lag, _)| *lag).max();
             Some(snapshot)
@@ -53,24 +53,19 @@ impl Monitor {
     }
 
     pub(crate) fn attach(&self, machine: &Arc<Mutex<Machine>>, clock: Clock, lease_duration: Millis) {
-        *lock(&self.0) =
+        *locked(&self.0) =
             Some(Watched { machine: Arc::downgrade(machine), clock, lease_duration, lags: HashMap::new() });
     }
 
     #[cfg_attr(not(feature = "kinesis"), expect(dead_code))]
     pub(crate) fn note_lag(&self, stream: &str, shard: &str, lag: Millis) {
-        if let Some(Watched { clock, lease_duration, lags, .. }) = &mut *lock(&self.0) {
+        if let Some(Watched { clock, lease_duration, lags, .. }) = &mut *locked(&self.0) {
             let now = clock.now().monotonic;
             if lags.insert((stream.into(), shard.into()), (lag, now + LAG_LIFETIME * *lease_duration)).is_none() {
                 lags.retain(|_, (_, until)| *until > now);
             }
         }
     }
-}
-
-/// A machine's panics are caught inside its lock, so nothing here is ever left half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl fmt::Debug for Monitor {

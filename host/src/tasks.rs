@@ -12,7 +12,7 @@ use tokio::{
     task::{AbortHandle, JoinSet},
 };
 
-use crate::error::{BoxError, describe_chain, describe_panic};
+use crate::{BoxError, error::describe_chain, panics::describe_panic};
 
 /// Dropping it aborts every task.
 ///

@@ -69,6 +69,12 @@ export function checkFunction(name: string, value: unknown): void {
   if (typeof value !== "function") throw wrongType(name, value, "a function");
 }
 
+export function checkLogger(value: unknown): void {
+  if (value !== undefined && !(isObject(value) && typeof value.warn === "function")) {
+    throw wrongType("logger", value, "an object with a warn method, such as console");
+  }
+}
+
 export function checkSignal(value: unknown): AbortSignal | undefined {
   const isSignal = isObject(value) && "aborted" in value && typeof value.addEventListener === "function";
   if (value !== undefined && !isSignal) throw wrongType("signal", value, "an AbortSignal, such as controller.signal");

@@ -64,8 +64,8 @@ export class WindUp extends Error {
 }
 
 /** A checkpoint cannot be stored as it is, such as one that is too long. The hold goes on. */
-export class ProgressRefused extends Error {
-  override readonly name = "ProgressRefused";
+export class CheckpointRefused extends Error {
+  override readonly name = "CheckpointRefused";
 }
 
 /** A store call failed. After a write it means "unknown", never "not applied". */

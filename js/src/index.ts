@@ -1,6 +1,6 @@
 export { init } from "./engine/load.js";
 export type { EndReason, StoreErrorKind, WindUpReason } from "./errors.js";
-export { LeaseLost, ProgressRefused, StoreError, WindUp } from "./errors.js";
+export { CheckpointRefused, LeaseLost, StoreError, WindUp } from "./errors.js";
 export type { Level, Logger, Problem, WorkerEvent } from "./host/events.js";
 export * from "./kcl/index.js";
 export * from "./recipes/index.js";
@@ -11,4 +11,4 @@ export { Monitor } from "./share/monitor.js";
 export type { Key, KeyList, ShareOptions } from "./share/options.js";
 export type { Handler } from "./share/worker.js";
 export { memory } from "./store/memory.js";
-export type { Store } from "./store/types.js";
+export type { CallOptions, Store } from "./store/types.js";

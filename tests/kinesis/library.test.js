@@ -116,12 +116,14 @@ describe("consume", { concurrency: true }, () => {
     const first = run(t, store, options, async (batch) => {
       kept ??= batch.records;
       if (batch.last !== "windUp") return;
-      await assert.rejects(batch.checkpoint({ ...kept[4], shard: "other" }), { name: "ProgressRefused" });
+      await assert.rejects(batch.checkpoint({ ...kept[4], shard: "other" }), { name: "CheckpointRefused" });
       await batch.checkpoint(kept[1]);
       await batch.prepare(kept[3], Uint8Array.of(7));
+      throw new Error("the flush failed");
     });
     await first.sees(5);
     await first.stop();
+    assert.equal(first.notices.find(({ kind }) => kind === "batchFailed").error.message, "the flush failed");
 
     await stream.split(0);
     await stream.produce(1);

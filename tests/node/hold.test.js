@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { LeaseLost, memory, ProgressRefused } from "leasekit";
+import { CheckpointRefused, LeaseLost, memory } from "leasekit";
 import { itemOf, startWorker, tamper } from "../support/share.js";
 import { sleep, until } from "../support/wait.js";
 
 const lost = (reason) => ({ constructor: LeaseLost, reason });
-const refused = (message) => ({ constructor: ProgressRefused, message });
+const refused = (message) => ({ constructor: CheckpointRefused, message });
 
 test("keys, cursors and prepared state come back exactly", async (t) => {
   const store = memory();

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Monitor, memory, StoreError, share } from "leasekit";
@@ -39,7 +40,7 @@ test("a rewind outlasts a handler that checkpoints without pause, and can be und
   const done = await rewind(store, { ...request, execute: true, saveUndo: (lines) => (saved += lines) });
   assert.deepEqual([outcomes(done), done.changes[0].from, done.undo], [["changed"], "last", saved]);
   await until("the handler to resume", () => worker.holds.at(-1).cursor === "rewound");
-  assert.deepEqual(outcomes(await evict(store, { worker: "worker" })), ["planned"]);
+  assert.deepEqual(outcomes(await evict(store, { worker: hostname() })), ["planned"]);
 
   await worker.stop();
   assert.deepEqual(outcomes(await undo(store, saved, { execute: true })), ["changed"]);

@@ -83,6 +83,23 @@ describe("share", { concurrency: true }, () => {
     assert.match(worker.warnings[0], /the handler of "a" failed: no \\u\{1b\}\[31mluck\n {4}at .*share\.test\.js/);
   });
 
+  test("reports what a handler throws while it winds up, unless that is the abort", async (t) => {
+    const failure = new Error("the flush failed");
+    const ways = {
+      reason: (signal) => aborted(signal).then(() => signal.throwIfAborted()),
+      timer: (signal) => sleep(1e6, undefined, { signal }),
+      failure: (signal) => aborted(signal).then(() => Promise.reject(failure)),
+    };
+    const worker = startWorker(t, memory(), { keys: Object.keys(ways) }, ({ key, signal }) => ways[key](signal));
+    await worker.hold(2);
+    await worker.stop();
+    const failures = worker.events.filter(({ kind }) => kind === "handlerFailed");
+    assert.deepEqual(
+      failures.map(({ key, error }) => [key, error]),
+      [["failure", failure]],
+    );
+  });
+
   test("leaves a damaged row alone while the rest run, and keeps attributes that it does not know", async (t) => {
     const store = memory();
     await startWorker(t, store, { keys: ["bad", "good"] }, (lease) => lease.finish()).done;

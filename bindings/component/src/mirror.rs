@@ -173,7 +173,7 @@ macro_rules! events {
         impl Cross<w::Event> for Event {
             fn cross(self) -> w::Event {
                 let (kind, details) = match self {
-                    $($($form)* => ($kind, vec![$((stringify!($name).into(), w::Detail::$detail($name.cross()))),*]),)*
+                    $($($form)* => ($kind, vec![$((stringify!($name).replace('_', "-"), w::Detail::$detail($name.cross()))),*]),)*
                     _ => ("other", Vec::new()),
                 };
                 w::Event { kind: kind.into(), details }
@@ -185,7 +185,7 @@ macro_rules! events {
             let detail = |wanted: &str| Some(event.details.iter().find(|(name, _)| name == wanted)?.1.clone());
             match &*event.kind {
                 $($kind => {
-                    $(let w::Detail::$detail($name) = detail(stringify!($name))? else { return None };
+                    $(let w::Detail::$detail($name) = detail(&stringify!($name).replace('_', "-"))? else { return None };
                     let $name = $name.cross();)*
                     Some($($form)*)
                 })*

@@ -11,6 +11,7 @@ use crate::{
 /// The DynamoDB operations that leasekit uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[expect(missing_docs, reason = "they are DynamoDB's own names")]
+#[non_exhaustive]
 pub enum Operation {
     Scan,
     GetItem,

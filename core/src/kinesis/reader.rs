@@ -347,6 +347,7 @@ impl Reader {
             }
             return;
         };
+        let was_last = self.batches.is_empty();
         if let Some(saved) = saved.filter(|saved| *saved > self.handled) {
             if let Some(batch) = self.batches.first_mut() {
                 batch.records = batch.records.iter().filter(|record| record.position() > saved).cloned().collect();
@@ -354,8 +355,8 @@ impl Reader {
             self.batches.retain(|batch| !batch.records.is_empty());
             self.handled = saved;
         }
-        // A handler that was told to return often does so by throwing, which is no failure.
-        if !self.is_winding_up {
+        // Failing is how a handler stops in the middle of a batch. A last batch has no middle.
+        if !self.is_winding_up || was_last {
             self.failures = self.failures.saturating_add(1);
             self.retry_at = cx.retry_at(FIRST_RETRY_MS, self.failures, LONGEST_RETRY_MS);
             let (key, position, attempt) = (&self.key, &self.handled, self.failures);

@@ -31,7 +31,7 @@ pub struct Finding {
     /// What is wrong. Text from the table is escaped.
     pub message: String,
     /// What to do.
-    pub remedy: &'static str,
+    pub remedy: String,
 }
 
 /// The sorts of [`Finding`].
@@ -140,7 +140,7 @@ struct Exam<'a> {
 
 impl Exam<'_> {
     fn add(&mut self, kind: FindingKind, severity: Severity, keys: Vec<String>, message: String) {
-        self.findings.push(Finding { kind, severity, keys, message, remedy: kind.remedy() });
+        self.findings.push(Finding { kind, severity, keys, message, remedy: kind.remedy().into() });
     }
 
     /// One finding for all the leases that `applies` to, of which `fault` is said.

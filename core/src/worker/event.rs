@@ -45,6 +45,7 @@ pub enum EndReason {
 
 impl EndReason {
     /// Says that the hold on `key` is over, and why.
+    #[doc(hidden)]
     pub fn describe(self, key: &str) -> String {
         format!("the hold on {key:?} is over: {self}")
     }
@@ -68,7 +69,7 @@ pub enum Event {
     Released { key: String, reason: EndReason },
     /// The hold on `key` ended while its handler still ran.
     Lost { key: String, reason: EndReason },
-    /// The handler of `key` threw `error`. This worker leaves the key alone for a while.
+    /// The handler of `key` threw `error`. Unless it was asked to return, this worker leaves the key alone for a while.
     HandlerFailed { key: String, error: String },
     /// `key` waits for these parents to finish.
     Blocked { key: String, parents: Vec<String> },
@@ -89,6 +90,7 @@ pub enum Event {
 /// How much an [`Event`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Level {
     /// The normal course of things.
     Info,

@@ -56,7 +56,7 @@ pub enum Input {
     Returned {
         /// The handler's hold.
         hold: Id,
-        /// What it threw, if it did.
+        /// What it threw, unless that only passes on the wind-up or the end of the hold.
         error: Option<String>,
     },
     /// Leave the fleet.

@@ -196,8 +196,7 @@ impl Worker {
 
     fn returned(&mut self, hold: Id, error: Option<String>) {
         let Some(handler) = self.slots.handlers.remove(hold, error.is_some(), &self.cx) else { return };
-        // A handler that was told to return often does so by throwing, which is no failure.
-        if let Some(error) = error.filter(|_| handler.told_at.is_none()) {
+        if let Some(error) = error {
             self.cx.report(Event::HandlerFailed { key: handler.key.to_string(), error });
         }
         self.slots.update(&handler.key, &mut self.cx, |slot, cx| {

@@ -7,6 +7,8 @@ mod failure;
 mod flags;
 mod kcl;
 mod keys;
+#[cfg(test)]
+mod manual;
 mod operate;
 mod scan_file;
 mod signals;

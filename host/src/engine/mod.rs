@@ -10,7 +10,7 @@ use leasekit_core::{
     worker::{Input, Settings, Snapshot, Step, Worker},
 };
 
-use crate::{Error, error::describe_panic};
+use crate::{Error, panics::describe_panic};
 
 /// A way to run workers.
 #[derive(Clone, Debug, Default)]

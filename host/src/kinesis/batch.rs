@@ -1,13 +1,13 @@
 //! What a handler is given.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use leasekit_core::kinesis::{Delivery, LastBatch, Record};
 
-use crate::{CancellationToken, CheckpointError, Hold, Position, Prepared};
+use crate::{CancellationToken, CheckpointError, Hold, Position, Prepared, panics::locked};
 
 /// Records of one shard, in order.
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ impl Batch {
 
     /// The furthest checkpoint that the handler has asked for.
     pub(super) fn saved(&self) -> Option<String> {
-        self.saved.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(Position::to_string)
+        locked(&self.saved).as_ref().map(Position::to_string)
     }
 
     /// The records. Only a [last batch](Batch::last) has none.
@@ -98,7 +98,7 @@ impl Batch {
     async fn save(&self, position: Position) -> Result<(), CheckpointError> {
         let saving = self.hold.checkpoint(position.to_string());
         {
-            let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut saved = locked(&self.saved);
             *saved = saved.take().max(Some(position));
         }
         saving.await

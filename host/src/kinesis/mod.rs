@@ -238,7 +238,3 @@ impl Store for Opened {
         self.0.as_dynamodb()
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/kinesis.md")]
-struct Manual;

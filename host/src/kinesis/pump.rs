@@ -1,11 +1,6 @@
 //! The life of one consumer machine, and of each hold that it reads for.
 
-use std::{
-    collections::HashMap,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use aws_sdk_kinesis::Client;
 use futures_util::future::BoxFuture;
@@ -17,9 +12,7 @@ use leasekit_core::{
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use super::{Batch, Lag, transport};
-use crate::{
-    BoxError, Error, Hold, Store, clock::Clock, error::describe_panic, share::log, store::carry_out, tasks::Tasks,
-};
+use crate::{BoxError, Error, Hold, Store, clock::Clock, panics::shield, share::log, store::carry_out, tasks::Tasks};
 
 type Handler = Arc<dyn Fn(Batch) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 type Listener<T> = Option<Box<dyn FnMut(&T) + Send>>;
@@ -144,11 +137,7 @@ impl Pump {
 }
 
 fn tell<T>(listener: &mut Listener<T>, news: &T) {
-    if let Some(listener) = listener
-        && let Err(panic) = catch_unwind(AssertUnwindSafe(|| listener(news)))
-    {
-        tracing::error!(target: "leasekit", "a listener failed: {}", describe_panic(panic));
-    }
+    listener.iter_mut().for_each(|listener| shield("a listener", || listener(news)));
 }
 
 struct Reader {

@@ -6,7 +6,11 @@ use leasekit_core::recipes::{Input, Outcome, Window};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::PublishError;
-use crate::{CancellationToken, EndReason, LeaseLost, clock::Clock};
+use crate::{
+    CancellationToken, EndReason, LeaseLost,
+    clock::Clock,
+    panics::{locked, shield},
+};
 
 type OnLost = Box<dyn FnOnce(LeaseLost) + Send>;
 
@@ -94,7 +98,7 @@ impl Cell {
         let Some(lost) = self.state.borrow().ended.clone().filter(|lost| lost.reason() != EndReason::Released) else {
             return;
         };
-        let callback = super::locked(&self.on_lost).take();
-        callback.into_iter().for_each(|callback| super::pump::shield(|| callback(lost.clone())));
+        let callback = locked(&self.on_lost).take();
+        callback.into_iter().for_each(|callback| shield("on_lost", || callback(lost.clone())));
     }
 }

@@ -8,11 +8,10 @@ use tokio::sync::{oneshot, watch};
 use super::{
     Backend, Leader, PublishError, Turn, WaitError,
     cell::Message,
-    locked,
     pump::Findings,
     venue::{Venue, refusal},
 };
-use crate::{BoxError, CancellationToken, LeaseLost};
+use crate::{BoxError, CancellationToken, LeaseLost, panics::locked};
 
 /// The election with this name. Nothing is sent before it is first used.
 ///
@@ -34,6 +33,7 @@ pub fn election(backend: impl Into<Backend>, name: impl Into<String>) -> Electio
 
 /// The election from [`election`]. A handle and its clones are one candidate, and anyone can observe with one.
 #[derive(Clone)]
+#[must_use = "an election does nothing until it is used"]
 pub struct Election {
     venue: Venue,
     closed: CancellationToken,
@@ -42,7 +42,7 @@ pub struct Election {
 impl Election {
     super::venue::settings!(all);
 
-    /// What observers see while this candidate leads; its `worker#nonce` by default.
+    /// What observers see while this candidate leads; its name and a nonce by default.
     pub fn value(mut self, value: impl Into<String>) -> Election {
         self.venue.settings.value = Some(value.into());
         self
@@ -70,8 +70,12 @@ impl Election {
     /// Runs `work` whenever this candidate leads, and campaigns again each time that it is interrupted.
     ///
     /// `work` should return when the leadership's [`signal`](Turn::signal) is cancelled. This returns when `work`
-    /// ends without that, or once the election is closed and `work` has returned.
-    pub async fn lead(&self, mut work: impl AsyncFnMut(&Leadership) -> Result<(), BoxError>) -> Result<(), BoxError> {
+    /// ends without that, or once the election is closed and `work` has returned. It resigns each time that
+    /// `work` returns, and dropping the leadership that `work` was given does nothing.
+    pub async fn lead<F>(&self, mut work: impl FnMut(Leadership) -> F) -> Result<(), BoxError>
+    where
+        F: Future<Output = Result<(), BoxError>>,
+    {
         loop {
             let leadership = match self.campaign().await {
                 Err(WaitError::Closed) => return Ok(()),
@@ -85,7 +89,7 @@ impl Election {
                 std::future::pending().await
             };
             let result = tokio::select! {
-                result = work(&leadership) => result,
+                result = work(Leadership(leadership.detached())) => result,
                 never = interrupt => never,
             };
             let was_interrupted = signal.is_cancelled() || !leadership.is_held();
@@ -177,7 +181,7 @@ impl fmt::Debug for Observer {
     }
 }
 
-/// A [`Turn`] as the leader. Dropping it resigns in the background.
+/// A [`Turn`] as the leader. Dropping one from a campaign resigns in the background.
 #[derive(Debug)]
 #[must_use = "dropping it resigns"]
 pub struct Leadership(Turn);

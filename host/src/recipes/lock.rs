@@ -26,6 +26,7 @@ pub fn lock(backend: impl Into<Backend>, name: impl Into<String>) -> Lock {
 
 /// The lock from [`lock`]. It is not reentrant. Callers on one handle and its clones are served in order.
 #[derive(Clone)]
+#[must_use = "a lock does nothing until it is acquired"]
 pub struct Lock {
     venue: Venue,
 }

@@ -25,8 +25,3 @@ pub use lock::Lock;
 pub use turn::Turn;
 #[cfg(feature = "zookeeper")]
 pub use zookeeper::Zookeeper;
-
-/// No lock here is held across the application's code, so a poisoned one still guards sound data.
-fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

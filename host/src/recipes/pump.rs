@@ -1,10 +1,6 @@
 //! Drives one contender, on any back end.
 
-use std::{
-    collections::HashMap,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use futures_util::{
     StreamExt,
@@ -20,10 +16,12 @@ use super::{
     PublishError,
     backend::{Link, unavailable},
     cell::{Cell, Grant, Message},
-    locked,
     venue::{Listener, Shared},
 };
-use crate::{CancellationToken, EndReason, LeaseLost, error::describe_panic};
+use crate::{
+    CancellationToken, EndReason, LeaseLost,
+    panics::{locked, shield},
+};
 
 /// `None` until an observer has found something.
 pub(super) type Findings = watch::Sender<Option<Option<Leader>>>;
@@ -46,13 +44,6 @@ struct Traffic {
     open: HashMap<Id, AbortHandle>,
     calls: HashMap<Id, oneshot::Sender<Result<(), PublishError>>>,
     last_call: Id,
-}
-
-/// Runs the application's callback. Renewals must go on even if it panics.
-pub(super) fn shield(callback: impl FnOnce()) {
-    if let Err(panic) = catch_unwind(AssertUnwindSafe(callback)) {
-        tracing::warn!(target: "leasekit", "a callback failed: {}", describe_panic(panic));
-    }
 }
 
 impl Pump {
@@ -110,7 +101,7 @@ impl Pump {
                         false => state.signal = CancellationToken::new(),
                     }
                 });
-                self.listener.iter().for_each(|listener| shield(|| listener(connection)));
+                self.listener.iter().for_each(|listener| shield("on_connection", || listener(connection)));
             }
             Action::End { reason, message } => self.end(LeaseLost::new(reason, message)),
             Action::Published { call, error } => {

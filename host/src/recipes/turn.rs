@@ -9,7 +9,7 @@ use std::{
 use super::cell::{Cell, Grant};
 use crate::{CancellationToken, LeaseLost};
 
-/// One hold on a lock. Dropping it releases the lock in the background; [`release`](Turn::release) waits for that.
+/// One turn at a lock. Dropping it releases the lock in the background; [`release`](Turn::release) waits for that.
 ///
 /// When contact with the back end is in doubt the turn is suspended: it is not held, and its signal is cancelled.
 /// If contact returns in time it is held again, with the same token. A turn that has ended never resumes.
@@ -22,6 +22,11 @@ pub struct Turn {
 impl Turn {
     pub(super) fn new(cell: Arc<Cell>) -> Turn {
         Turn { cell, is_detached: false }
+    }
+
+    /// The same turn, which dropping leaves alone.
+    pub(super) fn detached(&self) -> Turn {
+        Turn { cell: self.cell.clone(), is_detached: true }
     }
 
     pub(super) fn cell(&self) -> &Arc<Cell> {

@@ -11,12 +11,12 @@ use tokio::sync::{OwnedMutexGuard, mpsc, watch};
 use super::{
     Backend, ConnectionState, Turn, WaitError,
     cell::{Cell, State},
-    locked,
     pump::{Findings, Pump},
 };
 use crate::{
     EndReason, LeaseLost,
     clock::{Clock, millis, random_seed},
+    panics::locked,
 };
 
 pub(super) type Listener = Arc<dyn Fn(ConnectionState) + Send + Sync>;
@@ -41,7 +41,7 @@ pub(super) struct Venue {
 impl Venue {
     pub fn new(backend: Backend, name: String, role: Role) -> Venue {
         let mut settings = Settings::new(name, role);
-        settings.backend = backend.0.protocol();
+        (settings.backend, settings.worker) = (backend.0.protocol(), crate::name::host_name());
         let shared =
             Shared { clock: Clock::start(), line: Arc::default(), memo: Mutex::default(), current: Mutex::default() };
         Venue { backend, settings, listener: None, shared: Arc::new(shared) }
@@ -140,20 +140,20 @@ macro_rules! settings {
             &self.venue.settings.name
         }
 
-        /// A name for people to read; `worker` by default. Each turn adds a nonce, so it need not be unique.
+        /// A name for people to read; the host name by default. Each turn adds a nonce, so it need not be unique.
         pub fn worker(mut self, name: impl Into<String>) -> Self {
             self.venue.settings.worker = Some(name.into());
             self
         }
 
-        /// Calls `listener` when the connection is suspended or back, and when a hold is lost. It must not block.
+        /// Calls `listener` when the connection is suspended or back, and when a turn is lost. It must not block.
         pub fn on_connection(mut self, listener: impl Fn(super::ConnectionState) + Send + Sync + 'static) -> Self {
             self.venue.listener = Some(std::sync::Arc::new(listener));
             self
         }
 
         super::venue::settings! {
-            /// D, how long a hold outlives its last renewal; 10 s by default. etcd and ZooKeeper may grant another.
+            /// D, how long a turn outlives its last renewal; 10 s by default. etcd and ZooKeeper may grant another.
             lease_duration => lease_duration_ms;
             /// The time from one renewal to the next; D/3 by default, and at most D/2.
             renew_interval => renew_interval_ms;
@@ -166,7 +166,7 @@ macro_rules! settings {
             /// How long an observer waits for an answer, and a waiter for a watch; the request timeout by default.
             observe_timeout => observe_timeout_ms;
             /// On a store: how far any machine's wall clock can be from the true time. With it, one read proves a
-            /// holder dead. A bound that does not hold can let two holds overlap.
+            /// holder dead. A bound that does not hold can let two turns overlap.
             max_clock_skew => max_clock_skew_ms;
         }
     };

@@ -20,11 +20,8 @@ use leasekit_core::{
 };
 use zookeeper_client::{Acls, Client, CreateMode, Error, EventType, OneshotWatcher, SessionState};
 
-use super::{
-    backend::{Backend, Link, MISMATCH, Replies, Transport, unavailable},
-    locked,
-};
-use crate::{CancellationToken, StoreError, StoreErrorKind, clock::millis, store::async_trait};
+use super::backend::{Backend, Link, MISMATCH, Replies, Transport, unavailable};
+use crate::{CancellationToken, StoreError, StoreErrorKind, clock::millis, panics::locked, store::async_trait};
 
 /// A ZooKeeper ensemble, such as `zk-1:2181,zk-2:2181` or `zk-1:2181/chroot`.
 ///

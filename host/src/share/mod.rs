@@ -13,6 +13,7 @@ use crate::{
     BoxError, CancellationToken, Error, Event, Hold, Key, Level, Monitor, Store,
     clock::{millis, random_seed},
     engine::Engine,
+    error::is_loss,
     tasks::contain,
 };
 
@@ -27,9 +28,11 @@ const LEAST_RESTART_PAUSE: Duration = Duration::from_secs(1);
 ///
 /// Without [`keys`](Share::keys) or [`keys_from`](Share::keys_from), it shares the rows that exist.
 pub fn share(store: impl Store) -> Share {
+    let mut settings = Settings::default();
+    settings.worker = crate::name::host_name();
     Share {
         store: Arc::new(store),
-        settings: Settings::default(),
+        settings,
         engine: Engine::default(),
         lister: None,
         listener: None,
@@ -77,7 +80,7 @@ impl Share {
         self
     }
 
-    /// A name for people to read. It need not be unique, because every start adds a nonce.
+    /// A name for people to read; the host name by default. It need not be unique, because every start adds a nonce.
     pub fn worker(mut self, name: impl Into<String>) -> Share {
         self.settings.worker = Some(name.into());
         self
@@ -155,7 +158,8 @@ impl Share {
     /// of a fixed list is finished.
     ///
     /// A handler that returns releases its lease. One that fails or panics releases it too, and this worker leaves
-    /// the key alone for longer each time. Dropping the future ends every hold at once, aborts the handlers and
+    /// the key alone for longer each time. Once its signal is cancelled, a failure is only reported, and a
+    /// [`LeaseLost`](crate::LeaseLost) is none. Dropping the future ends every hold at once, aborts the handlers and
     /// leaves the leases to expire.
     ///
     /// # Errors
@@ -165,7 +169,17 @@ impl Share {
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        self.run_erased(&mut |hold| contain(|| handler(hold))).await
+        let mut handler = |hold: Hold| {
+            contain(|| {
+                let (signal, work) = (hold.signal().clone(), handler(hold));
+                // The end of the hold has an event of its own.
+                async move {
+                    work.await
+                        .or_else(|error| if signal.is_cancelled() && is_loss(&*error) { Ok(()) } else { Err(error) })
+                }
+            })
+        };
+        self.run_erased(&mut handler).await
     }
 
     async fn run_erased(&mut self, handler: &mut Handler<'_>) -> Result<(), Error> {
@@ -209,7 +223,7 @@ impl Share {
 pub(crate) fn log(level: Level, message: &str) {
     match level {
         Level::Info => tracing::info!(target: "leasekit", "{message}"),
-        Level::Warn => tracing::warn!(target: "leasekit", "{message}"),
+        _ => tracing::warn!(target: "leasekit", "{message}"),
     }
 }
 

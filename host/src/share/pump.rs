@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex},
 };
 
@@ -11,8 +10,12 @@ use tokio::sync::oneshot;
 
 use super::{Handler, Share, log};
 use crate::{
-    CheckpointError, EndReason, Event, Hold, LeaseLost, Level, StoreError, clock::Clock, engine::Machine,
-    error::describe_panic, monitor::lock, store::carry_out, tasks::Tasks,
+    CheckpointError, EndReason, Event, Hold, LeaseLost, Level, StoreError,
+    clock::Clock,
+    engine::Machine,
+    panics::{locked, shield},
+    store::carry_out,
+    tasks::Tasks,
 };
 
 type Answer = oneshot::Sender<Result<(), CheckpointError>>;
@@ -63,13 +66,13 @@ impl<'a, 'h> Pump<'a, 'h> {
     }
 
     pub async fn run(&mut self) -> Exit {
-        let id = lock(&self.machine).id().to_owned();
+        let id = locked(&self.machine).id().to_owned();
         tracing::info!(target: "leasekit", "started as {id:?}");
         let (cancel, hurry) = (self.share.cancel.clone(), self.share.hurry.clone());
         let (mut cancelled, mut hurried) = (false, false);
         let mut input = Input::Tick;
         loop {
-            let step = match lock(&self.machine).step(self.clock.now(), input) {
+            let step = match locked(&self.machine).step(self.clock.now(), input) {
                 Ok(step) => step,
                 Err(cause) => return Exit::EngineFailed(cause),
             };
@@ -147,11 +150,7 @@ impl<'a, 'h> Pump<'a, 'h> {
 
     fn report(&mut self, event: &Event, level: Level, message: &str) {
         log(level, message);
-        if let Some(listener) = &mut self.share.listener
-            && let Err(panic) = catch_unwind(AssertUnwindSafe(|| listener(event)))
-        {
-            tracing::error!(target: "leasekit", "on_event failed: {}", describe_panic(panic));
-        }
+        self.share.listener.iter_mut().for_each(|listener| shield("on_event", || listener(event)));
     }
 
     /// Ends everything after the engine has failed, and writes nothing. Returns the handlers that are winding up.

@@ -3,10 +3,11 @@
 use std::{
     collections::BTreeMap,
     ops::Bound,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::{Outcome, Page, Row, Store, StoreError, Write, apply, async_trait};
+use crate::panics::locked;
 
 const PAGE_ROWS: usize = 1000;
 
@@ -19,27 +20,21 @@ pub fn memory() -> MemoryStore {
 #[derive(Clone, Debug, Default)]
 pub struct MemoryStore(Arc<Mutex<BTreeMap<String, Row>>>);
 
-impl MemoryStore {
-    fn rows(&self) -> MutexGuard<'_, BTreeMap<String, Row>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 #[async_trait]
 impl Store for MemoryStore {
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
-        let (table, start) = (self.rows(), after.map_or(Bound::Unbounded, Bound::Excluded));
+        let (table, start) = (locked(&self.0), after.map_or(Bound::Unbounded, Bound::Excluded));
         let page: Vec<_> = table.range::<str, _>((start, Bound::Unbounded)).take(PAGE_ROWS).collect();
         let next = page.get(PAGE_ROWS - 1).map(|(key, _)| key.to_string());
         Ok(Page::Rows { rows: page.into_iter().map(|(_, row)| row.clone()).collect(), next })
     }
 
     async fn get(&self, key: &str) -> Result<Option<Row>, StoreError> {
-        Ok(self.rows().get(key).cloned())
+        Ok(locked(&self.0).get(key).cloned())
     }
 
     async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
-        let mut table = self.rows();
+        let mut table = locked(&self.0);
         let outcome = apply(table.get(&write.key), &write)?;
         if let Outcome::Applied(row) = &outcome {
             match row {

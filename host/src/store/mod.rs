@@ -26,7 +26,7 @@ pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 
-use crate::error::describe_panic;
+use crate::panics::describe_panic;
 
 /// A table of rows with an atomic conditional write.
 ///

@@ -130,11 +130,12 @@ async fn lead_campaigns_again_and_resigns_only_after_its_work() {
     assert_eq!(observer.next().await.unwrap(), None);
     let leading = candidate.clone();
     let terms = tokio::spawn(async move {
-        let tokens = Arc::new(Mutex::new(Vec::new()));
-        let seen = tokens.clone();
-        let work = async move |leadership: &leasekit::recipes::Leadership| {
-            seen.lock().unwrap().push(leadership.token());
-            leadership.signal().cancelled().await;
+        let tokens = &Mutex::new(Vec::new());
+        let work = |leadership: leasekit::recipes::Leadership| async move {
+            tokens.lock().unwrap().push(leadership.token());
+            let signal = leadership.signal();
+            drop(leadership);
+            signal.cancelled().await;
             sleep(5 * SECOND).await;
             Ok(())
         };

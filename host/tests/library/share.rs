@@ -13,6 +13,7 @@ on_both_engines!(
     a_shard_has_a_position_and_keeps_unknown_attributes,
     polled_keys_come_and_go_and_a_failed_listing_removes_nothing,
     the_cap_is_kept,
+    a_failure_during_a_wind_up_is_reported_and_a_loss_is_none,
     a_hurried_stop_ends_a_deaf_handler_on_time,
 );
 
@@ -134,4 +135,22 @@ async fn a_hurried_stop_ends_a_deaf_handler_on_time(engine: Engine) {
     assert_eq!(hold.ended().await.reason(), EndReason::WindUpTimeout);
     worker.task.await.unwrap().unwrap();
     assert!(item(&store, "a").await.get("leaseOwner").is_none());
+}
+
+async fn a_failure_during_a_wind_up_is_reported_and_a_loss_is_none(engine: Engine) {
+    let worker = Running::start(engine.share(&memory()).keys(["flush", "loss"]), |hold| async move {
+        if hold.key() == "loss" {
+            hold.finish().await?;
+            hold.checkpoint("late").await?;
+        }
+        hold.signal().cancelled().await;
+        Err("the flush failed".into())
+    });
+    worker.hold("flush").await;
+    worker.reports("the lease is finished").await;
+    let events = worker.events.clone();
+    worker.stop().await;
+    let mut events = events.lock().unwrap();
+    events.retain(|event| matches!(event, Event::HandlerFailed { .. }));
+    assert_eq!(*events, [Event::HandlerFailed { key: "flush".into(), error: "the flush failed".into() }]);
 }

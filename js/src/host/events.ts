@@ -30,7 +30,7 @@ export type WorkerEvent = {
   | { kind: "released"; key: string; reason: EndReason }
   /** The hold on `key` ended while its handler still ran. */
   | { kind: "lost"; key: string; reason: EndReason }
-  /** The handler of `key` threw `error`. This worker leaves the key alone for a while. */
+  /** The handler of `key` threw `error`. Unless it was asked to return, the key is left alone for a while. */
   | { kind: "handlerFailed"; key: string; error: unknown }
   /** `key` waits for these parents to finish. */
   | { kind: "blocked"; key: string; parents: readonly string[] }

@@ -1,5 +1,8 @@
 import type { Now } from "../engine/messages.js";
 
+/** A timer that is set for longer fires at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 export function now(): Now {
   return { monotonic: Math.floor(performance.now()), wall: Date.now() };
 }

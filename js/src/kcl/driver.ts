@@ -2,13 +2,10 @@ import type { Engine } from "../engine/index.js";
 import type { Reply } from "../engine/messages.js";
 import type { Logger } from "../host/events.js";
 import { asFailure, carryOut, DIRECT } from "../host/requests.js";
-import { nextTurn, sleep, unlessAborted, withTimeout } from "../host/time.js";
+import { LONGEST_TIMER_MS, nextTurn, sleep, unlessAborted, withTimeout } from "../host/time.js";
 import type { Store } from "../store/types.js";
 import { callCore } from "./errors.js";
 import type { Answer, Conversation, Step } from "./messages.js";
-
-/** Timers that are set for longer fire at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Milliseconds that start at the Unix time and never jump. */
 export function clock(): number {

@@ -1,7 +1,7 @@
 export { DependencyError, InvalidStateError, LeasingError, ProvisionedThroughputError } from "./errors.js";
 export type { AttributeValue, HashRange, LeaseFields } from "./lease.js";
 export { Lease } from "./lease.js";
-export type { Capacity, LeaseManagerOptions, WaitOptions } from "./manager.js";
+export type { Capacity, LeaseManagerOptions, TableWaitOptions } from "./manager.js";
 export { LeaseManager } from "./manager.js";
 export type { KclOptions } from "./options.js";
 export type { LeaseTakerOptions } from "./taker.js";

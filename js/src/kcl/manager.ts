@@ -1,4 +1,4 @@
-import { checkOptions, checkSignal, checkText, checkWholeNumber, isObject, wrongType } from "../arguments.js";
+import { checkLogger, checkOptions, checkSignal, checkText, checkWholeNumber } from "../arguments.js";
 import { engine, randomSeed } from "../engine/index.js";
 import { DEFAULT_LOGGER, type Logger } from "../host/events.js";
 import { checkStore } from "../host/requests.js";
@@ -26,7 +26,7 @@ export interface Capacity {
 }
 
 /** How to wait for a table. */
-export interface WaitOptions extends CallOptions {
+export interface TableWaitOptions extends CallOptions {
   /** The time between looks; 1,000 by default. */
   readonly pollMs?: number | undefined;
   /** When to give up; 600,000 by default. */
@@ -66,10 +66,8 @@ export class LeaseManager {
   constructor(store: Store, options: LeaseManagerOptions = {}) {
     checkStore(store);
     const known = ["consistentReads", "logger"];
-    const { consistentReads = false, logger = DEFAULT_LOGGER } = checkOptions("the options", options, known);
-    if (!isObject(logger) || typeof logger.warn !== "function") {
-      throw wrongType("logger", logger, "an object with a warn method, such as console");
-    }
+    const { consistentReads = false, logger } = checkOptions("the options", options, known);
+    checkLogger(logger);
     this.#driver = new Driver(store, checkFlag("consistentReads", consistentReads), options.logger ?? DEFAULT_LOGGER);
   }
 
@@ -91,7 +89,7 @@ export class LeaseManager {
   }
 
   /** Waits until the table is usable. Resolves with `false` once the time is up. */
-  async waitUntilLeaseTableExists(options: WaitOptions = {}): Promise<boolean> {
+  async waitUntilLeaseTableExists(options: TableWaitOptions = {}): Promise<boolean> {
     const known = ["pollMs", "timeoutMs", "signal"];
     const { pollMs = 1_000, timeoutMs = 600_000, signal } = checkOptions("the options", options, known);
     const awaitTable = { pollMs: checkMs("pollMs", pollMs), timeoutMs: checkMs("timeoutMs", timeoutMs) };

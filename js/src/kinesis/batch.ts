@@ -1,5 +1,5 @@
 import { isObject, show } from "../arguments.js";
-import { ProgressRefused } from "../errors.js";
+import { CheckpointRefused } from "../errors.js";
 import type { Hold, Prepared } from "../share/hold.js";
 import type { Delivery } from "./machine.js";
 
@@ -70,7 +70,7 @@ export function createBatch(delivery: Delivery, hold: Hold, checkpoints: string[
     if (isObject(record) && record.stream === stream && record.shard === shard) {
       return `${record.sequenceNumber}:${record.subSequenceNumber}`;
     }
-    throw new ProgressRefused(
+    throw new CheckpointRefused(
       `cannot checkpoint ${JSON.stringify(hold.key)} at ${show(record)}; give one of its records`,
     );
   };

@@ -11,6 +11,7 @@ import type { Row, Store } from "../store/types.js";
 import { judge, type Listeners, run } from "./engine.js";
 import type { Changes, Diagnosis, Status } from "./reports.js";
 
+export type { Problem } from "../host/events.js";
 export { init, Refused } from "./engine.js";
 export type * from "./reports.js";
 

@@ -1,3 +1,7 @@
+import type { Problem } from "../host/events.js";
+
+export type { Problem };
+
 /** One item in DynamoDB's own JSON, as in `{ leaseKey: { S: "a" } }`. */
 export type Item = Readonly<Record<string, object>>;
 
@@ -99,14 +103,4 @@ export interface Wait {
   holder?: string;
   /** The unfinished parents of a blocked lease. */
   parents?: string[];
-}
-
-/** A row that cannot be used. */
-export interface Problem {
-  /** The row's key, or empty if even that is unreadable. */
-  key: string;
-  /** The attribute at fault. */
-  attribute: string;
-  /** What is wrong. */
-  message: string;
 }

@@ -1,15 +1,13 @@
 import { checkFunction, checkText } from "../arguments.js";
 import type { LeaseLost } from "../errors.js";
-import type { Store } from "../store/types.js";
+import type { CallOptions, Store } from "../store/types.js";
 import type { Backend } from "./backend.js";
 import type { Contender } from "./contender.js";
 import { ElectionClosed } from "./errors.js";
 import type { Finding } from "./messages.js";
-import { type ElectionOptions, readWait, type TurnOptions } from "./options.js";
+import { type ElectionOptions, readWait, type WaitOptions } from "./options.js";
 import { createTurn, type Turn } from "./turn.js";
 import { Venue, type Won } from "./venue.js";
-
-type Cancellable = Pick<TurnOptions, "signal">;
 
 /** The leader of an election, as an observer sees it. */
 export interface Leader {
@@ -43,13 +41,13 @@ export interface Election extends AsyncDisposable {
   /** Whether this candidate leads now. It reads the clocks each time. */
   readonly isLeader: boolean;
   /** Waits until this candidate leads. */
-  campaign(options?: TurnOptions): Promise<Leadership>;
+  campaign(options?: WaitOptions): Promise<Leadership>;
   /**
    * Runs `work` whenever this candidate leads, and campaigns again each time that it is interrupted. `work` should
    * return when the leadership's signal aborts. This settles as `work` does when it ends without that, and resolves
    * once `signal` has aborted or the election is closed, and `work` has returned.
    */
-  lead(work: (leadership: Leadership) => unknown, options?: Cancellable): Promise<void>;
+  lead(work: (leadership: Leadership) => unknown, options?: CallOptions): Promise<void>;
   /** Resigns, whoever campaigned. It rejects with `LeaseLost` if leadership was lost, or there is none. */
   resign(): Promise<void>;
   /**
@@ -58,11 +56,11 @@ export interface Election extends AsyncDisposable {
    */
   close(): Promise<void>;
   /** Who leads now, if anyone. It needs no campaign. */
-  leader(options?: Cancellable): Promise<Leader | undefined>;
+  leader(options?: CallOptions): Promise<Leader | undefined>;
   /** The address that the current leader has registered for `service`. */
-  resolve(service: string, options?: Cancellable): Promise<string | undefined>;
+  resolve(service: string, options?: CallOptions): Promise<string | undefined>;
   /** Who leads: at first as it is now, then after each change. A slow reader gets only the latest. */
-  observe(options?: Cancellable): AsyncGenerator<Leader | undefined, void>;
+  observe(options?: CallOptions): AsyncGenerator<Leader | undefined, void>;
 }
 
 function createLeadership(venue: Venue, won: Won): Leadership {
@@ -100,7 +98,7 @@ export function election(backend: Store | Backend, name: string, options: Electi
     return controller;
   }
 
-  async function leader(wait: Cancellable = {}): Promise<Leader | undefined> {
+  async function leader(wait: CallOptions = {}): Promise<Leader | undefined> {
     const controller = scope(readWait(wait, ["signal"]).signal);
     let found: Finding | null = null;
     const observed = (finding: Finding | null): void => {

@@ -1,8 +1,8 @@
 import { checkFunction } from "../arguments.js";
-import type { Store } from "../store/types.js";
+import type { CallOptions, Store } from "../store/types.js";
 import type { Backend } from "./backend.js";
 import { WaitTimedOut } from "./errors.js";
-import { type LockOptions, readWait, type TurnOptions } from "./options.js";
+import { type LockOptions, readWait, type WaitOptions } from "./options.js";
 import { createTurn, type Turn } from "./turn.js";
 import { Venue } from "./venue.js";
 
@@ -17,14 +17,14 @@ export interface Lock {
   /** Whether this handle holds the lock now. */
   readonly held: boolean;
   /** Waits for the lock. */
-  acquire(options?: TurnOptions): Promise<Turn>;
+  acquire(options?: WaitOptions): Promise<Turn>;
   /**
    * Takes the lock unless someone has it. On a store, a holder that looks dead is first watched for one lease
    * duration. An earlier sighting by this handle, or `maxClockSkewMs`, saves that wait.
    */
-  tryAcquire(options?: Pick<TurnOptions, "signal">): Promise<Turn | undefined>;
+  tryAcquire(options?: CallOptions): Promise<Turn | undefined>;
   /** Acquires, runs `work` and releases. It rejects with what `work` threw, or else with a loss while it ran. */
-  run<T>(work: (turn: Turn) => T | PromiseLike<T>, options?: TurnOptions): Promise<T>;
+  run<T>(work: (turn: Turn) => T | PromiseLike<T>, options?: WaitOptions): Promise<T>;
   /** Releases the current turn, whoever acquired it. It rejects with `LeaseLost` if that was lost, or there is none. */
   release(): Promise<void>;
 }
@@ -32,7 +32,7 @@ export interface Lock {
 /** The lock with this name, on a store, etcd or ZooKeeper. Nothing is sent before it is first acquired. */
 export function lock(backend: Store | Backend, name: string, options: LockOptions = {}): Lock {
   const venue = new Venue(backend, name, "lock", options);
-  const acquire = async (wait: TurnOptions = {}): Promise<Turn> =>
+  const acquire = async (wait: WaitOptions = {}): Promise<Turn> =>
     createTurn(venue, await venue.takeTurn(readWait(wait)));
   return {
     name,

@@ -1,14 +1,7 @@
-import {
-  checkFunction,
-  checkOptions,
-  checkSignal,
-  checkText,
-  checkWholeNumber,
-  isObject,
-  wrongType,
-} from "../arguments.js";
+import { checkFunction, checkLogger, checkOptions, checkSignal, checkText, checkWholeNumber } from "../arguments.js";
 import { engine, Refusal } from "../engine/index.js";
 import type { Logger } from "../host/events.js";
+import { hostName } from "../host/name.js";
 import type { Settings } from "./messages.js";
 
 /** How a contender stands with its back end. Later versions may add states. */
@@ -22,7 +15,7 @@ export type ConnectionState =
 
 /** How a lock is set up. D is the lease duration. */
 export interface LockOptions {
-  /** A name for people to read; `worker` by default. Each turn adds a nonce, so it need not be unique. */
+  /** A name for people to read; the host name by default. Each turn adds a nonce, so it need not be unique. */
   readonly worker?: string | undefined;
   /** How long a turn outlives its last renewal; 10,000 by default. etcd and ZooKeeper may grant another. */
   readonly leaseDurationMs?: number | undefined;
@@ -49,12 +42,12 @@ export interface LockOptions {
 
 /** How a candidate is set up. */
 export interface ElectionOptions extends LockOptions {
-  /** What observers see while this candidate leads; its `worker#nonce` by default. */
+  /** What observers see while this candidate leads; its name and a nonce by default. */
   readonly value?: string | undefined;
 }
 
 /** The limits of one wait. */
-export interface TurnOptions {
+export interface WaitOptions {
   /** After this long the wait rejects with `WaitTimedOut`; never by default. 0 is a try. */
   readonly timeoutMs?: number | undefined;
   /** Aborting it ends the wait, which rejects with its reason. It has no effect on a turn that has begun. */
@@ -74,14 +67,13 @@ const MILLISECONDS = "a whole number of milliseconds";
 
 /** Checks every option, and adds those that the core takes to `settings`. */
 export function readOptions(settings: Settings, given: unknown): Settings {
-  const texts = settings.role === "lock" ? (["worker"] as const) : (["worker", "value"] as const);
+  const texts = settings.role === "lock" ? ["worker"] : ["worker", "value"];
   const options = checkOptions("the options", given, [...texts, ...DURATIONS, "onConnection", "logger"]);
-  const { onConnection, logger } = options;
+  const { worker = hostName(), value, onConnection, logger } = options;
   if (onConnection !== undefined) checkFunction("onConnection", onConnection);
-  if (logger !== undefined && !(isObject(logger) && typeof logger.warn === "function")) {
-    throw wrongType("logger", logger, "an object with a warn method, such as console");
-  }
-  for (const name of texts) if (options[name] !== undefined) settings[name] = checkText(name, options[name]);
+  checkLogger(logger);
+  if (worker !== undefined) settings.worker = checkText("worker", worker);
+  if (value !== undefined) settings.value = checkText("value", value);
   for (const name of DURATIONS) {
     if (options[name] !== undefined) settings[name] = checkWholeNumber(name, options[name], MILLISECONDS);
   }
@@ -93,7 +85,7 @@ export function readOptions(settings: Settings, given: unknown): Settings {
   return settings;
 }
 
-export function readWait(given: unknown, known: readonly (keyof TurnOptions)[] = ["timeoutMs", "signal"]): TurnOptions {
+export function readWait(given: unknown, known: readonly (keyof WaitOptions)[] = ["timeoutMs", "signal"]): WaitOptions {
   const { timeoutMs, signal } = checkOptions("the options", given, known);
   return {
     timeoutMs: timeoutMs === undefined ? undefined : checkWholeNumber("timeoutMs", timeoutMs, MILLISECONDS),

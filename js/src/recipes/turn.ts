@@ -7,14 +7,18 @@ import type { Venue, Won } from "./venue.js";
 
 /** The `ConditionCheck` of an item in DynamoDB's `TransactWriteItems`. */
 export interface ConditionCheck {
+  /** The lock's table. */
   TableName: string;
+  /** The lock's row. */
   Key: Record<string, { S: string }>;
+  /** That the row names this turn. */
   ConditionExpression: string;
+  /** The holder and the token. */
   ExpressionAttributeValues: Record<string, { S: string } | { N: string }>;
 }
 
 /**
- * One hold on a lock. `await using` releases it at the end of the block.
+ * One turn at a lock, or as a leader. `await using` releases it at the end of the block.
  *
  * When contact with the back end is in doubt the turn is suspended: it is not held, and its signal aborts. If
  * contact returns in time it is held again, with the same token. A turn that has ended never resumes.

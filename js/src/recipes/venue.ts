@@ -1,16 +1,13 @@
 import { checkText, explain } from "../arguments.js";
 import { LeaseLost } from "../errors.js";
 import { DEFAULT_LOGGER, shield } from "../host/events.js";
-import { now } from "../host/time.js";
+import { LONGEST_TIMER_MS, now } from "../host/time.js";
 import type { Store } from "../store/types.js";
 import { type Backend, type Transport, transportOf } from "./backend.js";
 import { type Audience, Contender } from "./contender.js";
 import { WaitTimedOut } from "./errors.js";
 import type { Grant, Settings } from "./messages.js";
-import { type LockOptions, readOptions, type TurnOptions } from "./options.js";
-
-/** A longer delay would fire at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+import { type LockOptions, readOptions, type WaitOptions } from "./options.js";
 
 export interface Won {
   contender: Contender;
@@ -83,7 +80,7 @@ export class Venue {
   }
 
   /** Waits behind this process's other callers, and then for the back end. */
-  takeTurn({ timeoutMs, signal }: TurnOptions): Promise<Won> {
+  takeTurn({ timeoutMs, signal }: WaitOptions): Promise<Won> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const started = now().monotonic;

@@ -1,7 +1,7 @@
 import { checkText, explain, isBytes, wrongType } from "../arguments.js";
 import { engine } from "../engine/index.js";
 import type { Grant, Progress } from "../engine/messages.js";
-import { ProgressRefused } from "../errors.js";
+import { CheckpointRefused } from "../errors.js";
 import type { HoldCell } from "../host/cell.js";
 import { nextTurn } from "../host/time.js";
 
@@ -22,10 +22,10 @@ export interface Prepared {
 }
 
 /**
- * One worker's turn at one key.
+ * One worker's hold on one key, from the claim until it ends. An ended hold never resumes.
  *
  * `checkpoint`, `prepare` and `finish` resolve once the store has acknowledged them. They reject with `LeaseLost`
- * when the hold is over, and with `ProgressRefused` when what they were given cannot be stored.
+ * when the hold is over, and with `CheckpointRefused` when what they were given cannot be stored.
  */
 export interface Hold {
   /** The unit of work. */
@@ -81,7 +81,7 @@ function refuseIfThrown(key: string, describe: () => Progress): Progress {
   try {
     return describe();
   } catch (error) {
-    throw new ProgressRefused(`cannot checkpoint ${JSON.stringify(key)}: ${explain(error)}`);
+    throw new CheckpointRefused(`cannot checkpoint ${JSON.stringify(key)}: ${explain(error)}`);
   }
 }
 

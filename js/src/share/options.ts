@@ -1,5 +1,6 @@
 import {
   checkFunction,
+  checkLogger,
   checkOptions,
   checkSignal,
   checkText,
@@ -10,6 +11,7 @@ import {
 import { engine, Refusal } from "../engine/index.js";
 import type * as core from "../engine/messages.js";
 import type { Logger, WorkerEvent } from "../host/events.js";
+import { hostName } from "../host/name.js";
 import { type KclOptions, readKclOptions } from "../kcl/options.js";
 import { feedOf, type Monitor } from "./monitor.js";
 
@@ -31,7 +33,7 @@ export interface ShareOptions {
    * that exist. With a list, the worker stops by itself when every key is finished. A failed poll removes nothing.
    */
   readonly keys?: KeyList | ((options: { signal: AbortSignal }) => KeyList | PromiseLike<KeyList>) | undefined;
-  /** A name for people to read; `worker` by default. It need not be unique. */
+  /** A name for people to read; the host name by default. It need not be unique. */
   readonly worker?: string | undefined;
   /** How long a lease outlives its last renewal; 10,000 by default. Shorter means faster failover and more writes. */
   readonly leaseDurationMs?: number | undefined;
@@ -60,12 +62,10 @@ const LARGEST_CAP = 2 ** 32 - 1;
 /** Checks every option, and returns those that the core takes. */
 export function readOptions(given: unknown): core.Settings {
   const options = checkOptions("the options", given, NAMES);
-  const { keys, worker, maxLeases, onEvent, logger } = options;
+  const { keys, worker = hostName(), maxLeases, onEvent, logger } = options;
   checkSignal(options.signal);
   if (onEvent !== undefined) checkFunction("onEvent", onEvent);
-  if (logger !== undefined && !(isObject(logger) && typeof logger.warn === "function")) {
-    throw wrongType("logger", logger, "an object with a warn method, such as console");
-  }
+  checkLogger(logger);
   if (options.monitor !== undefined && !feedOf(options.monitor)) {
     throw wrongType("monitor", options.monitor, "new Monitor()");
   }

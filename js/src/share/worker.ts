@@ -1,8 +1,8 @@
-import { explain } from "../arguments.js";
+import { explain, isObject } from "../arguments.js";
 import type { WorkerMachine } from "../engine/exports.js";
 import { randomSeed } from "../engine/index.js";
 import type { Action, Grant, Input, Progress, SaveError, Settings } from "../engine/messages.js";
-import { LeaseLost, ProgressRefused, StoreError, WindUp } from "../errors.js";
+import { CheckpointRefused, LeaseLost, StoreError, WindUp } from "../errors.js";
 import { HoldCell } from "../host/cell.js";
 import type { Reporter } from "../host/events.js";
 import { Pump } from "../host/pump.js";
@@ -141,7 +141,7 @@ export class Worker {
       try {
         await (async () => handler(lease))();
       } catch (error) {
-        thrown = { error };
+        if (!(lease.signal.aborted && isAbort(error))) thrown = { error };
       }
       running.delete(key);
     }
@@ -161,7 +161,7 @@ export class Worker {
     const save = this.#saves.get(call);
     this.#saves.delete(call);
     if (!error) save?.resolve();
-    else save?.reject(error.lost ? new LeaseLost(error.lost, error.message) : new ProgressRefused(error.message));
+    else save?.reject(error.lost ? new LeaseLost(error.lost, error.message) : new CheckpointRefused(error.message));
   }
 
   async #list(id: number): Promise<void> {
@@ -208,6 +208,14 @@ export class Worker {
     reporter.emit({ kind: "engineFailed", error, level: "warn", message: explain(error) });
     this.#onEnd({ type: "failed", error });
   }
+}
+
+/** Whether `error` only passes on a wind-up or a loss, as `fetch`, the AWS SDK and a hold's own methods do. */
+function isAbort(error: unknown): boolean {
+  const causes = [error, isObject(error) ? error.cause : undefined];
+  return causes.some(
+    (it) => it instanceof WindUp || it instanceof LeaseLost || (isObject(it) && it.name === "AbortError"),
+  );
 }
 
 /** The one end that cannot be worded by the core, which may be beyond reach. */

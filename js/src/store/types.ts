@@ -59,7 +59,7 @@ export type Page =
       readonly dynamodb: Uint8Array;
     };
 
-/** What comes with each call to a store. */
+/** What comes with a call that can be given up, such as each call to a store. */
 export interface CallOptions {
   /** Aborts when nobody waits for the answer any more. */
   readonly signal?: AbortSignal | undefined;

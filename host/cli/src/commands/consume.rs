@@ -67,6 +67,8 @@ pub struct Consume {
     poll_interval: Duration,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    kcl: crate::kcl::KclFlags,
 }
 
 pub fn start(text: &str) -> Result<Start, &'static str> {
@@ -95,9 +97,10 @@ impl Consume {
             .max_records(self.max_records)
             .poll_interval(self.poll_interval)
             .lease_duration(self.common.lease_duration)
+            .kcl(self.kcl.into())
             .cancel_on(stop.leave)
             .hurry_on(stop.hurry.clone());
-        if let Some(name) = self.worker.or_else(super::run::host_name) {
+        if let Some(name) = self.worker {
             consume = consume.worker(name);
         }
         if let Some(most) = self.max_leases {

@@ -9,11 +9,15 @@ use serde_json::{Map, Value, json};
 use super::turn::{DETAILS, HOLD_LOST, Job, TurnFlags, WAIT_RAN_OUT, configured, verdict};
 use crate::failure::Failure;
 
+const EXAMPLES: &str = "Examples:
+  leasekit elect scheduler --store etcd://etcd-1:2379 --register api=10.0.0.7:8080 --again -- ./scheduler
+  leasekit elect scheduler --store etcd://etcd-1:2379 --resolve api";
+
 /// Run a command while leading an election
 ///
 /// On etcd it takes turns with `etcdctl elect`, and on ZooKeeper with Curator's LeaderLatch.
 #[derive(Args)]
-#[command(after_help = DETAILS)]
+#[command(after_help = format!("{DETAILS}\n\n{EXAMPLES}"))]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["command", "leader", "observe", "resolve"]))]
 pub struct Elect {
     #[command(flatten)]

@@ -7,11 +7,15 @@ use clap::Args;
 use super::turn::{DETAILS, Job, TurnFlags, configured, verdict};
 use crate::failure::Failure;
 
+const EXAMPLES: &str = "Examples:
+  leasekit lock nightly-report --wait 30s -- ./report
+  leasekit lock /locks/migrate --store zk://zk-1:2181,zk-2:2181 -- ./migrate";
+
 /// Run a command while holding a lock
 ///
 /// On etcd it takes turns with `etcdctl lock`, and on ZooKeeper with Curator's InterProcessSemaphoreMutex.
 #[derive(Args)]
-#[command(after_help = DETAILS)]
+#[command(after_help = format!("{DETAILS}\n\n{EXAMPLES}"))]
 pub struct Lock {
     #[command(flatten)]
     flags: TurnFlags,

@@ -1,9 +1,10 @@
 //! `leasekit run`: a command for each held key.
 
-use std::{ffi::OsString, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
+use std::{ffi::OsString, os::unix::process::ExitStatusExt, path::PathBuf, process::Stdio, sync::Arc, time::Duration};
 
 use clap::Args;
 use leasekit::{BoxError, CancellationToken, Hold};
+use rustix::process::Signal;
 
 use crate::{
     child::{Orders, Program, Reports, Supervisor},
@@ -92,7 +93,7 @@ impl Run {
             .kcl(self.kcl.into())
             .cancel_on(stop.leave)
             .hurry_on(stop.hurry);
-        if let Some(name) = self.worker.or_else(host_name) {
+        if let Some(name) = self.worker {
             share = share.worker(name);
         }
         if let Some(keys) = keys {
@@ -112,10 +113,6 @@ impl Run {
         let job = Arc::new(Job { program, supervisor, wind_up_timeout });
         Ok(share.run(|hold| job.clone().work(hold)).await?)
     }
-}
-
-pub fn host_name() -> Option<String> {
-    Some(rustix::system::uname().nodename().to_string_lossy().into_owned()).filter(|name| !name.is_empty())
 }
 
 struct Job {
@@ -155,6 +152,13 @@ impl Job {
         if finishing.is_cancelled() {
             return Ok(hold.finish().await?);
         }
-        if status.success() { Ok(()) } else { Err(format!("{} ended with {status}", self.program).into()) }
+        // A shell reports the signal that ended its last command as 128 plus its number.
+        let signal = status.signal().or(status.code().map(|code| code - 128));
+        let has_obeyed = hold.signal().is_cancelled() && (signal == Some(Signal::TERM.as_raw()) || !hold.is_held());
+        if status.success() || has_obeyed {
+            Ok(())
+        } else {
+            Err(format!("{} ended with {status}", self.program).into())
+        }
     }
 }

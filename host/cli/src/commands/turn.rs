@@ -28,16 +28,16 @@ pub const HOLD_LOST: u8 = 76;
 const STOPPED: u8 = 143;
 
 pub const DETAILS: &str = r#"CMD's environment:
-  LEASEKIT_KEY    What stands for the hold in the back end: a row's key, an etcd key or a ZooKeeper path
-  LEASEKIT_TOKEN  The fencing token, larger than that of every earlier hold on NAME
+  LEASEKIT_KEY    What stands for the turn in the back end: a row's key, an etcd key or a ZooKeeper path
+  LEASEKIT_TOKEN  The fencing token, larger than that of every earlier turn on NAME
 
-CMD gets SIGTERM when contact with the back end is in doubt, and its process group is killed before the hold ends.
+CMD gets SIGTERM when contact with the back end is in doubt, and its process group is killed before the turn ends.
 The first SIGTERM or SIGINT to leasekit goes to CMD as SIGTERM, and a second kills it. CMD cannot read the terminal.
 
 Exit status:
   CMD's     It ran to its end; 128 plus the signal if one killed it
   75        The wait ran out
-  76        The hold was suspended or lost while CMD ran
+  76        The turn was suspended or lost while CMD ran
   143       A signal ended the wait
   1         The back end is unusable
   2         A flag or a setting is wrong
@@ -53,7 +53,7 @@ pub struct TurnFlags {
     /// A name for people to read; it need not be unique [default: the host name]
     #[arg(long, value_name = "NAME")]
     pub worker: Option<String>,
-    /// How long a hold outlives its last renewal
+    /// How long a turn outlives its last renewal
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration, allow_hyphen_values = true)]
     pub lease_duration: Duration,
     /// On SQLite and DynamoDB: how far any machine's clock can be from the true time. One read then proves a holder dead
@@ -67,7 +67,7 @@ pub struct TurnFlags {
 macro_rules! configured {
     ($make:path, $flags:expr) => {{
         let mut handle = $make($flags.backend.backend().await?, &$flags.name).lease_duration($flags.lease_duration);
-        if let Some(name) = $flags.worker.clone().or_else(super::run::host_name) {
+        if let Some(name) = &$flags.worker {
             handle = handle.worker(name);
         }
         if let Some(skew) = $flags.max_clock_skew {

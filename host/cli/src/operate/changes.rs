@@ -80,6 +80,10 @@ fn describe(changes: &Changes, shows_checkpoints: bool) -> Vec<String> {
         true => format!("Changed {}.", number(ChangeOutcome::Changed)),
         false => format!("This is a preview. Add --execute to change {}.", number(ChangeOutcome::Planned)),
     };
-    let notes = std::iter::once(&verdict).chain(&changes.notes).flat_map(|note| screen.wrap(&tame(note), 0));
+    // A command gets one line however long, so that all of it is copied.
+    let notes = std::iter::once(&verdict).chain(&changes.notes).flat_map(|note| match note.split_once(": leasekit ") {
+        Some((words, command)) => vec![format!("{}:", tame(words)), format!("  leasekit {}", tame(command))],
+        None => screen.wrap(&tame(note), 0),
+    });
     join(vec![screen.table(&["KEY", "HOLDER", "FROM", "TO", "OUTCOME", ""], &rows), notes.collect()])
 }

@@ -84,10 +84,17 @@ impl Doctor {
 
 fn describe(diagnosis: &Diagnosis, screen: Screen) -> Vec<String> {
     let Diagnosis { findings, status, .. } = diagnosis;
-    let number = |severity| count(findings.iter().filter(|it| it.severity == severity).count(), &word(&severity));
+    let number = |severity| {
+        let number = findings.iter().filter(|it| it.severity == severity).count();
+        (number > 0).then(|| count(number, &word(&severity)))
+    };
     let verdict = match findings.is_empty() {
         true => "Nothing is wrong".into(),
-        false => [Severity::Error, Severity::Warning, Severity::Note].map(number).join(", "),
+        false => [Severity::Error, Severity::Warning, Severity::Note]
+            .into_iter()
+            .filter_map(number)
+            .collect::<Vec<_>>()
+            .join(", "),
     };
     let basis = match status.watched_ms {
         Some(watched) => format!("watched for {}", span(watched)),
@@ -111,6 +118,6 @@ fn describe_finding(finding: &Finding, screen: Screen) -> Vec<String> {
     if !keys.is_empty() {
         lines.extend(screen.wrap(&format!("Keys: {}", keys.join(", ")), 2));
     }
-    lines.extend(screen.wrap(finding.remedy, 2));
+    lines.extend(screen.wrap(&finding.remedy, 2));
     lines
 }

@@ -79,3 +79,16 @@ fn processes_that_start_together_on_a_new_file_run_each_key_once() {
     runs.sort();
     assert_eq!(runs, ["a", "b", "c", "d", "e", "f"]);
 }
+
+#[test]
+fn a_command_that_fails_while_it_winds_up_is_logged_and_one_that_just_stops_is_not() {
+    let folder = Folder::new();
+    let script = r#"[ "$LEASEKIT_KEY" = fails ] && trap 'exit 3' TERM; echo >>started; while :; do sleep 0.05; done"#;
+    let worker = folder.start("--keys fails,stops", script);
+    folder.lines("started", 2);
+    worker.signal(rustix::process::Signal::TERM);
+    let log = worker.exits(0);
+    assert!(log.contains(r#"the handler of "fails" failed"#) && !log.contains(r#"the handler of "stops""#), "{log}");
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    assert!(log.contains(&format!("started as \"{host}#")), "{log}");
+}

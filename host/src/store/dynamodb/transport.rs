@@ -26,6 +26,7 @@ pub(crate) async fn send(client: &Client, table: &str, call: Call) -> Result<(u1
         Operation::DeleteItem => send!(delete_item),
         Operation::DescribeTable => send!(describe_table),
         Operation::CreateTable => send!(create_table),
+        _ => unreachable!("the host sends every operation of the core that it is pinned to"),
     };
     response.map(|(status, body, _)| (status, body)).map_err(|(code, detail)| failure(table, operation, code, &detail))
 }

@@ -1,0 +1,83 @@
+// Every example in the manual is run or compiled: here, as a doctest, or by the command's own test of the manual.
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { after, before, test } from "node:test";
+import { startDynoxide } from "../support/dynoxide.js";
+import { root, scratch } from "../support/paths.js";
+import { run } from "../support/processes.js";
+import { newProject } from "../support/tarball.js";
+
+const pages = ["README.md", ...readdirSync(join(root, "docs")).map((file) => `docs/${file}`)];
+const read = (file) => readFileSync(join(root, file), "utf8");
+const examples = pages.flatMap((page) =>
+  [...read(page).matchAll(/^ *```(.*?)\n(.*?)^ *```/gms)].map(([, language, code], index) => ({
+    page,
+    language,
+    code,
+    name: `${basename(page, ".md")}-${index + 1}`,
+  })),
+);
+const written = (...languages) => examples.filter(({ language }) => languages.includes(language));
+
+let dynamo;
+let project;
+before(async () => {
+  dynamo = await startDynoxide();
+  project = await newProject({ drivers: ["better-sqlite3", "@aws-sdk", "@types"] });
+  symlinkSync(join(root, "tests/node_modules/@opentelemetry"), join(project, "node_modules/@opentelemetry"));
+});
+after(() => dynamo.stop());
+
+test("every block is in a language that is checked, or is plain text", () => {
+  const known = ["js", "ts", "rust", "rust,no_run", "sh", "console", "json", "text"];
+  assert.deepEqual(
+    examples.filter(({ language }) => !known.includes(language)),
+    [],
+  );
+  for (const { code } of written("json")) JSON.parse(code);
+});
+
+test("every page with Rust is among the doctests", () => {
+  for (const { page } of written("rust", "rust,no_run")) {
+    assert.ok(read("host/src/manual.rs").includes(`"../../${page}"`), `add ${page} to host/src/manual.rs`);
+  }
+});
+
+test("every link leads somewhere, and the README lists every page", () => {
+  const anchor = (heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-");
+  const anchors = (file) => [...read(file).matchAll(/^#+ (.*)/gm)].map(([, heading]) => anchor(heading));
+  const broken = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, part]) => {
+      const target = path ? join(dirname(page), path) : page;
+      return existsSync(join(root, target)) && (!part || anchors(target).includes(part)) ? [] : `${page}: ${link}`;
+    }),
+  );
+  const unlisted = pages.slice(1).filter((page) => !read("README.md").includes(`](${page})`));
+  assert.deepEqual({ broken, unlisted }, { broken: [], unlisted: [] });
+});
+
+test("the TypeScript examples compile strictly", async () => {
+  const files = written("ts").map(({ name, code }) => {
+    writeFileSync(join(project, `${name}.ts`), code);
+    return `${name}.ts`;
+  });
+  // What a bundler makes of such an import.
+  writeFileSync(join(project, "wasm.d.ts"), 'declare module "*.wasm" { const module: object; export default module; }');
+  const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
+  await run(join(root, "js/node_modules/.bin/tsc"), [...flags, "wasm.d.ts", ...files], { cwd: project });
+});
+
+for (const { name, code } of written("js")) {
+  test(`${name} prints what it says`, async () => {
+    const promised = [...code.matchAll(/\/\/ Prints: (.*)/g)].map(([, text]) => text);
+    assert.ok(promised.length > 0, 'say "// Prints: …", or mark the block "ts" to have it only compiled');
+    writeFileSync(join(project, `${name}.js`), code);
+    const output = await run(process.execPath, [join(project, `${name}.js`)], { cwd: scratch(), env: dynamo.env });
+    for (const text of promised) assert.ok(output.includes(text), `${text} is not in:\n${output}`);
+  });
+}
