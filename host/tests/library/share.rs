@@ -131,7 +131,9 @@ async fn a_hurried_stop_ends_a_deaf_handler_on_time(engine: Engine) {
     let deadline = hold.deadline();
     hurry.cancel();
     hold.deadline_changed(deadline).await;
-    assert_eq!((hold.wind_up_reason(), hold.remaining()), (Some(WindUpReason::Stopping), LEASE / 10));
+    assert_eq!(hold.wind_up_reason(), Some(WindUpReason::Stopping));
+    // The wall clock is not paused, and takes its share.
+    assert!((LEASE / 20..=LEASE / 10).contains(&hold.remaining()));
     assert_eq!(hold.ended().await.reason(), EndReason::WindUpTimeout);
     worker.task.await.unwrap().unwrap();
     assert!(item(&store, "a").await.get("leaseOwner").is_none());

@@ -9,7 +9,8 @@ export function shareOneKey({ worker, store }, key) {
     return { tag: "written", val: outcome };
   }
 
-  const machine = worker.Machine.start({ keys: { tag: "fixed", val: [{ key, parents: [] }] } }, 7n);
+  const keys = { tag: "fixed", val: [{ key, parents: [] }] };
+  const machine = worker.Machine.start({ keys, kcl: { mode: "auto" } }, 7n);
   const inputs = [];
   let [time, grant] = [0n, undefined];
   for (let steps = 0; steps < 1000; steps++) {
