@@ -1,4 +1,4 @@
-//! Files that are not the component.
+//! Loading the component, and calling it as another host would.
 
 use leasekit::Component;
 
@@ -22,6 +22,15 @@ fn an_unusable_component_names_its_fault() {
     ] {
         assert_says(Component::from_bytes(bytes).unwrap_err(), words);
     }
+}
+
+#[test]
+fn a_component_of_a_later_compatible_version_loads() {
+    let mut bytes = std::fs::read(component_file()).unwrap();
+    let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"@0.1.0")).collect();
+    assert!(!places.is_empty());
+    places.iter().for_each(|at| bytes[at + 5] = b'7');
+    Component::from_bytes(&bytes).unwrap();
 }
 
 pub mod whole_world {
