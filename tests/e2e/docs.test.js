@@ -50,9 +50,10 @@ test("every link leads somewhere, and the README lists every page", () => {
       .toLowerCase()
       .replace(/[^\w -]/g, "")
       .replaceAll(" ", "-");
-  const anchors = (file) => [...read(file).matchAll(/^#+ (.*)/gm)].map(([, heading]) => anchor(heading));
+  const prose = (file) => read(file).replace(/```.*?```/gs, "");
+  const anchors = (file) => [...prose(file).matchAll(/^#+ (.*)/gm)].map(([, heading]) => anchor(heading));
   const broken = pages.flatMap((page) =>
-    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, part]) => {
+    [...prose(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, part]) => {
       const target = path ? join(dirname(page), path) : page;
       return existsSync(join(root, target)) && (!part || anchors(target).includes(part)) ? [] : `${page}: ${link}`;
     }),
