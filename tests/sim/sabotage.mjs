@@ -51,8 +51,8 @@ const sabotages = [
     name: "rule 3: the reply to an abandoned write is taken for that of the awaited one",
     promise: [1, 3],
     file: "worker/slots.rs",
-    sound: "self.awaited.remove(&id)\n",
-    broken: "self.awaited.remove(&id).or_else(|| self.awaited.pop_first().map(|(_, key)| key))\n",
+    sound: "self.awaited.swap_remove(&id)\n",
+    broken: "self.awaited.swap_remove(&id).or_else(|| self.awaited.shift_remove_index(0).map(|(_, key)| key))\n",
   },
   {
     name: "rule 4: the yield is sent while the handler still winds up",

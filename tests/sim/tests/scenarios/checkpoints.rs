@@ -35,6 +35,9 @@ impl Solo {
                     (self.row, self.writes) = (row, self.writes + 1);
                     others.extend(self.pump(Input::Replied { id, reply: Reply::Written(outcome) }));
                 }
+                Action::Send { id, request: Request::Direct(_) } => {
+                    others.extend(self.pump(Input::Replied { id, reply: Reply::Missing }));
+                }
                 Action::Send { id, .. } => {
                     let page = Page::Rows { rows: self.row.clone().into_iter().collect(), next: None };
                     others.extend(self.pump(Input::Replied { id, reply: Reply::Page(page) }));

@@ -72,7 +72,7 @@ fn a_claim_that_lands_during_the_stop_is_released_and_never_run() {
     let slow = leasekit_sim::network::Fate { reply_delay: 500, ..Default::default() };
     fleet.intercept(move |call| (kind(call.request) == Kind::Claim).then_some(slow));
     let a = fleet.start("a");
-    fleet.run_for(100);
+    fleet.run_until(seconds(1), |fleet| fleet.table.lease("s0").unwrap().owner.is_some());
     fleet.stop(a, false);
     fleet.run_until(seconds(1), |fleet| !fleet.is_alive(a));
     let row = fleet.table.lease("s0").unwrap();
