@@ -12,7 +12,7 @@ import software.amazon.kinesis.leases.dynamodb.DynamoDBLeaseTaker;
 public final class Rounds {
   private static final long COUNTER = 1_000_000;
   private static final int LAST_CALM_ROUND = 4;
-  private static final long WARM_UP_NANOS = 10_000_000_000L;
+  private static final long WARM_UP_NANOS = 4_000_000_000L;
 
   private final CannedScan scan = new CannedScan();
   private final List<String> rows;
@@ -45,7 +45,7 @@ public final class Rounds {
     for (long began = System.nanoTime(); System.nanoTime() - began < WARM_UP_NANOS; ) play(isDecoded, new ArrayList<>());
     List<Double> calm = new ArrayList<>();
     List<Double> expired = new ArrayList<>();
-    while (expired.size() < Math.max(7, 400_000 / rows.size())) expired.add(play(isDecoded, calm));
+    while (expired.size() < Math.max(3, 150_000 / rows.size())) expired.add(play(isDecoded, calm));
     return String.format("{\"calm\":%s,\"expired\":%s}", Takers.median(calm), Takers.median(expired));
   }
 

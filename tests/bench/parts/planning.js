@@ -10,17 +10,32 @@ import { beside, figure, printTable } from "../report.js";
 import { shard, workerId } from "../rows.js";
 
 const WORKERS = 100;
-const SIZES = [1_000, 10_000, 100_000];
+const SIZES = [10_000, 100_000];
+const TURNS = 3;
 const [decoded, bytes, stateless, memory] = [[], [], [], []];
+
+/** A shared machine has slow spells, so the sides take turns and each keeps its best medians. */
+function least(figures, former = figures) {
+  if (typeof figures === "number") return Math.min(figures, former);
+  return Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, least(value, former[name])]));
+}
 
 for (const size of SIZES) {
   const file = join(scratch(), "rows");
   const row = (_, n) => JSON.stringify(shard(n, size, n % WORKERS === 0 ? "me" : workerId(n % WORKERS)));
   writeFileSync(file, Array.from({ length: size }, row).join("\n"));
 
-  const kcl = await ask(java("Rounds", [file]));
-  const native = await ask(rust("rounds", [file]));
-  const others = [await ask(rust("rounds", [file, component])), await ask(node("rounds", [file]))];
+  const sides = [
+    java("Rounds", [file]),
+    rust("rounds", [file]),
+    rust("rounds", [file, component]),
+    node("rounds", [file]),
+  ];
+  const best = [];
+  for (let turn = 0; turn < TURNS; turn++) {
+    for (const [at, side] of sides.entries()) best[at] = least(await ask(side), best[at]);
+  }
+  const [kcl, native, ...others] = best;
   for (const [round, name] of [
     ["calm", "nothing to take"],
     ["expired", "half expired"],

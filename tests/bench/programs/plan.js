@@ -41,7 +41,7 @@ if (what === "ready") {
   const [before, rows] = [scan(count, 100), scan(count, 101)];
   let memo;
   const first = timed(() => ({ memo } = plan({ ...options, rows: before })));
-  const runs = Array.from({ length: Math.max(9, 400_000 / count) }, () =>
+  const runs = Array.from({ length: Math.max(5, 200_000 / count) }, () =>
     timed(() => plan({ ...options, rows, memo })),
   );
   const cpuMs = median(runs.map((run) => run.cpuMs));

@@ -10,7 +10,7 @@ const lines = readFileSync(process.argv[2], "utf8").split("\n");
 const indexes = new Map(lines.map((line, index) => [JSON.parse(line).leaseKey.S, index]));
 const core = newCore();
 const [SETTLING_ROUNDS, CALM_ROUNDS, WALL] = [3, 3, 1_800_000_000_000];
-const samples = Math.max(7, 400_000 / lines.length);
+const samples = Math.max(3, 150_000 / lines.length);
 const renewed = (line, round) => line.replace(`"${COUNTER}"`, `"${Number(COUNTER) + round}"`);
 
 /** The process's CPU time would include the threads that compile and collect, which KCL's figure leaves out. */

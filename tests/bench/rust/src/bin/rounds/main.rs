@@ -23,7 +23,7 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let text = std::fs::read_to_string(&arguments[0]).expect("the file of rows can be read");
     let lines: Vec<&str> = text.lines().collect();
-    let samples = (400_000 / lines.len()).max(7);
+    let samples = (150_000 / lines.len()).max(3);
     let mut hosted = arguments.get(1).map(|path| Hosted::load(path));
 
     let mut figures = json!({});
