@@ -41,8 +41,8 @@ export async function newFleet(kind, leases) {
       const worker = start(...KINDS[kind](leases, mode), { env: dynamo.env });
       const told = (event) =>
         Array.from(worker.output.matchAll(new RegExp(`^@ ${event} (.*)$`, "gm")), ([, key]) => key);
-      const reach = (what, probe) =>
-        until(() => `${kind} to ${what}:\n${worker.output}`, probe, { timeoutMs: 600_000, everyMs: 5 });
+      const reach = (what, probe, everyMs = 50) =>
+        until(() => `${kind} to ${what}:\n${worker.output}`, probe, { timeoutMs: 600_000, everyMs });
       workers.push(worker);
       return Object.assign(worker, { told, reach });
     },

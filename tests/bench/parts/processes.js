@@ -20,15 +20,27 @@ function inTurn(work) {
   return lastStart;
 }
 
-async function startAlone(kind, leases) {
-  const { fleet, worker, startedAt } = await inTurn(async () => {
+/** Resolves once the worker holds a lease, with how long that took. */
+async function start(kind, leases) {
+  const { first, ...started } = await inTurn(async () => {
     const fleet = await newFleet(kind, leases);
     const [startedAt, worker] = [performance.now(), fleet.start()];
-    await Promise.race([worker.reach("start", () => worker.told("start").length), sleep(8_000)]);
-    return { fleet, worker, startedAt };
+    const holds = worker.reach("start", () => worker.output.includes("@ start"), 2);
+    const first = holds.then(() => (performance.now() - startedAt) / 1000);
+    await Promise.race([first, sleep(8_000)]);
+    return { fleet, worker, first };
   });
-  await worker.reach("start", () => worker.told("start").length);
-  if (leases === 8) record("Process start to the first lease, s", kind, (performance.now() - startedAt) / 1000);
+  return { ...started, seconds: await first };
+}
+
+async function timeStart(kind) {
+  const { fleet, seconds } = await start(kind, 8);
+  record("Process start to the first lease, s", kind, seconds);
+  await fleet.stop();
+}
+
+async function weigh(kind, leases) {
+  const { fleet, worker } = await start(kind, leases);
   await worker.reach("hold every lease", () => worker.told("start").length >= leases);
   await sleep(60_000);
   record(`Resident memory with ${leases} leases, MiB`, kind, usage(worker.pid).mib);
@@ -37,7 +49,7 @@ async function startAlone(kind, leases) {
 
 /** The second worker is the one killed, which spares KCL the election of a new leader. */
 async function crash(kind) {
-  const { fleet, worker } = await startAlone(kind, 8);
+  const { fleet, worker } = await weigh(kind, 8);
   const victim = await inTurn(() => Promise.all([fleet.start(), sleep(5_000)]).then(([it]) => it));
   await victim.reach("get a lease", () => victim.told("start").length);
   await sleep(20_000 + 20_000 * Math.random());
@@ -61,8 +73,10 @@ async function renew(kind) {
   await fleet.stop();
 }
 
-const larger = (kind) => startAlone(kind, 80).then(({ fleet }) => fleet.stop());
-await Promise.all([...Array.from({ length: RUNS }, () => kinds.map(crash)).flat(), ...kinds.map(larger)]);
+const everyRun = (kind, measure) => Promise.all(Array.from({ length: RUNS }, () => measure(kind)));
+for (const kind of kinds) await everyRun(kind, timeStart);
+const weighLarger = (kind) => weigh(kind, 80).then(({ fleet }) => fleet.stop());
+await Promise.all(kinds.flatMap((kind) => [everyRun(kind, crash), weighLarger(kind)]));
 await Promise.all(kinds.map(renew));
 
 const rows = [...samples].map(([measure, byKind]) => {

@@ -15,13 +15,12 @@ await store.open();
 
 const delay = monitorEventLoopDelay({ resolution: 1 });
 let held = 0;
-setTimeout(() => {
-  if (held !== maxLeases) throw new Error(`the worker started ${held} handlers`);
+function report() {
   console.log(JSON.stringify({ longestMs: delay.max / 1e6, mib: usage(process.pid).peakMib }));
   process.exit(0);
-}, 40_000);
+}
 delay.enable();
 await share(store, { maxLeases }, async (lease) => {
-  held++;
+  if (++held === maxLeases) setTimeout(report, 20_000);
   await once(lease.signal, "abort");
 });

@@ -47,12 +47,12 @@ final class EndlessStream implements KinesisAsyncClient {
 
   @Override
   public CompletableFuture<GetShardIteratorResponse> getShardIterator(GetShardIteratorRequest request) {
-    long next = switch (request.shardIteratorType()) {
-      case AT_SEQUENCE_NUMBER -> Long.parseLong(request.startingSequenceNumber());
-      case AFTER_SEQUENCE_NUMBER -> Long.parseLong(request.startingSequenceNumber()) + 1;
-      default -> 1;
+    BigInteger next = switch (request.shardIteratorType()) {
+      case AT_SEQUENCE_NUMBER -> new BigInteger(request.startingSequenceNumber());
+      case AFTER_SEQUENCE_NUMBER -> new BigInteger(request.startingSequenceNumber()).add(BigInteger.ONE);
+      default -> BigInteger.ONE;
     };
-    return completedFuture(GetShardIteratorResponse.builder().shardIterator(Long.toString(next)).build());
+    return completedFuture(GetShardIteratorResponse.builder().shardIterator(next.toString()).build());
   }
 
   @Override
@@ -63,7 +63,7 @@ final class EndlessStream implements KinesisAsyncClient {
         .data(SdkBytes.fromByteArray(new byte[1024]))
         .approximateArrivalTimestamp(Instant.now())
         .build();
-    String next = Long.toString(Long.parseLong(request.shardIterator()) + 1);
+    String next = new BigInteger(request.shardIterator()).add(BigInteger.ONE).toString();
     return completedFuture(
         GetRecordsResponse.builder().records(record).nextShardIterator(next).millisBehindLatest(0L).build());
   }

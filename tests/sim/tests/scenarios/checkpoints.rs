@@ -19,6 +19,8 @@ impl Solo {
     fn holding(key: &str, row: Option<Row>) -> Solo {
         let mut settings = Settings::default();
         settings.keys = Keys::Fixed(vec![key.into()]);
+        // Time stands still here, and looking for a KCL leader takes a second scan.
+        settings.kcl.mode = leasekit_core::kcl::KclMode::Leaderless;
         let mut solo = Solo { worker: Worker::new(settings, 1).unwrap(), row, grant: None, writes: 0 };
         solo.pump(Input::Tick);
         solo
@@ -34,9 +36,6 @@ impl Solo {
                     let Outcome::Applied(row) = outcome.clone() else { panic!("nobody else writes") };
                     (self.row, self.writes) = (row, self.writes + 1);
                     others.extend(self.pump(Input::Replied { id, reply: Reply::Written(outcome) }));
-                }
-                Action::Send { id, request: Request::Direct(_) } => {
-                    others.extend(self.pump(Input::Replied { id, reply: Reply::Missing }));
                 }
                 Action::Send { id, .. } => {
                     let page = Page::Rows { rows: self.row.clone().into_iter().collect(), next: None };
@@ -85,6 +84,8 @@ fn a_shard_never_moves_back() {
     for (stored, earlier) in
         [("10", "9"), ("10", "009"), (wide, just_below), ("7:3", "7:2"), ("7:1", "7"), ("0", "LATEST")]
     {
+        // Time stands still here, and looking for a KCL leader takes a second scan.
+        settings.kcl.mode = leasekit_core::kcl::KclMode::Leaderless;
         let mut solo = on_shard();
         solo.checkpoint(stored).unwrap();
         let refusal = solo.checkpoint(earlier).unwrap_err();
