@@ -168,6 +168,45 @@ fn pool(situation: &Situation<'_>, census: &Census, members: &[Member]) -> Vec<O
         let surplus = held[keep..].iter();
         pool.extend(surplus.map(|&(can_move, _, index)| offer(Origin::Donor, index, observer.at(index).1, can_move)));
     }
-    pool.sort_unstable();
-    pool
+    in_order(&pool)
+}
+
+/// Sorts in linear time, so that a large table does not stall the host. Ranks are hashes, and fill buckets evenly.
+fn in_order(offers: &[Offer]) -> Vec<Offer> {
+    let buckets = offers.len() as u64 / 2 + 1;
+    let bucket = |offer: &Offer| ((((offer.origin as u64) << 32 | u64::from(offer.rank)) * buckets) >> 33) as usize;
+    let mut ends = vec![0; buckets as usize];
+    offers.iter().for_each(|offer| ends[bucket(offer)] += 1);
+    (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
+
+    let mut sorted = offers.to_vec();
+    for offer in offers {
+        let end = &mut ends[bucket(offer)];
+        *end -= 1;
+        sorted[*end] = *offer;
+    }
+    sorted.chunk_by_mut(|a, b| bucket(a) == bucket(b)).for_each(<[Offer]>::sort_unstable);
+    sorted
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn buckets_give_the_order_of_a_sort(
+            ranks in vec((any::<bool>(), prop_oneof![any::<u32>(), u32::MAX - 2.., 0..2u32]), 0..200),
+        ) {
+            let offer = |(index, (is_idle, rank))| {
+                Offer { origin: if is_idle { Origin::Idle } else { Origin::Donor }, rank, index, is_ready: true }
+            };
+            let mut offers: Vec<Offer> = ranks.into_iter().enumerate().map(offer).collect();
+            let bucketed = in_order(&offers);
+            offers.sort_unstable();
+            prop_assert_eq!(bucketed, offers);
+        }
+    }
 }

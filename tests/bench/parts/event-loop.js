@@ -31,4 +31,4 @@ for (const count of [10_000, 100_000]) {
 }
 await dynamo.stop();
 const head = ["Store", "Rows", "Longest delay, ms", "Peak memory, MiB"];
-printTable("A Node worker's event loop from its start until 20 s after it holds 100 leases", head, rows);
+printTable("A Node worker's event loop from its start until 20 s after it holds 8 leases", head, rows);

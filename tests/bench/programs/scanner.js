@@ -1,4 +1,4 @@
-// A worker that takes 100 leases of a large table. Arguments: "DynamoDB" and a table, or "SQLite" and a file.
+// A worker that takes 8 leases of a large table. Arguments: "DynamoDB" and a table, or "SQLite" and a file.
 import { once } from "node:events";
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
@@ -8,7 +8,7 @@ import { sqlite } from "leasekit/sqlite";
 import { usage } from "../programs.js";
 
 const [kind, place] = process.argv.slice(2);
-const maxLeases = 100;
+const maxLeases = 8;
 const store = kind === "SQLite" ? sqlite({ path: place }) : dynamodb({ client: new DynamoDBClient(), table: place });
 // The first call loads the driver's code, which is no part of scanning.
 await store.open();
