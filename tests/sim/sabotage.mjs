@@ -52,7 +52,7 @@ const sabotages = [
     promise: [1, 3],
     file: "worker/slots.rs",
     sound: "self.awaited.swap_remove(&id)\n",
-    broken: "self.awaited.swap_remove(&id).or_else(|| self.awaited.shift_remove_index(0).map(|(_, key)| key))\n",
+    broken: "self.awaited.swap_remove(&id).or_else(|| self.claim_reply(*self.awaited.keys().min()?))\n",
   },
   {
     name: "rule 4: the yield is sent while the handler still winds up",

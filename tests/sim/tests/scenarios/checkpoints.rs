@@ -84,8 +84,6 @@ fn a_shard_never_moves_back() {
     for (stored, earlier) in
         [("10", "9"), ("10", "009"), (wide, just_below), ("7:3", "7:2"), ("7:1", "7"), ("0", "LATEST")]
     {
-        // Time stands still here, and looking for a KCL leader takes a second scan.
-        settings.kcl.mode = leasekit_core::kcl::KclMode::Leaderless;
         let mut solo = on_shard();
         solo.checkpoint(stored).unwrap();
         let refusal = solo.checkpoint(earlier).unwrap_err();
