@@ -53,7 +53,8 @@ public final class Holder implements ShardRecordProcessor {
     var mode = new MigrationAdaptiveLeaseAssignmentModeProvider();
     Method initialize = mode.getClass().getDeclaredMethod("initialize", boolean.class, LeaseAssignmentMode.class);
     initialize.setAccessible(true);
-    initialize.invoke(mode, false, LeaseAssignmentMode.DEFAULT_LEASE_COUNT_BASED_ASSIGNMENT);
+    // Only a mode that may still change starts the taker.
+    initialize.invoke(mode, true, LeaseAssignmentMode.DEFAULT_LEASE_COUNT_BASED_ASSIGNMENT);
     var coordinator = leases.leaseManagementFactory(new DynamoDBLeaseSerializer(), false)
         .createLeaseCoordinator(new NullMetricsFactory(), new ConcurrentHashMap<>());
     coordinator.start(mode);

@@ -60,24 +60,10 @@ async function crash(kind) {
   await fleet.stop();
 }
 
-/** Scans are in the figure. The wait lets the JVM and V8 compile their code first. */
-async function renew(kind) {
-  const fleet = await newFleet(kind, 500);
-  const worker = fleet.start("coordinator");
-  await sleep(150_000);
-  const read = async () => [usage(worker.pid).cpuMs, await fleet.counters()];
-  const [cpuBefore, countersBefore] = await read();
-  await sleep(60_000);
-  const [cpuMs, counters] = await read();
-  record("CPU per renewal with 500 leases, µs", kind, (1000 * (cpuMs - cpuBefore)) / (counters - countersBefore));
-  await fleet.stop();
-}
-
 const everyRun = (kind, measure) => Promise.all(Array.from({ length: RUNS }, () => measure(kind)));
 for (const kind of kinds) await everyRun(kind, timeStart);
 const weighLarger = (kind) => weigh(kind, 80).then(({ fleet }) => fleet.stop());
 await Promise.all(kinds.flatMap((kind) => [everyRun(kind, crash), weighLarger(kind)]));
-await Promise.all(kinds.map(renew));
 
 const rows = [...samples].map(([measure, byKind]) => {
   const [kcl, tuned, ...ours] = kinds.map((kind) => median(byKind[kind]));
