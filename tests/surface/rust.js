@@ -14,7 +14,7 @@ const AUTO_TRAITS = /^impl !?(Send|Sync) for/;
 export async function rustSurface() {
   const pages = scratch();
   const env = { ...process.env, PAGES: pages, RUSTDOC: join(root, "tests/surface/rustdoc") };
-  await run("cargo", ["test", "--quiet", "--workspace", "--doc"], { cwd: root, env });
+  await run("cargo", ["test", "--quiet", "--doc"], { cwd: root, env });
   const files = readdirSync(join(pages, "leasekit"), { recursive: true });
   const items = files
     .filter((file) => /(^|\/)\w+\.\w+\.html$/.test(file))

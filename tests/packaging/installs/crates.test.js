@@ -28,7 +28,7 @@ async function newCrate(name, source, features, members = []) {
   const others = crates.map(({ name }) => name).filter((name) => !members.includes(name));
   mkdirSync(join(folder, "src"));
   writeFileSync(join(folder, "src/main.rs"), source);
-  // With the checkout's versions and profiles, what it has built is reused.
+  // With the checkout's versions, profiles and features of tokio, what it has built is reused.
   copyFileSync(join(root, "Cargo.lock"), join(folder, "Cargo.lock"));
   const profiles = readFileSync(join(root, "Cargo.toml"), "utf8").match(/^\[profile\.dev[\s\S]*?\n\n/gm);
   writeFileSync(
@@ -38,7 +38,7 @@ async function newCrate(name, source, features, members = []) {
      edition = "2024"
      [dependencies]
      leasekit = { version = "${crates[0].version}", features = ${JSON.stringify(features)} }
-     tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
+     tokio = { version = "1", features = ["macros", "rt-multi-thread", "test-util"] }
      [workspace]
      members = ${JSON.stringify(members)}
      exclude = ${JSON.stringify(others)}

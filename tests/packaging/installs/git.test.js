@@ -37,10 +37,9 @@ test("npm installs the package from a git URL, with every entry", async () => {
 
 test("cargo installs the command from a git URL, and it runs a job and plans", async () => {
   const cwd = scratch();
-  await run("cargo", ["install", "--quiet", "--debug", "--locked", "--root", cwd, "--git", url, "leasekit-cli"], {
-    cwd,
-    env,
-  });
+  const asTheTestsAreBuilt = ["--debug", "--features", "tokio/test-util"];
+  const install = ["install", "--quiet", "--locked", "--root", cwd, "--git", url, "leasekit-cli"];
+  await run("cargo", [...install, ...asTheTestsAreBuilt], { cwd, env });
   const leasekit = (...args) => run(join(cwd, "bin/leasekit"), args, { cwd });
   await leasekit("run", "--keys", "a,b", "--", "sh", "-c", 'echo "$LEASEKIT_KEY" >> done; echo finish >&3');
   assert.deepEqual([...new Set(readFileSync(join(cwd, "done"), "utf8").trim().split("\n"))].sort(), ["a", "b"]);
