@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { openSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { after, describe, test } from "node:test";
 import { command, scratch } from "../support/paths.js";
-import { fakeAws } from "../support/processes.js";
+import { fakeAws, run } from "../support/processes.js";
 import { sleep, until } from "../support/wait.js";
 import { startKinesis } from "./streams.js";
 
@@ -32,6 +33,15 @@ function consume(t, cwd, args, stdout = "pipe") {
   return { child, ended, lines, read };
 }
 
+/** A pipe that has no reader from the start, so that nothing written to it can count as printed. */
+async function closedPipe() {
+  const path = join(scratch(), "pipe");
+  await run("mkfifo", [path]);
+  const [reader, writer] = [openSync(path, "r+"), openSync(path, "w")];
+  closeSync(reader);
+  return writer;
+}
+
 const numberOf = (line) => Number(atob(line.data));
 
 describe("leasekit consume", { concurrency: true }, () => {
@@ -56,9 +66,7 @@ describe("leasekit consume", { concurrency: true }, () => {
 
     const full = await consume(t, cwd, args, openSync("/dev/full", "w")).ended;
     assert(full.code === 1 && full.log.includes("cannot write the output"), full.log);
-    const closed = consume(t, cwd, args);
-    closed.child.stdout.destroy();
-    const { code, log } = await closed.ended;
+    const { code, log } = await consume(t, cwd, args, await closedPipe()).ended;
     assert(code === 0 && !log.includes("panicked"), log);
 
     const blocked = consume(t, cwd, args);

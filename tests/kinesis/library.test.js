@@ -53,7 +53,8 @@ describe("consume", { concurrency: true }, () => {
     const origin = { stream: stream.name, shard: "shardId-000000000000" };
     assert.deepEqual(rest, { ...origin, subSequenceNumber: 0, partitionKey: "key-2" });
     assert(/^\d{56}$/.test(sequenceNumber) && Math.abs(Date.now() - arrivedAtMs) < 600_000);
-    assert.deepEqual(lags[0], { ...origin, lagMs: 0 });
+    // The records of one call can arrive in different milliseconds.
+    assert.deepEqual(lags[0], { ...origin, lagMs: arrivedAtMs - batches[0].records[0].arrivedAtMs });
 
     await stream.produce(2);
     const second = run(t, store, { stream: stream.name });

@@ -33,9 +33,17 @@ test("a running consumer shows its lag and tree, and replays from a time before 
   await until("a lag metric", () => monitor.prometheus().includes("\nleasekit_lag_seconds "));
 
   const leasekit = (...args) => run(command, ["--quiet", ...args], { cwd, env: fakeAws(kinesis.endpoint) });
-  const status = await leasekit("status", "--stream", stream.name);
+  const tree = /^└─ shardId-0+ {2}finished, closed\n {3}├─ shardId-0+1 {2}held, \w+ behind\n {3}└─ /m;
+  let status;
+  // After a stall, a shard is rightly shown as expired until it is claimed again.
+  await until(
+    () => `${tree} in\n${status}`,
+    async () => {
+      status = await leasekit("status", "--stream", stream.name);
+      return tree.test(status);
+    },
+  );
   t.diagnostic(status);
-  assert.match(status, /^└─ shardId-0+ {2}finished, closed\n {3}├─ shardId-0+1 {2}held, \w+ behind\n {3}└─ /m);
 
   const first = seen.length;
   t.diagnostic(await leasekit("rewind", "--all", "--to", time, "--execute"));
