@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { CheckpointRefused, LeaseLost, memory } from "leasekit";
+import { stall } from "../support/clock.js";
 import { itemOf, startWorker, tamper } from "../support/share.js";
 import { sleep, until } from "../support/wait.js";
 
@@ -67,7 +68,7 @@ test("a former holder's checkpoint is refused, with the reason", async (t) => {
 test("held turns false in a stalled event loop, and a renewal that was under way does not revive it", async (t) => {
   const lease = await startWorker(t, memory(), { keys: ["a"], leaseDurationMs: 1000 }).hold();
   const saved = lease.checkpoint("applied, but acknowledged too late");
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000);
+  stall(1000);
   assert.equal(lease.held, false);
   await assert.rejects(saved, lost("expired"));
   assert.deepEqual([lease.held, lease.signal.reason.reason], [false, "expired"]);

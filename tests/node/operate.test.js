@@ -7,6 +7,7 @@ import { Monitor, memory, StoreError, share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
 import { doctor, evict, Refused, rewind, status, undo, watch } from "leasekit/operate";
 import { sqlite } from "leasekit/sqlite";
+import { stall } from "../support/clock.js";
 import { kclRows, startDynoxide } from "../support/dynoxide.js";
 import { scratch } from "../support/paths.js";
 import { startProxy } from "../support/proxy.js";
@@ -132,7 +133,7 @@ test("a monitor follows its worker through spillover, a handoff, throttling, a s
   isThrottled = false;
   await becomes("a recovery", (it) => it.healthy && it.held === 1);
 
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, leaseDurationMs);
+  stall(leaseDurationMs);
   assert.deepEqual([monitor.snapshot().state, monitor.snapshot().held], ["stalled", 0]);
   assert.ok((await worker.event("stalled")).lateMs > leaseDurationMs / 2);
   await worker.stop();
@@ -154,7 +155,9 @@ test("requests at rest follow the formula, and the monitor counts what the serve
     const [time, writes, scans, renewals] = await until("a time at rest", async () => {
       await sleep(leaseDurationMs);
       const before = read();
-      await sleep(leaseDurationMs * Number(process.env.LEASEKIT_DURATIONS ?? 3));
+      const end = before[0] + leaseDurationMs * Number(process.env.LEASEKIT_DURATIONS ?? 3);
+      // By the workers' clock, which leaves stalls out.
+      while (performance.now() < end) await sleep(end - performance.now());
       const change = read().map((value, index) => value - before[index]);
       return change[4] === 0 && change;
     });

@@ -1,4 +1,5 @@
 import { share } from "leasekit";
+import "./clock.js";
 import { aborted, until } from "./wait.js";
 
 /**
