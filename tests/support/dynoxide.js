@@ -34,7 +34,7 @@ export async function startDynoxide() {
     const dynamo = connect(`http://127.0.0.1:${port}`);
     await until("dynoxide to answer", () => !server.running || dynamo.call("ListTables", {}).catch(() => false));
     if (server.running) return { ...dynamo, process: server, stop: server.kill };
-    // Someone else can take the port in between.
+    // Someone else can still bind the port by its number.
     if (attempt === 5) throw new Error(`dynoxide did not start:\n${server.output}`);
   }
 }

@@ -15,7 +15,14 @@ let parent;
 export function scratch() {
   if (!parent) {
     parent = mkdtempSync(join(tmpdir(), "leasekit-test-"));
-    process.on("exit", () => rmSync(parent, { recursive: true, force: true, maxRetries: 3 }));
+    process.on("exit", () => {
+      try {
+        rmSync(parent, { recursive: true, force: true, maxRetries: 3 });
+      } catch (error) {
+        // A dying process, such as one of Chromium's, can still be adding files.
+        if (error.code !== "ENOTEMPTY") throw error;
+      }
+    });
   }
   return mkdtempSync(join(parent, "t"));
 }

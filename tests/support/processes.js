@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
-import { createServer } from "node:net";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
 
 const alive = new Set();
 process.on("exit", () => {
@@ -63,11 +64,17 @@ export async function run(file, args, options) {
   return child.output;
 }
 
-/** A loopback port that was free a moment ago. */
+/**
+ * A loopback port that refuses connections until a server binds it by number.
+ * An idle connection stays on it, so that the system gives it to nobody else while this process lives.
+ */
 export async function freePort() {
   const server = createServer();
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
   const { port } = server.address();
-  await new Promise((resolve) => server.close(resolve));
+  const client = connect(port, "127.0.0.1");
+  const [[accepted]] = await Promise.all([once(server, "connection"), once(client, "connect")]);
+  for (const socket of [client, accepted]) socket.unref();
+  server.close();
   return port;
 }

@@ -33,6 +33,8 @@ export async function startProxy(t, target) {
       response.destroy();
     }
   });
+  // The default of five seconds races with clients that reuse a connection.
+  server.keepAliveTimeout = 600_000;
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
   t.after(() => server.close().closeAllConnections());
   return Object.assign(proxy, { endpoint: `http://127.0.0.1:${server.address().port}` });

@@ -1,7 +1,7 @@
 //! Servers and files that the library's tests and the command's tests both use.
 
 use std::{
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
@@ -38,9 +38,12 @@ impl Dynoxide {
     pub fn start() -> Dynoxide {
         let installed = || repository().join("tests/node_modules/@dynoxide/linux-x64/dynoxide");
         let program = std::env::var_os("LEASEKIT_DYNOXIDE").map_or_else(installed, PathBuf::from);
-        // Another test can take the port between its release and the server's start.
         for _ in 0..5 {
-            let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+            // Bound and not listening, so that the server can bind the port and nobody else is given it.
+            let reserved = tokio::net::TcpSocket::new_v4().unwrap();
+            reserved.set_reuseaddr(true).unwrap();
+            reserved.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+            let address = reserved.local_addr().unwrap();
             let process = Command::new(&program)
                 .args(["--host", "127.0.0.1", "--port", &address.port().to_string()])
                 .stdout(Stdio::null())

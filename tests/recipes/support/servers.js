@@ -46,7 +46,7 @@ async function serve(plan) {
       await until(() => `${file} to get its port back:\n${child.output}`, launch);
     };
     if (await launch()) return { port, address: `127.0.0.1:${port}`, restart, stop: () => child.kill() };
-    // Someone else can take the port in between.
+    // Someone else can still bind the port by its number.
     if (attempt === 5) throw new Error(`${file} did not start:\n${child.output}`);
   }
 }
@@ -76,7 +76,7 @@ export async function startEtcd({ tls, flags = [] } = {}) {
     args: [...etcdArguments("a", folder, url(port), { a: await loopbackUrl() }), ...(tls?.server ?? []), ...flags],
     isReady: () => (tls ? ctl(port, ["member", "list"]).catch(() => false) : isHealthy(port)),
   }));
-  return { ...server, url: url(server.port), ctl: (...args) => ctl(server.port, args) };
+  return { ...server, url: url(server.port), ctl: (...args) => ctl(server.port, ["--command-timeout=60s", ...args]) };
 }
 
 export async function startEtcdCluster() {
