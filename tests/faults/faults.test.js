@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { startDynoxide, tableName } from "../support/dynoxide.js";
+import { run } from "../support/processes.js";
 import { dynamoError, startProxy } from "../support/proxy.js";
 import { sleep, until } from "../support/wait.js";
 import { Fleet } from "../support/workers.js";
@@ -54,6 +55,8 @@ test("the promises hold for real processes under every fault at once", async (t)
   ]) {
     await working(name);
     worker.signal(freeze);
+    // A starved worker can lose its keys before it stops itself, and would then miss the SIGCONT.
+    await until(`${name} to stop`, async () => /^\s*T/.test(await run("ps", ["-o", "stat=", "-p", `${worker.pid}`])));
     await replaced(name);
     worker.signal("SIGCONT");
   }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { until } from "../support/wait.js";
 import { SHARDS, startFleet } from "./fleet.js";
 
 const FOLLOWS = /a KCL 3 leader assigns the leases/;
@@ -65,7 +66,7 @@ describe("a live fleet", { concurrency: true }, () => {
       await leader[end]();
       await fleet.reach("leasekit plans by itself", (loads) => loads.second === SHARDS);
       assert.match(second.output, PLANS);
-      assert.ok(!(await fleet.reporters()).includes("second"));
+      await until("its liveness row to go", async () => !(await fleet.reporters()).includes("second"));
       await fleet.checkCheckpoints();
     });
   }

@@ -132,8 +132,11 @@ async function tableOfWorker() {
   const prepared = new Set();
   await share(storeOn(table), { keys, leaseDurationMs: 2_000, signal: stop.signal }, async (hold) => {
     if (hold.key === "done") return hold.finish();
-    await hold.checkpoint(hold.key === "child" ? "page 2" : `${SEQUENCE}:3`);
-    await hold.prepare(hold.key === "child" ? "page 3" : `${SEQUENCE}:4`, Uint8Array.of(0, 255));
+    // A key can run again, and a checkpoint just before the stop would drop what was prepared.
+    if (!hold.prepared) {
+      await hold.checkpoint(hold.key === "child" ? "page 2" : `${SEQUENCE}:3`);
+      await hold.prepare(hold.key === "child" ? "page 3" : `${SEQUENCE}:4`, Uint8Array.of(0, 255));
+    }
     if (prepared.add(hold.key).size === 2) stop.abort();
   });
   return table;
