@@ -48,7 +48,8 @@ fn a_burst_before_the_exit_is_stored_although_nobody_reads_the_answers() {
 #[test]
 fn each_line_is_answered_in_order() {
     let folder = Folder::new();
-    let script = r#"text() { head -c "$1" /dev/zero | tr '\0' x; }
+    // SIGTERM comes a second after `finish`, when a starved `cat` may not have read the answers yet.
+    let script = r#"trap '' TERM; text() { head -c "$1" /dev/zero | tr '\0' x; }
         printf 'checkpoint %s\n' "$(text 65536)" "$(text 65537)" >&3
         printf 'chekpoint \033[0m\n\ncheckpoint \377\ncheckpoint \000\ncheckpoint \nfinish\n' >&3
         cat <&4 >answers"#;
@@ -71,7 +72,9 @@ fn a_command_that_lingers_after_finish_is_ended() {
 #[test]
 fn processes_that_start_together_on_a_new_file_run_each_key_once() {
     let folder = Folder::new();
-    let start = || folder.start("--keys a,b,c,d,e,f", r#"echo "$LEASEKIT_KEY" >>runs; echo finish >&3"#);
+    // A handoff's SIGTERM between the two lines would rightly make the key run again.
+    let script = r#"trap '' TERM; echo "$LEASEKIT_KEY" >>runs; echo finish >&3"#;
+    let start = || folder.start("--keys a,b,c,d,e,f", script);
     for worker in [start(), start(), start(), start()] {
         worker.exits(0);
     }

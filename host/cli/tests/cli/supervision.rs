@@ -91,12 +91,23 @@ fn the_group_dies_while_leasekit_is_stopped_and_runs_again_afterwards() {
 fn a_dead_guard_is_replaced_and_nothing_runs_on_without_one() {
     let folder = Folder::new();
     let (worker, pids) = start_stubborn(&folder, "--lease-duration 3s");
-    let processes = ps(&["-A", "-o", "ppid=", "-o", "pid=", "-o", "args="]);
-    let words = processes.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-    let guard = words.into_iter().find(|words| words[0] == worker.id() && words[2..] == ["leasekit", "guard"]).unwrap();
-    kill_process(Pid::from_raw(guard[1].parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    let guard = || -> Option<i32> {
+        let processes = ps(&["-A", "-o", "ppid=", "-o", "pid=", "-o", "args="]);
+        let mut words = processes.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let found = words.find(|words| words[0] == worker.id() && words[2..] == ["leasekit", "guard"])?;
+        found[1].parse().ok()
+    };
+    let first = guard().unwrap();
+    kill_process(Pid::from_raw(first).unwrap(), Signal::KILL).unwrap();
 
-    let next = folder.lines("pids", 2).remove(1);
+    // A stall can restart the command under the first guard, so the second run need not be the new guard's.
+    folder.lines("pids", 2);
+    eventually("there is a new guard", || guard().is_some_and(|pid| pid != first));
+    let mut next = String::new();
+    eventually("the command runs under it", || {
+        next = folder.lines("pids", 2).pop().unwrap();
+        !are_dead(&next)
+    });
     assert!(are_dead(&pids));
     worker.signal(Signal::KILL);
     eventually("the new guard has acted", || are_dead(&next));
