@@ -53,6 +53,13 @@ impl Timing {
         self.duration / 3
     }
 
+    /// When a renewal is due, `delay` after `from` at the latest. Renewals leave in 33 groups an interval, because a
+    /// host that wakes for each one spends most of its CPU time on cold caches.
+    pub fn renewal_after(self, from: Millis, delay: Millis) -> Millis {
+        let at = from + delay;
+        at - at % (self.renewal() / 33).max(1)
+    }
+
     /// Leaves time for a second try before the hold runs out.
     pub fn request_timeout(self) -> Millis {
         self.duration / 3

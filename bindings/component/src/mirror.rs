@@ -206,6 +206,7 @@ events! {
     "store-failed" [Event::StoreFailed { error }] error: StoreError;
     "throttled" [Event::Throttled { error }] error: StoreError;
     "stalled" [Event::Stalled { late_ms }] late_ms: Number;
+    "overloaded" [Event::Overloaded { untaken }] untaken: Number;
     "listing-failed" [Event::ListingFailed { error }] error: Text;
     "kcl-leader" [Event::KclLeader { present }] present: Flag;
 }

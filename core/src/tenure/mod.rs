@@ -60,7 +60,7 @@ impl Tenure {
             successor: None,
             in_handoff: false,
             valid_until: sent_at.plus(cx.timing.validity()),
-            renew_at: sent_at.monotonic + first_renewal,
+            renew_at: cx.timing.renewal_after(sent_at.monotonic, first_renewal),
             renews_now: false,
             ledger: Ledger::new(&lease),
             phase: Phase::Quarantine { until: quiet_at, lease: Box::new(lease) },
@@ -107,6 +107,11 @@ impl Tenure {
         } else {
             self.renew_at
         }
+    }
+
+    /// Whether a renewal should have been confirmed well before now.
+    pub fn is_late(&self, cx: &Context) -> bool {
+        cx.now.monotonic + cx.timing.validity() > self.valid_until.monotonic + cx.timing.renewal() + cx.timing.beat()
     }
 
     /// Makes the next renewal due now, to learn what the row says.
@@ -236,7 +241,7 @@ impl Tenure {
     pub fn confirm(&mut self, sent_at: Now, released: bool, finished: bool, cx: &mut Context) {
         self.counter += 1;
         self.valid_until = sent_at.plus(cx.timing.validity());
-        self.renew_at = sent_at.monotonic + cx.timing.renewal();
+        self.renew_at = cx.timing.renewal_after(sent_at.monotonic, cx.timing.renewal());
         cx.actions.extend(self.ledger.acknowledge().into_iter().map(|call| Action::Saved { call, error: None }));
         if released {
             self.lose(EndReason::Released, cx);

@@ -81,6 +81,8 @@ pub enum Event {
     Throttled { error: StoreError },
     /// The worker was run `late_ms` late, which is more than half a lease duration: its process was paused or busy.
     Stalled { late_ms: u64 },
+    /// Renewals have been late for a lease duration, so the worker holds off taking `untaken` more leases.
+    Overloaded { untaken: u64 },
     /// The keys could not be listed. The former list stands.
     ListingFailed { error: String },
     /// A KCL 3 leader assigns the leases from now on or, if it is not `present`, this worker plans again.
@@ -162,6 +164,9 @@ impl fmt::Display for Event {
             Event::Throttled { error } => write!(out, "throttled, and will try again: {}", Tame(error)),
             Event::Stalled { late_ms } => {
                 write!(out, "stalled for {late_ms} ms: look for a blocked thread, a pause or too little CPU")
+            }
+            Event::Overloaded { untaken } => {
+                write!(out, "renewals are late, so {untaken} leases wait: add workers, CPU or store capacity")
             }
             Event::ListingFailed { error } => write!(out, "the keys could not be listed: {}", Tame(error)),
             Event::KclLeader { present: true } => {

@@ -109,6 +109,11 @@ impl Slot {
         bid.welcome && self.unsure && self.setbacks >= MOST_SETBACKS && can_lapse
     }
 
+    /// Whether a renewal is late from waiting in line or from failing again and again, not from one lost request.
+    pub fn falls_behind(&self, cx: &Context) -> bool {
+        self.setbacks != 1 && matches!(&self.role, Role::Tenure(tenure) if tenure.is_late(cx))
+    }
+
     /// Gives the key up: a handler winds up, and a bid takes my name off the row.
     pub fn give_up(&mut self, reason: WindUpReason, cx: &mut Context) {
         match &mut self.role {

@@ -1,33 +1,21 @@
-//! Every key that I am busy with, and whose turn it is to talk to the store.
+//! Every key that I am busy with, and when each is next due.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Action, Context, Id,
     bid::Bid,
     handlers::Handlers,
     slot::{Role, Slot},
+    traffic::Traffic,
 };
 use crate::{Millis, hash::Map};
-
-/// The most requests that holders await at once.
-const MAX_AWAITED: usize = 128;
-/// Bids have a small allowance of their own, so that neither claims nor checkpoints can starve the other.
-const MAX_AWAITED_FOR_BIDS: usize = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct Slots {
     slots: Map<Arc<str>, Slot>,
     timers: BTreeSet<(Millis, Arc<str>)>,
-    awaited: Map<Id, Arc<str>>,
-    awaited_for_bids: Vec<Id>,
-    holders_in_line: VecDeque<Arc<str>>,
-    bids_in_line: VecDeque<Arc<str>>,
-    /// Bids that win me nothing, such as creating a row for others.
-    chores_in_line: VecDeque<Arc<str>>,
+    traffic: Traffic,
     pub handlers: Handlers,
     /// Whether so many handoffs are pending that one scan costs less than reading each.
     pub polls_by_scan: bool,
@@ -73,13 +61,16 @@ impl Slots {
     }
 
     pub fn awaits(&self, id: Id) -> bool {
-        self.awaited.contains_key(&id)
+        self.traffic.awaits(id)
     }
 
     /// The key that a request was about, if its reply is still awaited.
-    pub fn claim_reply(&mut self, id: Id) -> Option<Arc<str>> {
-        self.awaited_for_bids.retain(|awaited| *awaited != id);
-        self.awaited.swap_remove(&id)
+    pub fn take_reply(&mut self, id: Id, cx: &Context) -> Option<Arc<str>> {
+        let key = self.traffic.stop_awaiting(id)?;
+        if let Some(flight) = self.get(&key).and_then(|slot| slot.flight) {
+            self.traffic.came_back(flight.sent_at.monotonic, cx);
+        }
+        Some(key)
     }
 
     /// Changes one slot. Its deadlines are applied first, so that nothing can revive an overdue hold.
@@ -118,12 +109,7 @@ impl Slots {
 
         let is_due = slot.flight.is_none() && send_at.is_some_and(|at| at <= cx.now.monotonic);
         if is_due && !std::mem::replace(&mut slot.queued, true) {
-            let line = match (is_tenure, slot.is_load()) {
-                (true, _) => &mut self.holders_in_line,
-                (false, true) => &mut self.bids_in_line,
-                (false, false) => &mut self.chores_in_line,
-            };
-            line.push_back(key.clone());
+            self.traffic.line_up(key.clone(), &slot.role);
         }
         let request_at = slot.times_out_at(cx).or(send_at.filter(|at| !is_due && *at < Millis::MAX));
         let timer = request_at.into_iter().chain(slot.tenure().map(|tenure| tenure.deadline(cx.now))).min();
@@ -140,7 +126,7 @@ impl Slots {
         if let Some(at) = slot.timer {
             self.timers.remove(&(at, key.clone()));
         }
-        if let Some(flight) = slot.flight.filter(|flight| self.claim_reply(flight.id).is_some()) {
+        if let Some(flight) = slot.flight.filter(|flight| self.traffic.stop_awaiting(flight.id).is_some()) {
             cx.actions.push(Action::Cancel { id: flight.id });
         }
         if let Role::Tenure(_) = slot.role {
@@ -158,7 +144,7 @@ impl Slots {
     }
 
     pub fn wake_at(&self) -> Option<Millis> {
-        self.timers.first().map(|(at, _)| *at)
+        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.traffic.wake_at()).min()
     }
 
     /// Applies every deadline that has come. Returns the requests that have timed out.
@@ -173,7 +159,10 @@ impl Slots {
 
     /// Sends what is due, holders first.
     pub fn send(&mut self, cx: &mut Context) {
-        while let Some(key) = self.next_in_line() {
+        while let Some(key) = self.traffic.next_in_line(cx.now.monotonic) {
+            if self.get(&key).is_some_and(|slot| slot.falls_behind(cx)) {
+                self.traffic.pause_bids(cx);
+            }
             let polls_by_scan = self.polls_by_scan;
             let sent = self.update(&key, cx, |slot, cx| {
                 slot.queued = false;
@@ -181,20 +170,8 @@ impl Slots {
                 (is_due && slot.flight.is_none()).then(|| (slot.send(&key, cx), slot.tenure().is_none()))
             });
             if let Some((id, is_bid)) = sent.flatten() {
-                self.awaited.insert(id, key);
-                self.awaited_for_bids.extend(is_bid.then_some(id));
+                self.traffic.sent(id, key, is_bid);
             }
-        }
-    }
-
-    fn next_in_line(&mut self) -> Option<Arc<str>> {
-        let for_bids = self.awaited_for_bids.len();
-        if self.awaited.len() - for_bids < MAX_AWAITED && !self.holders_in_line.is_empty() {
-            self.holders_in_line.pop_front()
-        } else if for_bids < MAX_AWAITED_FOR_BIDS {
-            self.bids_in_line.pop_front().or_else(|| self.chores_in_line.pop_front())
-        } else {
-            None
         }
     }
 }

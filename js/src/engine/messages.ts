@@ -69,6 +69,7 @@ export type Event =
   | { kind: "storeFailed"; error: Failure }
   | { kind: "throttled"; error: Failure }
   | { kind: "stalled"; lateMs: number }
+  | { kind: "overloaded"; untaken: number }
   | { kind: "listingFailed"; error: string };
 
 export interface Report {

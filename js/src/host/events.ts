@@ -42,6 +42,8 @@ export type WorkerEvent = {
   | { kind: "throttled"; error: StoreError }
   /** The worker was run `lateMs` late, which is more than half a lease duration: the event loop was blocked. */
   | { kind: "stalled"; lateMs: number }
+  /** Renewals have been late for a lease duration, so the worker holds off taking `untaken` more leases. */
+  | { kind: "overloaded"; untaken: number }
   /** The keys could not be listed. The former list stands. */
   | { kind: "listingFailed"; error: unknown }
   /** A KCL 3 leader assigns the leases from now on or, if it is not `present`, this worker plans again. */

@@ -10,6 +10,7 @@ mod diagnosing;
 mod handoffs;
 mod keys;
 mod mending;
+mod overload;
 mod plans;
 mod rows;
 mod stopping;
