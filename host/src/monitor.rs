@@ -1,7 +1,6 @@
 //! Looking at a running worker from outside.
 
 use std::{
-    collections::HashMap,
     fmt,
     sync::{Arc, Mutex, Weak},
 };
@@ -9,9 +8,6 @@ use std::{
 use leasekit_core::{Millis, worker::Snapshot};
 
 use crate::{clock::Clock, engine::Machine, panics::locked};
-
-/// A shard's lag is reported once per lease duration. After this many, the shard has left the worker.
-const LAG_LIFETIME: Millis = 3;
 
 /// Shows how one worker is, for health checks and metrics. Clones show the same worker.
 ///
@@ -29,9 +25,7 @@ pub struct Monitor(Arc<Mutex<Option<Watched>>>);
 struct Watched {
     machine: Weak<Mutex<Machine>>,
     clock: Clock,
-    lease_duration: Millis,
-    /// Each shard's lag, and until when it counts.
-    lags: HashMap<(String, String), (Millis, Millis)>,
+    lag_ms: Option<Millis>,
 }
 
 impl Monitor {
@@ -45,25 +39,20 @@ impl Monitor {
         let snapshot = locked(&self.0).as_ref().and_then(|watched| {
             let now = watched.clock.now();
             let mut snapshot = locked(&*watched.machine.upgrade()?).snapshot(now)?;
-            let lags = watched.lags.values().filter(|(_, until)| *until > now.monotonic);
-            snapshot.lag_ms = lags.map(|(lag, _)| *lag).max();
+            snapshot.lag_ms = watched.lag_ms;
             Some(snapshot)
         });
         snapshot.unwrap_or_default()
     }
 
-    pub(crate) fn attach(&self, machine: &Arc<Mutex<Machine>>, clock: Clock, lease_duration: Millis) {
-        *locked(&self.0) =
-            Some(Watched { machine: Arc::downgrade(machine), clock, lease_duration, lags: HashMap::new() });
+    pub(crate) fn attach(&self, machine: &Arc<Mutex<Machine>>, clock: Clock) {
+        *locked(&self.0) = Some(Watched { machine: Arc::downgrade(machine), clock, lag_ms: None });
     }
 
-    #[cfg_attr(not(feature = "kinesis"), expect(dead_code))]
-    pub(crate) fn note_lag(&self, stream: &str, shard: &str, lag: Millis) {
-        if let Some(Watched { clock, lease_duration, lags, .. }) = &mut *locked(&self.0) {
-            let now = clock.now().monotonic;
-            if lags.insert((stream.into(), shard.into()), (lag, now + LAG_LIFETIME * *lease_duration)).is_none() {
-                lags.retain(|_, (_, until)| *until > now);
-            }
+    #[cfg(feature = "kinesis")]
+    pub(crate) fn show_lag(&self, lag_ms: Option<Millis>) {
+        if let Some(watched) = &mut *locked(&self.0) {
+            watched.lag_ms = lag_ms;
         }
     }
 }

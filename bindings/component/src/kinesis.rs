@@ -49,7 +49,7 @@ fn input(input: k::Input) -> Input {
         }
         k::Input::Replied((id, reply)) => Input::Replied { id, reply: reply.cross() },
         k::Input::Held(k::Held { reader, key, cursor }) => Input::Held { reader, key, cursor },
-        k::Input::Handled(k::Handled { reader, error, saved }) => Input::Handled { reader, error, saved },
+        k::Input::Handled(k::Handled { reader, error, checkpoints }) => Input::Handled { reader, error, checkpoints },
         k::Input::WindUp(reader) => Input::WindUp { reader },
         k::Input::Ended(reader) => Input::Ended { reader },
     }
@@ -77,6 +77,7 @@ fn action(action: Action) -> k::Action {
         Action::Finish { reader } => k::Action::Finish(reader),
         Action::Release { reader, error } => k::Action::Release((reader, error)),
         Action::Lag { stream, shard, lag_ms } => k::Action::Lag(k::Lag { stream, shard, lag_ms }),
+        Action::SlowestLag { lag_ms } => k::Action::SlowestLag(lag_ms),
         Action::Report { notice } => k::Action::Report(k::Notice {
             kind: kebab(notice.kind),
             key: notice.key,

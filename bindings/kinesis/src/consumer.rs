@@ -57,9 +57,8 @@ impl Consumer {
         self.input = Some(Input::Held { reader: reader as u64, key, cursor });
     }
 
-    pub fn handled(&mut self, reader: f64, error: Option<String>, asked: Vec<String>) {
-        let saved = asked.into_iter().max_by_key(|position| position.parse::<leasekit_core::lease::Position>().ok());
-        self.input = Some(Input::Handled { reader: reader as u64, error, saved });
+    pub fn handled(&mut self, reader: f64, error: Option<String>, checkpoints: Vec<String>) {
+        self.input = Some(Input::Handled { reader: reader as u64, error, checkpoints });
     }
 
     #[wasm_bindgen(js_name = windUp)]

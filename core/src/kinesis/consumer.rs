@@ -20,6 +20,7 @@ pub struct Consumer {
     cx: Context,
     keeper: Keeper,
     readers: Vec<Reader>,
+    slowest_lag_ms: Option<Millis>,
     has_failed: bool,
 }
 
@@ -31,7 +32,7 @@ impl Consumer {
         let pace = pace.clamp(1000, crate::limits::MAX_DURATION_MS);
         let (keeper, now, rng) = (Keeper::new(settings.streams.len()), Now::default(), Rng(seed));
         let cx = Context { now, settings, pace, started_at: 0, rng, actions: Vec::new(), last_id: 0 };
-        Ok(Consumer { cx, keeper, readers: Vec::new(), has_failed: false })
+        Ok(Consumer { cx, keeper, readers: Vec::new(), slowest_lag_ms: None, has_failed: false })
     }
 
     /// Takes the time and one input, and returns what to do.
@@ -58,9 +59,10 @@ impl Consumer {
                 (Some((stream, shard)), Ok(at)) => self.readers.push(Reader::new(reader, &key, stream, shard, at)),
                 _ => self.cx.actions.push(Action::Release { reader, error: Some("it is not a Kinesis shard".into()) }),
             },
-            Input::Handled { reader, error, saved } => {
+            Input::Handled { reader, error, checkpoints } => {
                 if let Some(at) = find(reader) {
-                    self.readers[at].handled(error, saved.and_then(|text| text.parse().ok()), &mut self.cx);
+                    let furthest = checkpoints.iter().filter_map(|text| text.parse().ok()).max();
+                    self.readers[at].handled(error, furthest, &mut self.cx);
                 }
             }
             Input::WindUp { reader } => {
@@ -99,6 +101,10 @@ impl Consumer {
         }
         for reader in &mut self.readers {
             reader.advance(&mut self.keeper, &mut self.cx);
+        }
+        let lag_ms = self.readers.iter().filter_map(|reader| reader.reported_lag_ms).max();
+        if std::mem::replace(&mut self.slowest_lag_ms, lag_ms) != lag_ms {
+            self.cx.actions.push(Action::SlowestLag { lag_ms });
         }
         self.fetch();
         self.keeper.advance(&mut self.cx)

@@ -45,8 +45,8 @@ pub enum Input {
         reader: Id,
         /// What the handler threw, if it did.
         error: Option<String>,
-        /// The last checkpoint that the handler itself asked for. A retry begins after it.
-        saved: Option<String>,
+        /// The checkpoints that the handler itself asked for. A retry begins after the furthest.
+        checkpoints: Vec<String>,
     },
     /// The hold's signal has fired.
     WindUp {
@@ -125,6 +125,11 @@ pub enum Action {
         shard: String,
         /// How much older the oldest unhandled record is than the newest.
         lag_ms: Millis,
+    },
+    /// Show this in the worker's snapshot from now on.
+    SlowestLag {
+        /// The largest lag that was last reported for a shard that is still held.
+        lag_ms: Option<Millis>,
     },
     /// Tell the application and the log.
     Report {

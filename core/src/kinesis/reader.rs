@@ -73,6 +73,7 @@ pub(super) struct Reader {
     retry_at: Millis,
     /// The lag after the last page.
     behind_ms: Option<Millis>,
+    pub reported_lag_ms: Option<Millis>,
     report_at: Millis,
 }
 
@@ -100,6 +101,7 @@ impl Reader {
             failures: 0,
             retry_at: 0,
             behind_ms: None,
+            reported_lag_ms: None,
             report_at: 0,
         }
     }
@@ -283,7 +285,7 @@ impl Reader {
     pub fn advance(&mut self, keeper: &mut Keeper, cx: &mut Context) {
         let now = cx.now.monotonic;
         if let Some(lag_ms) = self.lag(now).filter(|_| self.report_at <= now) {
-            self.report_at = now + cx.pace;
+            (self.reported_lag_ms, self.report_at) = (Some(lag_ms), now + cx.pace);
             let (stream, shard) = (cx.settings.streams[self.stream].clone(), self.shard.clone());
             cx.actions.push(Action::Lag { stream, shard, lag_ms });
         }

@@ -212,6 +212,21 @@ fn a_handler_with_manual_checkpoints_is_told_before_the_lease_moves_or_ends() {
 }
 
 #[test]
+fn the_slowest_lag_is_that_of_a_shard_that_is_still_held() {
+    let mut world = World::new(2, 3);
+    world.produce(30);
+    world.handler = Box::new(|delivery| if delivery.shard == id(1) { Err(None) } else { Ok(5) });
+    let host = world.start(settings(|_| ()));
+    world.run(100);
+    assert!(world.lags.contains(&0) && world.slowest_lag > Some(80_000));
+    assert_eq!(world.slowest_lag, world.lags.iter().copied().max());
+
+    world.stop(host);
+    world.run(5);
+    assert_eq!(world.slowest_lag, None);
+}
+
+#[test]
 fn lag_can_be_measured_without_a_consumer() {
     let mut world = World::new(1, 11);
     world.produce(5);

@@ -48,6 +48,7 @@ pub struct World {
     pub notices: Vec<Notice>,
     pub events: Vec<w::Event>,
     pub lags: Vec<u64>,
+    pub slowest_lag: Option<u64>,
     pub calls: Vec<(u64, k::Operation)>,
     pub writes: usize,
     pub produced: usize,
@@ -82,6 +83,7 @@ impl World {
             notices: Vec::new(),
             events: Vec::new(),
             lags: Vec::new(),
+            slowest_lag: None,
             calls: Vec::new(),
             writes: 0,
             produced: 0,
@@ -277,6 +279,7 @@ impl World {
                 k::Action::Finish { reader } => self.save(host, reader, Progress::Finish),
                 k::Action::Release { reader, error } => self.leave(host, reader, error),
                 k::Action::Lag { lag_ms, .. } => self.lags.push(lag_ms),
+                k::Action::SlowestLag { lag_ms } => self.slowest_lag = lag_ms,
                 k::Action::Report { notice } => self.notices.push(notice),
                 k::Action::Failed { failure } => {
                     self.hosts[host].failure = Some(failure.to_string());
@@ -300,12 +303,14 @@ impl World {
         self.deliveries.push(delivery);
         self.after(*verdict.as_ref().unwrap_or(&5), move |world| match (verdict, checkpoint) {
             (Ok(_), Some(position)) => world.save(host, reader, Progress::Checkpoint(position)),
-            (Ok(_), None) => world.consume(host, k::Input::Handled { reader, error: None, saved: None }),
+            (Ok(_), None) => world.consume(host, k::Input::Handled { reader, error: None, checkpoints: Vec::new() }),
             (Err(saved), _) => {
                 if let Some(progress) = saved.clone().map(Progress::Checkpoint) {
                     world.work(host, w::Input::Save { hold: reader, call: UNAWAITED, progress });
                 }
-                world.consume(host, k::Input::Handled { reader, error: Some("\x1b[2J".into()), saved });
+                // The furthest counts, in whatever order they were asked for.
+                let checkpoints = saved.into_iter().flat_map(|furthest| [furthest, "9".into()]).collect();
+                world.consume(host, k::Input::Handled { reader, error: Some("\x1b[2J".into()), checkpoints });
             }
         });
     }
@@ -346,7 +351,7 @@ impl World {
                 }
                 w::Action::Saved { call: UNAWAITED, .. } => continue,
                 w::Action::Saved { call, error: None } if call % 2 == 0 => {
-                    k::Input::Handled { reader: call / 2, error: None, saved: None }
+                    k::Input::Handled { reader: call / 2, error: None, checkpoints: Vec::new() }
                 }
                 w::Action::Saved { call, error } => {
                     assert!(error.as_ref().is_none_or(|error| error.lost.is_some()), "{error:?}");

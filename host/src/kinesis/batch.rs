@@ -14,17 +14,17 @@ use crate::{CancellationToken, CheckpointError, Hold, Position, Prepared, panics
 pub struct Batch {
     pub(super) delivery: Arc<Delivery>,
     hold: Hold,
-    saved: Arc<Mutex<Option<Position>>>,
+    asked: Arc<Mutex<Vec<String>>>,
 }
 
 impl Batch {
     pub(super) fn new(delivery: Delivery, hold: Hold) -> Batch {
-        Batch { delivery: Arc::new(delivery), hold, saved: Arc::default() }
+        Batch { delivery: Arc::new(delivery), hold, asked: Arc::default() }
     }
 
-    /// The furthest checkpoint that the handler has asked for.
-    pub(super) fn saved(&self) -> Option<String> {
-        locked(&self.saved).as_ref().map(Position::to_string)
+    /// The checkpoints that the handler has asked for.
+    pub(super) fn take_checkpoints(&self) -> Vec<String> {
+        std::mem::take(&mut locked(&self.asked))
     }
 
     /// The records. Only a [last batch](Batch::last) has none.
@@ -96,12 +96,8 @@ impl Batch {
     }
 
     async fn save(&self, position: Position) -> Result<(), CheckpointError> {
-        let saving = self.hold.checkpoint(position.to_string());
-        {
-            let mut saved = locked(&self.saved);
-            *saved = saved.take().max(Some(position));
-        }
-        saving.await
+        locked(&self.asked).push(position.to_string());
+        self.hold.checkpoint(position.to_string()).await
     }
 
     fn position_of(&self, record: &Record) -> Result<Position, CheckpointError> {

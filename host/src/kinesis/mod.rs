@@ -166,11 +166,7 @@ impl Consume {
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
         let Consume { share, store, client, mut settings, mut listeners, cancel, hurry } = self;
-        let (monitor, mut on_lag) = (share.monitor.clone(), listeners.lag.take());
-        listeners.lag = Some(Box::new(move |lag| {
-            monitor.note_lag(&lag.stream, &lag.shard, millis(lag.lag));
-            on_lag.iter_mut().for_each(|listener| listener(lag));
-        }));
+        listeners.monitor = share.monitor.clone();
         share.settings.check()?;
         settings.lease_duration_ms = share.settings.lease_duration_ms;
         let mut pump = Pump::new(Consumer::new(settings, random_seed())?, store.clone(), client, listeners);

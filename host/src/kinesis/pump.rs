@@ -12,7 +12,9 @@ use leasekit_core::{
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use super::{Batch, Lag, transport};
-use crate::{BoxError, Error, Hold, Store, clock::Clock, panics::shield, share::log, store::carry_out, tasks::Tasks};
+use crate::{
+    BoxError, Error, Hold, Monitor, Store, clock::Clock, panics::shield, share::log, store::carry_out, tasks::Tasks,
+};
 
 type Handler = Arc<dyn Fn(Batch) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 type Listener<T> = Option<Box<dyn FnMut(&T) + Send>>;
@@ -21,6 +23,7 @@ type Listener<T> = Option<Box<dyn FnMut(&T) + Send>>;
 pub(super) struct Listeners {
     pub notice: Listener<Notice>,
     pub lag: Listener<Lag>,
+    pub monitor: Monitor,
 }
 
 enum Message {
@@ -107,6 +110,7 @@ impl Pump {
             Action::Lag { stream, shard, lag_ms } => {
                 tell(&mut self.listeners.lag, &Lag { stream, shard, lag: Duration::from_millis(lag_ms) });
             }
+            Action::SlowestLag { lag_ms } => self.listeners.monitor.show_lag(lag_ms),
             Action::Report { notice } => {
                 log(notice.level, &notice.message);
                 tell(&mut self.listeners.notice, &notice);
@@ -186,7 +190,7 @@ impl Reader {
         if error.is_none() && batch.delivery.checkpoints {
             batch.checkpoint().await?;
         }
-        self.send(Input::Handled { reader: self.id, error, saved: batch.saved() });
+        self.send(Input::Handled { reader: self.id, error, checkpoints: batch.take_checkpoints() });
         Ok(())
     }
 }

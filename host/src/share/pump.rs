@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use leasekit_core::worker::{Action, DEFAULT_LEASE_DURATION_MS, Id, Input, Progress};
+use leasekit_core::worker::{Action, Id, Input, Progress};
 use tokio::sync::oneshot;
 
 use super::{Handler, Share, log};
@@ -61,7 +61,7 @@ impl<'a, 'h> Pump<'a, 'h> {
     pub fn new(machine: Machine, share: &'a mut Share, handler: &'a mut Handler<'h>) -> Pump<'a, 'h> {
         let (clock, holds, saves, tasks) = (Clock::start(), Holds::default(), HashMap::new(), Tasks::new());
         let machine = Arc::new(Mutex::new(machine));
-        share.monitor.attach(&machine, clock, share.settings.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS));
+        share.monitor.attach(&machine, clock);
         Pump { machine, share, handler, clock, holds, saves, last_call: 0, tasks }
     }
 

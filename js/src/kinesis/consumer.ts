@@ -6,6 +6,7 @@ import { frames, type Reporter, shield } from "../host/events.js";
 import { Pump } from "../host/pump.js";
 import { Requests } from "../host/requests.js";
 import type { Hold } from "../share/hold.js";
+import type { Feed } from "../share/monitor.js";
 import type { Store } from "../store/types.js";
 import { type BatchHandler, createBatch } from "./batch.js";
 import type { Send } from "./client.js";
@@ -28,6 +29,7 @@ export interface Setup extends Pick<ConsumeOptions, "onNotice" | "onLag"> {
   send: Send;
   handler: BatchHandler;
   reporter: Reporter;
+  feed: Feed | undefined;
 }
 
 /** The host of one consumer machine, and of each hold that it reads for. */
@@ -82,6 +84,7 @@ export class Consumer {
 
   close(): void {
     this.#isReady = false;
+    this.#showLag(undefined);
     this.#pump.close();
     this.#requests.cancelAll();
     for (const id of this.#calls.keys()) this.#cancel(id);
@@ -132,6 +135,9 @@ export class Consumer {
       case "lag":
         this.#tell(this.#setup.onLag, { stream: action.stream, shard: action.shard, lagMs: action.lagMs });
         break;
+      case "slowestLag":
+        this.#showLag(action.lagMs ?? undefined);
+        break;
       case "report": {
         const { notice } = action;
         const thrown = notice.kind === "batchFailed" ? this.#thrown : undefined;
@@ -171,6 +177,10 @@ export class Consumer {
     this.#requests.cancel(id);
     this.#calls.get(id)?.abort();
     this.#calls.delete(id);
+  }
+
+  #showLag(lagMs: number | undefined): void {
+    if (this.#setup.feed) this.#setup.feed.lagMs = lagMs;
   }
 
   #tell<T>(listener: ((news: T) => unknown) | undefined, news: T): void {

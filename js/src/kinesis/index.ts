@@ -36,14 +36,10 @@ export async function consume(store: Store, options: ConsumeOptions, handler: Ba
   checkStore(store);
   const { settings, ...given } = readConsumeOptions(options);
   checkFunction("the handler", handler);
-  const { signal, onEvent, onNotice, logger } = options;
+  const { signal, onEvent, onNotice, onLag, logger } = options;
   const feed = feedOf(options.monitor);
-  const onLag: ConsumeOptions["onLag"] = (lag) => {
-    feed?.noteLag(`${lag.stream} ${lag.shard}`, lag.lagMs, settings.leaseDurationMs);
-    return options.onLag?.(lag);
-  };
   const reporter = new Reporter(onEvent, logger);
-  const setup: Setup = { ...given, store, handler, reporter, onNotice, onLag };
+  const setup: Setup = { ...given, store, handler, reporter, feed, onNotice, onLag };
 
   const stop = new AbortController();
   const leave = (): void => stop.abort();

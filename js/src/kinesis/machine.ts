@@ -46,6 +46,7 @@ export type Action =
   | { type: "cancel"; id: number }
   | { type: "ready"; prefixes: string[] }
   | ({ type: "lag" } & Lag)
+  | { type: "slowestLag"; lagMs: number | null }
   | { type: "report"; notice: Notice }
   | { type: "failed"; failure: { kinesis: { kind: KinesisErrorKind; message: string } } | { store: Failure } };
 

@@ -1,5 +1,4 @@
 import { engine } from "../engine/index.js";
-import { now } from "../host/time.js";
 
 /** How often something happened, and how long it took in all. */
 export interface Durations {
@@ -70,32 +69,14 @@ export interface Metric {
 
 export type Readings = [snapshot: Snapshot, metrics: Metric[], prometheus: string];
 
-/** A shard's lag is reported once per lease duration. After this many, the shard has left the worker. */
-const LAG_LIFETIME = 3;
-
 /** What a monitor shows. It is apart from the monitor, so that the application cannot reach it. */
 export class Feed {
   /** Gives nothing once the worker has stopped. */
   source: ((lagMs: number | undefined) => Readings | undefined) | undefined;
-  readonly #lags = new Map<string, { lagMs: number; until: number }>();
-
-  noteLag(shard: string, lagMs: number, leaseDurationMs = 10_000): void {
-    if (!this.#lags.has(shard)) this.#worstLag();
-    this.#lags.set(shard, { lagMs, until: now().monotonic + LAG_LIFETIME * leaseDurationMs });
-  }
+  lagMs: number | undefined;
 
   read(): Readings {
-    return this.source?.(this.#worstLag()) ?? engine().call((core) => core.idleReadings());
-  }
-
-  #worstLag(): number | undefined {
-    const { monotonic } = now();
-    let worst: number | undefined;
-    for (const [shard, { lagMs, until }] of this.#lags) {
-      if (until <= monotonic) this.#lags.delete(shard);
-      else worst = Math.max(worst ?? 0, lagMs);
-    }
-    return worst;
+    return this.source?.(this.lagMs) ?? engine().call((core) => core.idleReadings());
   }
 }
 
