@@ -1,4 +1,5 @@
 // Worker processes that hold leases and do no work, each kind on a DynamoDB server of its own.
+import { createKclTables, createTable } from "../kcl/tables.js";
 import { startDynoxide } from "../support/dynoxide.js";
 import { start } from "../support/processes.js";
 import { until } from "../support/wait.js";
@@ -14,26 +15,10 @@ export const KINDS = {
   Node: () => node("holder", [TABLE]),
 };
 
-/** KCL would create its tables too, but then waits for each in steps of ten seconds. */
-async function createTables(dynamo, isKcl) {
-  const keys = (...names) => names.map((AttributeName, at) => ({ AttributeName, KeyType: at ? "RANGE" : "HASH" }));
-  const create = (TableName, names, more) => {
-    const AttributeDefinitions = names.map((AttributeName) => ({ AttributeName, AttributeType: "S" }));
-    const table = { TableName, KeySchema: keys(names[0]), AttributeDefinitions, BillingMode: "PAY_PER_REQUEST" };
-    return dynamo.call("CreateTable", { ...table, ...more });
-  };
-  if (!isKcl) return create(TABLE, ["leaseKey"]);
-  const index = { IndexName: "LeaseOwnerToLeaseKeyIndex", KeySchema: keys("leaseOwner", "leaseKey") };
-  const GlobalSecondaryIndexes = [{ ...index, Projection: { ProjectionType: "KEYS_ONLY" } }];
-  await create(TABLE, ["leaseKey", "leaseOwner"], { GlobalSecondaryIndexes });
-  await create(`${TABLE}-CoordinatorState`, ["key"]);
-  await create(`${TABLE}-WorkerMetricStats`, ["wid"]);
-}
-
 /** A table of unowned shards, for workers of one kind. */
 export async function newFleet(kind, leases) {
   const dynamo = await startDynoxide();
-  await createTables(dynamo, kind.startsWith("KCL"));
+  await (kind.startsWith("KCL") ? createKclTables(dynamo, TABLE, true) : createTable(dynamo, TABLE, ["leaseKey"]));
   await fill(dynamo, TABLE, leases);
   const workers = [];
   return {

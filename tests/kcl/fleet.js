@@ -7,28 +7,12 @@ import { command, root } from "../support/paths.js";
 import { start } from "../support/processes.js";
 import { until } from "../support/wait.js";
 import { java } from "./java.js";
+import { createKclTables } from "./tables.js";
 
 export const SHARDS = 12;
 export const DURATION_MS = 4_000;
 
-const keySchema = (...names) => names.map((AttributeName, at) => ({ AttributeName, KeyType: at ? "RANGE" : "HASH" }));
-
-/** KCL would create these too, but then waits in steps of ten seconds and more. */
-async function createTables(dynamo, table, sideTables) {
-  const create = (TableName, names, more) =>
-    dynamo.call("CreateTable", {
-      TableName,
-      KeySchema: keySchema(names[0]),
-      AttributeDefinitions: names.map((AttributeName) => ({ AttributeName, AttributeType: "S" })),
-      BillingMode: "PAY_PER_REQUEST",
-      ...more,
-    });
-  const index = { IndexName: "LeaseOwnerToLeaseKeyIndex", KeySchema: keySchema("leaseOwner", "leaseKey") };
-  const GlobalSecondaryIndexes = [{ ...index, Projection: { ProjectionType: "KEYS_ONLY" } }];
-  await create(table, ["leaseKey", "leaseOwner"], { GlobalSecondaryIndexes });
-  if (sideTables)
-    await Promise.all([create(`${table}-CoordinatorState`, ["key"]), create(`${table}-WorkerMetricStats`, ["wid"])]);
-
+async function createShards(dynamo, table) {
   const manager = new LeaseManager(dynamodb({ client: dynamo.client(), table }));
   const edge = (shard) => (2n ** 128n * BigInt(shard)) / BigInt(SHARDS);
   for (let shard = 0; shard < SHARDS; shard++) {
@@ -47,7 +31,8 @@ export async function startFleet(t, { release, mode, sideTables = false }) {
   const table = tableName();
   const workers = new Map();
   t.after(() => Promise.all([...workers.values()].map((worker) => worker.kill())).then(dynamo.stop));
-  await createTables(dynamo, table, sideTables);
+  await createKclTables(dynamo, table, sideTables);
+  await createShards(dynamo, table);
 
   const launch = (name, [file, args]) => workers.set(name, start(file, args, { env: dynamo.env })).get(name);
 

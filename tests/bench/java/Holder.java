@@ -3,7 +3,6 @@ import java.util.concurrent.ConcurrentHashMap;
 import software.amazon.kinesis.coordinator.CoordinatorConfig.ClientVersionConfig;
 import software.amazon.kinesis.coordinator.MigrationAdaptiveLeaseAssignmentModeProvider;
 import software.amazon.kinesis.coordinator.MigrationAdaptiveLeaseAssignmentModeProvider.LeaseAssignmentMode;
-import software.amazon.kinesis.coordinator.Scheduler;
 import software.amazon.kinesis.leases.LeaseManagementConfig;
 import software.amazon.kinesis.leases.dynamodb.DynamoDBLeaseSerializer;
 import software.amazon.kinesis.lifecycle.events.InitializationInput;
@@ -38,15 +37,7 @@ public final class Holder implements ShardRecordProcessor {
       coordinator.skipShardSyncAtWorkerInitializationIfLeasesExist(true).shardConsumerDispatchPollIntervalMillis(100);
       leases.maxLeasesToStealAtOneTime(1000);
     }
-    new Scheduler(
-            configs.checkpointConfig(),
-            coordinator,
-            leases,
-            configs.lifecycleConfig(),
-            configs.metricsConfig().metricsFactory(new NullMetricsFactory()),
-            configs.processorConfig(),
-            configs.retrievalConfig().retrievalSpecificConfig(new PollingConfig("stream", configs.kinesisClient())))
-        .run();
+    Setup.run(configs, coordinator, leases, new PollingConfig("stream", configs.kinesisClient()));
   }
 
   private static void coordinate(LeaseManagementConfig leases) throws Exception {

@@ -13,14 +13,12 @@ import software.amazon.awssdk.services.kinesis.KinesisAsyncClient;
 import software.amazon.kinesis.common.ConfigsBuilder;
 import software.amazon.kinesis.common.InitialPositionInStream;
 import software.amazon.kinesis.common.InitialPositionInStreamExtended;
-import software.amazon.kinesis.coordinator.Scheduler;
 import software.amazon.kinesis.exceptions.KinesisClientLibException;
 import software.amazon.kinesis.lifecycle.events.InitializationInput;
 import software.amazon.kinesis.lifecycle.events.LeaseLostInput;
 import software.amazon.kinesis.lifecycle.events.ProcessRecordsInput;
 import software.amazon.kinesis.lifecycle.events.ShardEndedInput;
 import software.amazon.kinesis.lifecycle.events.ShutdownRequestedInput;
-import software.amazon.kinesis.metrics.NullMetricsFactory;
 import software.amazon.kinesis.processor.RecordProcessorCheckpointer;
 import software.amazon.kinesis.processor.ShardRecordProcessor;
 import software.amazon.kinesis.processor.SingleStreamTracker;
@@ -52,16 +50,7 @@ public final class StreamWorker implements ShardRecordProcessor {
     Release.tune(coordinator, leases, "takers", () -> 0);
     // The benchmark keeps KCL's defaults.
     if (!printsCounts) coordinator.parentShardPollIntervalMillis(1000);
-    Scheduler scheduler = new Scheduler(
-        configs.checkpointConfig(),
-        coordinator,
-        leases,
-        configs.lifecycleConfig(),
-        configs.metricsConfig().metricsFactory(new NullMetricsFactory()),
-        configs.processorConfig(),
-        configs.retrievalConfig().retrievalSpecificConfig(new PollingConfig(args[0], kinesis)));
-    Runtime.getRuntime().addShutdownHook(new Thread(() -> scheduler.startGracefulShutdown().join()));
-    scheduler.run();
+    Setup.run(configs, coordinator, leases, new PollingConfig(args[0], kinesis));
   }
 
   @Override

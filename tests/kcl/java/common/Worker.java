@@ -1,6 +1,5 @@
 import java.util.concurrent.atomic.AtomicInteger;
 import software.amazon.kinesis.common.ConfigsBuilder;
-import software.amazon.kinesis.coordinator.Scheduler;
 import software.amazon.kinesis.exceptions.KinesisClientLibException;
 import software.amazon.kinesis.exceptions.KinesisClientLibRetryableException;
 import software.amazon.kinesis.lifecycle.events.InitializationInput;
@@ -8,7 +7,6 @@ import software.amazon.kinesis.lifecycle.events.LeaseLostInput;
 import software.amazon.kinesis.lifecycle.events.ProcessRecordsInput;
 import software.amazon.kinesis.lifecycle.events.ShardEndedInput;
 import software.amazon.kinesis.lifecycle.events.ShutdownRequestedInput;
-import software.amazon.kinesis.metrics.NullMetricsFactory;
 import software.amazon.kinesis.processor.ShardRecordProcessor;
 import software.amazon.kinesis.retrieval.polling.PollingConfig;
 
@@ -30,16 +28,7 @@ public final class Worker implements ShardRecordProcessor {
     Release.tune(coordinator, leases, args[5], RUNNING::get);
     var polling = new PollingConfig("stream", configs.kinesisClient());
     polling.idleTimeBetweenReadsInMillis(2_000);
-    Scheduler scheduler = new Scheduler(
-        configs.checkpointConfig(),
-        coordinator,
-        leases,
-        configs.lifecycleConfig(),
-        configs.metricsConfig().metricsFactory(new NullMetricsFactory()),
-        configs.processorConfig(),
-        configs.retrievalConfig().retrievalSpecificConfig(polling));
-    Runtime.getRuntime().addShutdownHook(new Thread(() -> scheduler.startGracefulShutdown().join()));
-    scheduler.run();
+    Setup.run(configs, coordinator, leases, polling);
   }
 
   private void print(String event, String value) {
