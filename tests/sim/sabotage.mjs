@@ -50,9 +50,9 @@ const sabotages = [
   {
     name: "rule 3: the reply to an abandoned write is taken for that of the awaited one",
     promise: [1, 3],
-    file: "worker/slots.rs",
+    file: "worker/traffic.rs",
     sound: "self.awaited.swap_remove(&id)\n",
-    broken: "self.awaited.swap_remove(&id).or_else(|| self.claim_reply(*self.awaited.keys().min()?))\n",
+    broken: "self.awaited.swap_remove(&id).or_else(|| self.stop_awaiting(*self.awaited.keys().min()?))\n",
   },
   {
     name: "rule 4: the yield is sent while the handler still winds up",

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 /** Made by `tests/build`. */
 export const command = join(root, "target/programs/leasekit");
-/** Made by `bindings/build component`. */
+/** Made by `bindings/build`. */
 export const component = join(root, "target/leasekit.wasm");
 
 let parent;
