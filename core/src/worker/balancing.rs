@@ -40,6 +40,7 @@ impl Worker {
         let now = self.cx.now.monotonic;
         let awaits_parent_check = self.cx.observer.sweep(scan.started_at, now);
         let may_plan = self.membership.scanned(&mut self.cx);
+        self.slots.recall_paused(&mut self.cx);
         self.tend_own_rows();
         if self.is_all_finished() {
             return self.stop(true);

@@ -46,7 +46,7 @@ pub(crate) struct Bid {
     pub since: Millis,
     /// When a handoff was last looked at.
     pub polled_at: Millis,
-    /// Whether I have asked a holder for the lease.
+    /// Whether I have sent a request for the lease, which may have landed even if I never heard.
     pub has_asked: bool,
 }
 

@@ -30,6 +30,7 @@ impl Worker {
                     slot.give_up(WindUpReason::Stopping, cx);
                 }
             });
+            self.slots.recall_paused(&mut self.cx);
             self.scanner.scan_by(now);
             if self.balancing.peers > 0 && !hurry {
                 self.invite_peers();

@@ -57,7 +57,7 @@ impl Meter {
     }
 
     /// Call it before the slot takes the reply in.
-    pub fn slot_replied(&mut self, slot: &mut Slot, reply: &Reply, now: Millis) {
+    pub fn slot_replied(&mut self, slot: &Slot, reply: &Reply, now: Millis) {
         let Some(flight) = slot.flight else { return };
         self.replied(reply, now);
         let Counts { requests, renewals, handoffs, .. } = &mut self.counts;
@@ -69,18 +69,18 @@ impl Meter {
             Purpose::Bid(Move::Create) => &mut requests.create,
             Purpose::Bid(_) => &mut requests.handoff,
         } += 1;
-        match (reply, flight.purpose, &mut slot.role) {
+        match (reply, flight.purpose, &slot.role) {
             (_, Purpose::Read, _) => return,
             (Reply::Failed(_), ..) => {
                 self.writes_failing = Some((self.writes_failing.map_or(now, |(first, _)| first), now));
                 return;
             }
             (Reply::Written(Outcome::Applied(_)), Purpose::Renew, _) => renewals.add(now - flight.sent_at.monotonic),
-            (Reply::Written(Outcome::Applied(_)), Purpose::Bid(step), Role::Bid(bid)) => match step {
-                Move::Request => bid.has_asked = true,
-                Move::Claim | Move::Force if std::mem::take(&mut bid.has_asked) => handoffs.add(now - bid.since),
-                _ => {}
-            },
+            (Reply::Written(Outcome::Applied(_)), Purpose::Bid(Move::Claim | Move::Force), Role::Bid(bid))
+                if bid.has_asked =>
+            {
+                handoffs.add(now - bid.since);
+            }
             _ => {}
         }
         self.writes_failing = None;

@@ -246,7 +246,7 @@ impl Worker {
             if self.membership.receive(reply, &mut self.cx) {
                 self.scanner.scan_by(self.cx.now.monotonic);
             }
-        } else if let Some(key) = self.slots.take_reply(id, &self.cx) {
+        } else if let Some(key) = self.slots.take_reply(id, reply, &self.cx) {
             let is_turned_down = self.slots.update(&key, &mut self.cx, |slot, cx| {
                 self.meter.slot_replied(slot, reply, cx.now.monotonic);
                 slot.receive(&key, reply, cx)

@@ -114,6 +114,13 @@ impl Slot {
         self.setbacks != 1 && matches!(&self.role, Role::Tenure(tenure) if tenure.is_late(cx))
     }
 
+    /// Forgets what the planner wanted, unless a write for it may have landed.
+    pub fn forget_plan(&mut self) {
+        if let (Role::Bid(bid), None, false) = (&mut self.role, self.flight, self.unsure) {
+            bid.intent = None;
+        }
+    }
+
     /// Gives the key up: a handler winds up, and a bid takes my name off the row.
     pub fn give_up(&mut self, reason: WindUpReason, cx: &mut Context) {
         match &mut self.role {
@@ -166,6 +173,9 @@ impl Slot {
         let counter = cx.observer.get(key).filter(|_| purpose == Purpose::Bid(Move::Claim)).map(|entry| entry.counter);
         if counter.is_some() && counter != self.claims.1 {
             self.claims = (self.claims.0 + 1, counter);
+        }
+        if let (Role::Bid(bid), Purpose::Bid(Move::Request)) = (&mut self.role, purpose) {
+            bid.has_asked = true;
         }
         self.forced |= purpose == Purpose::Bid(Move::Force);
         let id = cx.new_id();
@@ -227,6 +237,7 @@ impl Slot {
             (Role::Bid(bid), row) => {
                 (bid.intent, bid.polled_at) = (None, cx.now.monotonic);
                 let claimed = matches!(flight.purpose, Purpose::Bid(Move::Claim | Move::Force));
+                bid.has_asked &= !claimed;
                 // A claim that took this long leaves no time to renew. The row names me, so I claim it again.
                 let is_fresh = cx.now.is_before(flight.sent_at.plus(cx.timing.scan()));
                 if let (Decoded::Lease(lease), true) = (row, claimed && is_fresh && bid.welcome) {

@@ -9,7 +9,7 @@ use super::{
     slot::{Role, Slot},
     traffic::Traffic,
 };
-use crate::{Millis, hash::Map};
+use crate::{Millis, hash::Map, store::Reply};
 
 #[derive(Debug, Default)]
 pub(super) struct Slots {
@@ -65,10 +65,10 @@ impl Slots {
     }
 
     /// The key that a request was about, if its reply is still awaited.
-    pub fn take_reply(&mut self, id: Id, cx: &Context) -> Option<Arc<str>> {
+    pub fn take_reply(&mut self, id: Id, reply: &Reply, cx: &Context) -> Option<Arc<str>> {
         let key = self.traffic.stop_awaiting(id)?;
         if let Some(flight) = self.get(&key).and_then(|slot| slot.flight) {
-            self.traffic.came_back(flight.sent_at.monotonic, cx);
+            self.traffic.came_back(flight.sent_at.monotonic, reply, cx);
         }
         Some(key)
     }
@@ -92,6 +92,15 @@ impl Slots {
     pub fn update_all(&mut self, cx: &mut Context, mut change: impl FnMut(&str, &mut Slot, &mut Context)) {
         for key in self.slots.keys().cloned().collect::<Vec<_>>() {
             self.update(&key, cx, |slot, cx| change(&key, slot, cx));
+        }
+    }
+
+    /// Takes paused bids out of their line, to be planned anew from a fresher view or to join the line they belong in.
+    pub fn recall_paused(&mut self, cx: &mut Context) {
+        let mut keys = self.traffic.take_paused();
+        keys.retain(|key| self.slots.get_mut(key).is_some_and(|slot| std::mem::take(&mut slot.queued)));
+        for key in keys {
+            self.update(&key, cx, |slot, _| slot.forget_plan());
         }
     }
 

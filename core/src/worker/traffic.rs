@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{Context, Event, Id, slot::Role, window::Window};
-use crate::{Millis, hash::Map};
+use crate::{Millis, hash::Map, store::Reply};
 
 #[derive(Debug, Default)]
 pub(super) struct Traffic {
@@ -61,6 +61,11 @@ impl Traffic {
         self.pause = Some(Pause { until: now + cx.timing.beat(), report_at });
     }
 
+    /// Empties the line of bids if it is paused.
+    pub fn take_paused(&mut self) -> VecDeque<Arc<str>> {
+        self.pause.map(|_| std::mem::take(&mut self.bids)).unwrap_or_default()
+    }
+
     pub fn wake_at(&self) -> Option<Millis> {
         self.pause.map(|pause| pause.until)
     }
@@ -80,9 +85,14 @@ impl Traffic {
         self.awaited.swap_remove(&id)
     }
 
-    /// Takes in that a request was answered or has timed out.
-    pub fn came_back(&mut self, sent_at: Millis, cx: &Context) {
-        let is_full = self.holders.len() + self.receivers.len() + self.bids.len() > 0;
-        self.window.adjust(sent_at, cx.now.monotonic, is_full, cx.timing);
+    /// Takes in how a request ended. An error that came in time says nothing about queues.
+    pub fn came_back(&mut self, sent_at: Millis, reply: &Reply, cx: &Context) {
+        let now = cx.now.monotonic;
+        if now - sent_at >= cx.timing.request_timeout() {
+            self.window.timed_out(sent_at, now, cx.timing);
+        } else if !matches!(reply, Reply::Failed(_)) {
+            let is_full = self.holders.len() + self.receivers.len() + self.bids.len() + self.chores.len() > 0;
+            self.window.answered(sent_at, now, is_full, cx.timing);
+        }
     }
 }

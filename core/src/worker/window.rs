@@ -15,11 +15,15 @@ pub(super) struct Window {
     slow_replies: usize,
     /// Requests that left by then say nothing about the present size.
     shrunk_at: Option<Millis>,
+    /// The shortest round trip so far, which stands for the distance to the store.
+    fastest: Millis,
+    /// When the newest request that was answered left.
+    last_answered: Millis,
 }
 
 impl Default for Window {
     fn default() -> Window {
-        Window { size: LARGEST, slow_replies: 0, shrunk_at: None }
+        Window { size: LARGEST, slow_replies: 0, shrunk_at: None, fastest: Millis::MAX, last_answered: 0 }
     }
 }
 
@@ -33,16 +37,22 @@ impl Window {
         self.size / 4
     }
 
-    /// Takes in that a request is over. `is_full` says whether others wait for its place.
-    ///
-    /// It takes one quick reply to grow by one, or a window of slower ones. Replies near the timeout are no reason to.
-    pub fn adjust(&mut self, sent_at: Millis, now: Millis, is_full: bool, timing: Timing) {
+    pub fn timed_out(&mut self, sent_at: Millis, now: Millis, timing: Timing) {
+        // A request that others have overtaken is lost, not stuck in a queue.
+        if self.last_answered < sent_at + timing.beat() && Some(sent_at) > self.shrunk_at {
+            (self.size, self.slow_replies, self.shrunk_at) = ((self.size / 2).max(SMALLEST), 0, Some(now));
+        }
+    }
+
+    /// `is_full` says whether other requests wait for this one's place.
+    pub fn answered(&mut self, sent_at: Millis, now: Millis, is_full: bool, timing: Timing) {
         let took = now - sent_at;
-        if took >= timing.request_timeout() && Some(sent_at) > self.shrunk_at {
-            *self = Window { size: (self.size / 2).max(SMALLEST), slow_replies: 0, shrunk_at: Some(now) };
-        } else if is_full && took <= timing.request_timeout() / 2 {
+        (self.fastest, self.last_answered) = (self.fastest.min(took), self.last_answered.max(sent_at));
+        // It takes one reply that hardly queued to grow by one, or a window of those that queued a while.
+        let queued = took - self.fastest;
+        if is_full && queued <= timing.request_timeout() / 2 {
             self.slow_replies += 1;
-            if took <= timing.beat() / 2 || self.slow_replies >= self.size {
+            if queued <= timing.beat() / 2 || self.slow_replies >= self.size {
                 (self.size, self.slow_replies) = ((self.size + 1).min(LARGEST), 0);
             }
         }

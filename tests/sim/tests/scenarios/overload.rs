@@ -89,14 +89,48 @@ fn a_peer_takes_what_a_slow_worker_cannot_renew() {
 }
 
 #[test]
-fn neither_lost_requests_nor_a_distant_store_hold_a_worker_back() {
+fn a_store_that_turns_slow_and_loses_requests_holds_no_worker_back() {
     let mut fleet = shards(1, LEASES);
+    let a = settle(&mut fleet, 1)[0];
     let mut writes = 0;
     fleet.intercept(move |call| {
         writes += usize::from(matches!(call.request, Request::Write(_)));
-        Some(Fate { lose_request: writes % 100 == 99, reply_delay: 400, ..Fate::default() })
+        Some(Fate { lose_request: writes % 100 == 99, reply_delay: 600, ..Fate::default() })
     });
-    let a = fleet.start("a");
     let (held, _) = steady_state(&mut fleet, a);
     assert!(held >= 495 && !says_overloaded(&fleet, a), "it held {held}");
+}
+
+#[test]
+fn a_worker_far_from_its_store_gets_every_lease_back_after_an_outage() {
+    let mut fleet = shards(1, 200);
+    fleet.intercept(|_| Some(Fate { reply_delay: 2000, ..Fate::default() }));
+    let a = fleet.start("a");
+    fleet.run_until(seconds(40), Fleet::is_balanced);
+    fleet.cut_off(a, seconds(30));
+    fleet.run_for(seconds(30));
+    assert_eq!(fleet.count(a), 0);
+    fleet.run_until(seconds(60), Fleet::is_balanced);
+}
+
+#[test]
+fn an_overloaded_worker_counts_only_the_leases_that_still_wait() {
+    let mut fleet = shards(1, LEASES);
+    fleet.intercept(queue(25));
+    let a = fleet.start("a");
+    let (held, _) = steady_state(&mut fleet, a);
+    let waiting = |event: &Event| if let Event::Overloaded { untaken } = event { Some(*untaken) } else { None };
+    assert_eq!(fleet.events(a).iter().rev().find_map(waiting), Some(LEASES as u64 - held));
+
+    let free: Vec<String> = fleet.table.leases().filter(|lease| lease.owner.is_none()).map(|lease| lease.key).collect();
+    free.iter().for_each(|key| fleet.delete(key));
+    fleet.run_for(seconds(60));
+    let told = fleet.events(a).len();
+    fleet.run_for(seconds(30));
+    assert!(
+        fleet.events(a)[told..]
+            .iter()
+            .filter_map(waiting)
+            .all(|untaken| untaken <= LEASES as u64 - held - free.len() as u64)
+    );
 }
