@@ -1,6 +1,7 @@
 // A worker that takes 8 leases of a large table. Arguments: "DynamoDB" and a table, or "SQLite" and a file.
 import { once } from "node:events";
 import { monitorEventLoopDelay } from "node:perf_hooks";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
@@ -20,6 +21,8 @@ function report() {
   process.exit(0);
 }
 delay.enable();
+// The monitor counts from its first tick, and would miss a scan that began before it.
+await sleep(10);
 await share(store, { maxLeases }, async (lease) => {
   if (++held === maxLeases) setTimeout(report, 20_000);
   await once(lease.signal, "abort");
