@@ -9,7 +9,7 @@ const LAYERS = {
     "base",
     "store",
     "lease",
-    "view dynamodb sqlite",
+    "view roster dynamodb sqlite",
     "hold balance kinesis",
     "worker recipes operate kcl take_plan conformance",
     "lib typescript",

@@ -105,7 +105,7 @@ impl Conformance {
                 };
                 Reply::Written(outcome)
             }
-            Request::Scan { .. } | Request::Direct(_) => unreachable!("a round has only gets and writes"),
+            _ => unreachable!("a round has only gets and writes"),
         };
         let agrees = match (&expected, reply) {
             (Reply::Found(a), Reply::Found(b))

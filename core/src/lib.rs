@@ -25,6 +25,7 @@ pub mod store;
 pub mod take_plan;
 pub mod worker;
 
+mod roster;
 #[cfg(test)]
 mod typescript;
 mod view;

@@ -7,7 +7,8 @@ use leasekit_core::{
     base::Machine,
     operate::{self, Operator},
     recipes::Contender,
-    store::Rounds,
+    store::{Page, Rounds},
+    take_plan,
     worker::Worker,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -18,6 +19,13 @@ pub enum Any {
     Worker(Box<Worker>),
     Contender(Box<Contender>),
     Operator(Rounds<Operator>),
+    Planner(take_plan::Settings),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+enum PlannersQuestion {
+    Plan { scan: Vec<Page>, memo: Option<String> },
 }
 
 #[derive(Deserialize)]
@@ -57,7 +65,8 @@ impl m::GuestMachine for RefCell<Any> {
                 let Operation { job, settings } = read(&settings)?;
                 Any::Operator(Rounds::new(Operator::new(job, settings, seed).map_err(words)?))
             }
-            _ => return Err(format!("{kind:?} is no kind of machine; give worker, contender or operator")),
+            "planner" => Any::Planner(read(&settings)?),
+            _ => return Err(format!("{kind:?} is no kind of machine; give worker, contender, operator or planner")),
         })))
     }
 
@@ -67,10 +76,16 @@ impl m::GuestMachine for RefCell<Any> {
             Any::Worker(worker) => step(&mut **worker, now, &input),
             Any::Contender(contender) => step(&mut **contender, now, &input),
             Any::Operator(operator) => step(operator, now, &input),
+            Any::Planner(_) => Err("a planner takes no steps; query it".into()),
         }
     }
 
     fn query(&self, monotonic: u64, wall: u64, question: String) -> Result<String, String> {
+        if let Any::Planner(settings) = &*self.borrow() {
+            let PlannersQuestion::Plan { scan, memo } = read(&question)?;
+            let plan = take_plan::plan(settings, &scan, wall, memo.as_deref()).map_err(words)?;
+            return serde_json::to_string(&plan).map_err(words);
+        }
         match (&*self.borrow(), read::<String>(&question)?.as_str()) {
             (Any::Worker(worker), "snapshot") => Ok(worker.snapshot(Now { monotonic, wall }).to_json()),
             _ => Err(format!("this machine cannot answer {question}; a worker knows \"snapshot\"")),

@@ -213,6 +213,8 @@ events! {
     "listing-failed" [Event::ListingFailed { error }] error: Text;
     "kcl-leader" [Event::KclLeader { present }] present: Flag;
     "gave-up" [Event::GaveUp { key, attempts }] key: Text, attempts: Number;
+    "lapsed" [Event::Lapsed { cause }] cause: Text;
+    "rejoined" [Event::Rejoined { worker }] worker: Text;
     "warning" [Event::Warning { key, text }] key: Text, text: Text;
 }
 

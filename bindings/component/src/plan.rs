@@ -20,7 +20,15 @@ macro_rules! output {
 
 variant!(p::Planner { Balanced, Kcl });
 variant!(p::TakeReason { Unowned, Expired, Assigned, Handoff, Steal });
-variant!(p::WaitReason { Held, Unproven, Own, Handoff, Blocked, Surplus });
+// The interface's list is closed, so the later reasons come only through `machines`.
+mirror!(@from WaitReason, p::WaitReason;
+    [WaitReason::Held] [p::WaitReason::Held],
+    [WaitReason::Unproven | WaitReason::NeedsWorkerRows | WaitReason::Stranded] [p::WaitReason::Unproven],
+    [WaitReason::Own] [p::WaitReason::Own],
+    [WaitReason::Handoff] [p::WaitReason::Handoff],
+    [WaitReason::Blocked] [p::WaitReason::Blocked],
+    [WaitReason::Surplus] [p::WaitReason::Surplus]
+);
 variant!(p::MemoStatus { Used, Missing, Damaged, Future, OtherTable, OtherVersion });
 output!(Take => Take { key, reason, holder, token, valid_ms, work_after_ms, runnable, write, call });
 output!(Wait => Wait { key, reason, holder, parents });

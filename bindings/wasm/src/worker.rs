@@ -38,6 +38,11 @@ pub fn monitor_reused() -> String {
     worker::MONITOR_REUSED.into()
 }
 
+#[wasm_bindgen(js_name = noWorkerRows)]
+pub fn no_worker_rows() -> String {
+    worker::no_worker_rows("workerRows").to_string()
+}
+
 /// Returns the rule for starting again after a trap.
 #[wasm_bindgen(js_name = checkSettings)]
 pub fn check_settings(settings: JsValue) -> Answer {

@@ -15,14 +15,12 @@ use super::{
 };
 use crate::{
     base::hash::{Map, rank_for},
-    view::{Entry, ME, NOBODY, Name},
+    view::{Entry, ME, NOBODY},
 };
 
 #[derive(Debug, Default)]
 pub(crate) struct Balanced {
     full_peers: FullPeers,
-    /// Workers that are known to be there although no row may show them.
-    fleet: Vec<Name>,
 }
 
 /// Where a lease in the pool comes from, the most urgent first.
@@ -69,8 +67,8 @@ impl Assignment {
 
 impl Balanced {
     /// A planner that goes on from [`Balanced::into_full_peers`].
-    pub fn resume(fleet: Vec<Name>, full_peers: Map<String, Record>) -> Balanced {
-        Balanced { full_peers: FullPeers(full_peers), fleet }
+    pub fn resume(full_peers: Map<String, Record>) -> Balanced {
+        Balanced { full_peers: FullPeers(full_peers) }
     }
 
     pub fn into_full_peers(self) -> Map<String, Record> {
@@ -79,10 +77,7 @@ impl Balanced {
 
     pub fn plan(&mut self, input: &PlanInput<'_>) -> Plan {
         let names = &input.table.names;
-        let mut load = FleetLoad::take(input);
-        for &name in self.fleet.iter() {
-            load.workers[name as usize].is_known = true;
-        }
+        let load = FleetLoad::take(input);
         let mut assignment = self.assign(input, &load);
 
         let peers = assignment.blocks().filter(|(member, _)| member.name != ME).map(|(member, block)| PeerProgress {

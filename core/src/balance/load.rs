@@ -1,4 +1,4 @@
-//! Who is in the fleet and what each has, judged from the rows alone.
+//! Who is in the fleet and what each has, judged from the rows.
 
 use super::{LocalState, PlanInput};
 use crate::{
@@ -16,7 +16,7 @@ pub(super) struct WorkerLoad {
     renews: bool,
     pub leaving: bool,
     /// Whether it is a member even with nothing.
-    pub is_known: bool,
+    is_known: bool,
 }
 
 impl WorkerLoad {
@@ -56,6 +56,12 @@ impl FleetLoad {
     pub fn take(input: &PlanInput<'_>) -> FleetLoad {
         let workers = vec![WorkerLoad::default(); input.table.names.len()];
         let mut load = FleetLoad { workers, orphans: Vec::new(), next_expiry: None };
+        for &name in input.joined {
+            load.workers[name as usize].is_known = true;
+        }
+        for &name in input.leaving {
+            load.workers[name as usize].leaving = true;
+        }
         for (index, (entry, &local)) in input.table.entries().zip(input.local_states).enumerate() {
             match charged_to(input, entry, local) {
                 None => continue,

@@ -10,7 +10,10 @@ mod quota;
 pub(crate) use balanced::Balanced;
 pub(crate) use full_peers::Record as FullPeer;
 
-use crate::{Millis, view::TableView};
+use crate::{
+    Millis,
+    view::{Name, TableView},
+};
 
 /// What this worker knows of a key that its row does not show yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,6 +32,10 @@ pub(crate) struct PlanInput<'a> {
     pub table: &'a TableView,
     /// One for each of the view's entries.
     pub local_states: &'a [LocalState],
+    /// Workers that get a share although no row may show them.
+    pub joined: &'a [Name],
+    /// Workers that get none, whatever their rows show.
+    pub leaving: &'a [Name],
     /// When the scan behind this view began.
     pub scanned_at: Millis,
     /// How long a peer gets to make its moves. It has to scan first, which takes it as long as this worker.

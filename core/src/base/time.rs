@@ -32,6 +32,11 @@ impl Now {
         Now { monotonic: self.monotonic.min(other.monotonic), wall: self.wall.min(other.wall) }
     }
 
+    /// The monotonic time at which the first of the two clocks reaches `deadline`, unless the wall clock jumps.
+    pub(crate) fn reaches(self, deadline: Now) -> Millis {
+        deadline.monotonic.min(self.monotonic + deadline.wall.saturating_sub(self.wall))
+    }
+
     /// How far the wall clock is ahead of the monotonic one.
     pub(crate) fn skew(self) -> i128 {
         i128::from(self.wall) - i128::from(self.monotonic)
@@ -83,6 +88,11 @@ impl Timing {
 
     pub fn scan_interval(self) -> Millis {
         self.duration / 2
+    }
+
+    /// How often a worker with heartbeats reads the worker rows.
+    pub fn watch_interval(self) -> Millis {
+        self.duration / 5
     }
 
     /// The pace of a worker that has something to do soon.

@@ -8,7 +8,7 @@ use crate::{
     store::{
         Edit, Operation, Outcome, Page, Reply, Request, Row, StoreError, StoreErrorKind, Value, Write,
         direct::{CONSISTENT, push_key},
-        item,
+        item, workers_table,
     },
 };
 
@@ -52,6 +52,7 @@ pub fn render(table: &str, request: &Request) -> Call {
         Request::Direct(direct) => {
             Call::new(direct.operation, &direct.table(table), |body| body.push_str(&direct.members))
         }
+        Request::Workers(request) => render(&workers_table(table), request),
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Millis,
     base::{limits::MAX_COUNTER, time::Timing},
-    lease::writes,
+    lease::{marked::DAY, writes},
     store::Write,
     view::{Entry, ME, State},
 };
@@ -24,6 +24,8 @@ pub(crate) enum Intent {
     Request,
     /// Create it for others to find.
     Create,
+    /// Free the long row of a worker that is gone, for those who cannot tell that.
+    Free,
     /// Find out whether writes are answered, with one that changes nothing.
     Probe,
 }
@@ -34,6 +36,8 @@ pub(crate) enum Move {
     /// Claim from a live KCL worker that will not yield.
     Force,
     Create,
+    /// Create a long row that has vanished, in its holder's name.
+    Restore,
     Request,
     /// Wait for the holder to yield.
     Await,
@@ -88,8 +92,10 @@ impl Acquisition {
             });
         }
         match self.intent? {
+            Intent::Claim | Intent::Create if cx.table.lost_holder(key).is_some() => Some(Move::Restore),
             // A free row would tell everyone that the vanished one was released.
             Intent::Create => (entry.state == State::Missing && entry.listed && !quarantined).then_some(Move::Create),
+            Intent::Free => entry.is_abandoned().then_some(Move::Release),
             Intent::Probe => Some(Move::Probe),
             Intent::Claim => (wants_to_run && access == Access::Take).then_some(Move::Claim),
             Intent::Request => (wants_to_run && !entry.is_free() && !entry.in_handoff()).then_some(Move::Request),
@@ -106,17 +112,21 @@ impl Move {
         let first_counter = cx.now.wall.max(entry.counter + 1).min(MAX_COUNTER);
         let create = || writes::create(key, first_counter, cx.table.listed_parents(key));
         // If this worker dies in quarantine, others must wait out the rest of it.
-        let duration = cx.timing.duration.max(cx.table.safe_to_start_at(key).saturating_sub(cx.now.monotonic));
+        let quarantine = cx.table.safe_to_start_at(key).saturating_sub(cx.now.monotonic);
+        let short = |least: Millis| cx.timing.duration.max(least).min(DAY - Millis::from(cx.has_heartbeats()));
+        let duration = if cx.states_day && quarantine == 0 { DAY } else { short(quarantine) };
+        let passing_on = |write: Write| if entry.is_long { write.stating(cx.timing.duration) } else { write };
         Some(match self {
             Move::Claim if entry.state == State::Missing => create().held_by(cx.me(), duration),
             Move::Claim => ownership.claim(cx.me(), duration),
-            Move::Force => ownership.claim(cx.me(), duration.max(entry.wait.into())),
+            Move::Force => ownership.claim(cx.me(), short(quarantine.max(entry.wait.into()))),
             Move::Probe => writes::probe(key),
             Move::Create => create(),
+            Move::Restore => create().held_by(cx.table.lost_holder(key)?, DAY),
             Move::Request => ownership.request(cx.me(), holder),
             Move::Withdraw => ownership.withdraw(holder),
-            Move::Release => ownership.release(),
-            Move::StepAside => ownership.step_aside(),
+            Move::Release => passing_on(ownership.release()),
+            Move::StepAside => passing_on(ownership.step_aside()),
             Move::Await => return None,
         })
     }

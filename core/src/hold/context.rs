@@ -18,13 +18,36 @@ pub(crate) struct Context {
     pub outputs: Vec<Output>,
     /// Whether a KCL 3 leader assigns the leases, or that is not known yet.
     pub defers_to_kcl: bool,
+    /// With heartbeats: until when the incarnation is valid. Every hold ends by then, and no key is written after.
+    pub incarnation_until: Option<Now>,
+    /// Whether claims and renewals make their rows long.
+    pub states_day: bool,
     last_id: Id,
 }
 
 impl Context {
     pub fn new(table: TableView, timing: Timing, wind_up_timeout: Millis, rng: Rng) -> Context {
-        let now = Now::default();
-        Context { now, timing, wind_up_timeout, table, rng, outputs: Vec::new(), defers_to_kcl: false, last_id: 0 }
+        Context {
+            now: Now::default(),
+            timing,
+            wind_up_timeout,
+            table,
+            rng,
+            outputs: Vec::new(),
+            defers_to_kcl: false,
+            incarnation_until: None,
+            states_day: false,
+            last_id: 0,
+        }
+    }
+
+    pub fn has_heartbeats(&self) -> bool {
+        self.incarnation_until.is_some()
+    }
+
+    /// Whether it may hold and write keys. Without heartbeats it always may.
+    pub fn is_valid(&self) -> bool {
+        self.incarnation_until.is_none_or(|until| self.now.is_before(until))
     }
 
     pub fn me(&self) -> &str {

@@ -3,8 +3,8 @@
 use super::{Context, Grant, Output, Prepared, Progress, failures::FailureRecord, progress::PendingProgress};
 use crate::{
     Millis, Now,
-    base::{EndReason, Id, SaveError, WindUpReason, limits::MAX_COUNTER},
-    lease::{Lease, attribute::LEAVING, sighting::Sighting, writes::Ownership},
+    base::{EndReason, Id, SaveError, WindUpReason, limits::MAX_COUNTER, time::Timing},
+    lease::{Lease, attribute::LEAVING, marked::DAY, sighting::Sighting, writes::Ownership},
     store::{Value, Write},
 };
 
@@ -32,7 +32,10 @@ pub(crate) struct HeldLease {
     successor: Option<String>,
     /// Whether the row has a `checkpointOwner`, which can only be this worker.
     in_handoff: bool,
+    /// The row's deadline. With heartbeats, the incarnation has one too.
     valid_until: Now,
+    /// Whether a write that states a day has been sent. It may land at any time, so every later one states a day.
+    is_long: bool,
     renew_at: Millis,
     /// Whether something has come up since the last write left.
     renews_now: bool,
@@ -46,19 +49,26 @@ pub(crate) struct HeldLease {
     leaving: bool,
 }
 
+fn row_timing(is_long: bool, cx: &Context) -> Timing {
+    if is_long { Timing { duration: DAY } } else { cx.timing }
+}
+
 impl HeldLease {
     /// Starts from the row that this worker's claim returned. No work happens before `safe_to_start_at`.
     pub fn new(lease: Lease, sent_at: Now, safe_to_start_at: Millis, cx: &mut Context) -> HeldLease {
         assert_eq!(lease.owner.as_deref(), Some(cx.me()), "a hold starts only from a row that names its worker");
         // Leases that were won together should not be renewed together for ever.
-        let first_renewal = cx.rng.between(cx.timing.renewal() / 4, cx.timing.renewal());
+        let is_long = lease.is_long();
+        let timing = row_timing(is_long, cx);
+        let first_renewal = cx.rng.between(timing.renewal() / 4, timing.renewal());
         HeldLease {
             key: lease.key.clone(),
             counter: lease.counter,
             successor: None,
             in_handoff: false,
-            valid_until: sent_at.plus(cx.timing.validity()),
-            renew_at: cx.timing.renewal_after(sent_at.monotonic, first_renewal),
+            valid_until: sent_at.plus(timing.validity()),
+            is_long,
+            renew_at: timing.renewal_after(sent_at.monotonic, first_renewal),
             renews_now: false,
             progress: PendingProgress::new(&lease),
             failures: FailureRecord::new(lease.failures.clone(), cx.now.monotonic, cx.timing.duration),
@@ -71,6 +81,10 @@ impl HeldLease {
 
     pub fn counter(&self) -> u64 {
         self.counter
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.is_long
     }
 
     pub fn is_over(&self) -> bool {
@@ -86,17 +100,26 @@ impl HeldLease {
     }
 
     /// The deadline that the handler sees.
-    fn until(&self) -> Now {
+    fn until(&self, cx: &Context) -> Now {
+        self.own_until().earliest(cx.incarnation_until.unwrap_or(self.valid_until))
+    }
+
+    /// Its hold and that one's deadline, if the deadline is not simply the incarnation's.
+    pub fn own_deadline(&self, cx: &Context) -> Option<(Id, Now)> {
+        let until = self.until(cx);
+        self.hold.filter(|_| self.is_held() && Some(until) != cx.incarnation_until).map(|hold| (hold, until))
+    }
+
+    fn own_until(&self) -> Now {
         match self.phase {
             Phase::WindingUp { deadline } => self.valid_until.earliest(deadline),
             _ => self.valid_until,
         }
     }
 
-    /// When [`HeldLease::pass_time`] next has something to do, unless the wall clock jumps.
+    /// When [`HeldLease::pass_time`] next has something to do, unless the wall clock jumps or the incarnation ends.
     pub fn deadline(&self, now: Now) -> Millis {
-        let until = self.until();
-        let end = until.monotonic.min(now.monotonic + until.wall.saturating_sub(now.wall));
+        let end = now.reaches(self.own_until());
         match self.phase {
             Phase::Quarantine { until, .. } => end.min(until),
             _ => end,
@@ -133,6 +156,7 @@ impl HeldLease {
     pub fn pass_time(&mut self, cx: &mut Context) {
         match &self.phase {
             _ if !cx.now.is_before(self.valid_until) => self.lose(EndReason::Expired, cx),
+            _ if !cx.is_valid() => self.lose(EndReason::Expired, cx),
             _ if self.counter == MAX_COUNTER => self.lose(EndReason::Damaged, cx),
             Phase::WindingUp { deadline } if !cx.now.is_before(*deadline) => self.release(EndReason::WindUpTimeout, cx),
             Phase::Quarantine { until, .. } if cx.now.monotonic >= *until => self.start(cx),
@@ -155,7 +179,7 @@ impl HeldLease {
             is_shard: lease.is_shard,
             prepared: lease.pending_checkpoint().map(|cursor| Prepared::new(cursor, lease.pending_state)),
             key: lease.key,
-            until: self.valid_until,
+            until: self.until(cx),
         }));
     }
 
@@ -165,7 +189,7 @@ impl HeldLease {
                 self.phase = Phase::WindingUp { deadline: cx.now.plus(cx.wind_up_timeout) };
                 // Unless its rows say that it is leaving, peers keep a share of the freed leases for this worker.
                 self.leaving |= reason == WindUpReason::Stopping;
-                cx.outputs.push(Output::WindingUp { hold, key: self.key.clone(), reason, until: self.until() });
+                cx.outputs.push(Output::WindingUp { hold, key: self.key.clone(), reason, until: self.until(cx) });
             }
             // A release would let someone start too early. Left alone, the row expires late enough.
             (Phase::Quarantine { .. }, _) if reason != WindUpReason::Handoff => self.phase = Phase::Over,
@@ -231,11 +255,17 @@ impl HeldLease {
             if self.in_handoff { (self.successor.as_deref(), Some(me)) } else { (Some(me), None) };
         let ownership = Ownership { key: &self.key, counter: self.counter, owner, checkpoint_owner };
         let releases = matches!(self.phase, Phase::Releasing);
-        let write = match releases {
+        let mut write = match releases {
             true => ownership.release(),
             false if self.leaving => ownership.renew().set(LEAVING, Value::Bool(true)),
             false => ownership.renew(),
         };
+        // A quarantine stays short, or this worker's end would free the row before the victim has stopped.
+        self.is_long |= cx.states_day && self.is_held();
+        if self.is_long {
+            // The successor may know nothing of heartbeats, or may be dead.
+            write = write.stating(if releases { cx.timing.duration } else { DAY });
+        }
         (self.failures.add_to(self.progress.add_to(write), cx.now.monotonic), releases)
     }
 
@@ -249,15 +279,16 @@ impl HeldLease {
         assert_eq!(row.counter, self.counter + 1, "each write of a holder moves the counter by one");
         self.counter = row.counter;
         self.failures.confirm();
-        self.valid_until = sent_at.plus(cx.timing.validity());
-        self.renew_at = cx.timing.renewal_after(sent_at.monotonic, cx.timing.renewal());
+        let timing = row_timing(self.is_long, cx);
+        self.valid_until = sent_at.plus(timing.validity());
+        self.renew_at = timing.renewal_after(sent_at.monotonic, timing.renewal());
         cx.outputs.extend(self.progress.acknowledge().into_iter().map(|call| Output::Saved { call, error: None }));
         if released {
             self.lose(EndReason::Released, cx);
         } else if row.finished && !self.progress.has_unsaved() {
             self.release(EndReason::Finished, cx);
         } else if let Some(hold) = self.hold.filter(|_| self.is_held()) {
-            cx.outputs.push(Output::Extended { hold, until: self.until() });
+            cx.outputs.push(Output::Extended { hold, until: self.until(cx) });
         }
     }
 

@@ -58,6 +58,8 @@ pub(crate) struct KeyState {
     unsure: bool,
     /// If a forced claim may have been applied: for how long after that its victim may still be working.
     victim_wait: Option<Millis>,
+    /// When the first of the writes left that have failed since one was answered or throttled.
+    failing_since: Option<Millis>,
     /// Requests that made no progress since the last that did.
     failures: u32,
     /// How many different counters this worker has tried to claim, and the last of them.
@@ -78,6 +80,7 @@ impl KeyState {
             must_read: false,
             unsure: false,
             victim_wait: None,
+            failing_since: None,
             failures: 0,
             claims: 0,
             last_claimed: None,
@@ -122,6 +125,15 @@ impl KeyState {
     /// Whether a renewal is late from waiting in line or from failing again and again, not from one lost request.
     pub fn falls_behind(&self, cx: &Context) -> bool {
         self.failures != 1 && matches!(&self.role, Role::Held(held) if held.is_late(cx))
+    }
+
+    /// Whether the reply to the awaited request can settle a write that peers must hear of.
+    pub fn may_change_owners(&self) -> bool {
+        match (self.in_flight.map(|in_flight| in_flight.purpose), &self.role) {
+            (Some(Purpose::Read), Role::Acquiring(_)) => self.unsure || self.must_read,
+            (Some(Purpose::Read), Role::Held(held)) => !held.is_working(),
+            (purpose, _) => !matches!(purpose, None | Some(Purpose::Renew | Purpose::Acquire(Move::Probe))),
+        }
     }
 
     /// Forgets what the planner wanted, unless a write for it may have landed.
@@ -234,24 +246,29 @@ impl KeyState {
         if let Some(wait) = self.victim_wait {
             cx.table.quarantine(key, cx.now.monotonic + wait);
         }
+        let is_failing = matches!(reply, Reply::Failed(error) if error.kind != StoreErrorKind::Throttled);
+        self.failing_since = is_failing.then(|| self.failing_since.unwrap_or(exchange.sent_at));
+        let is_stuck = self.failing_since.is_some_and(|since| exchange.received_at >= since + cx.timing.validity());
         match reply {
             Reply::Written(Outcome::Applied(Some(row))) if !is_read => {
                 self.failures = 0;
                 self.unsure = false;
-                self.applied(in_flight, observe(key, row, exchange, cx), cx);
+                self.applied(in_flight, observe(key, row, exchange, Source::Consistent, cx), cx);
             }
             Reply::Written(Outcome::Rejected(row)) if !is_read => {
                 // One rejection is normal, and a run of them must not become a tight loop.
                 self.back_off(2, cx);
                 self.must_read = row.is_none();
                 if let Some(row) = row {
-                    self.learn(Some(observe(key, row, exchange, cx)), cx);
+                    self.learn(Some(observe(key, row, exchange, Source::Consistent, cx)), cx);
                 }
-                if let Role::Acquiring(acquisition) = &mut self.role {
+                // Checkpoints are not announced, so the first try on a dead worker's row often has an old counter.
+                let tries_again = row.is_some() && cx.table.get(key).is_some_and(Entry::is_abandoned);
+                if let (Role::Acquiring(acquisition), false) = (&mut self.role, tries_again) {
                     return acquisition.intent.take().is_some_and(|intent| intent != Intent::Create);
                 }
             }
-            Reply::Found(row) if is_read => self.learn(Some(observe(key, row, exchange, cx)), cx),
+            Reply::Found(row) if is_read => self.learn(Some(observe(key, row, exchange, Source::Consistent, cx)), cx),
             Reply::Missing if is_read => {
                 cx.table.observe_missing(key, cx.now.monotonic);
                 self.learn(None, cx);
@@ -264,6 +281,8 @@ impl KeyState {
                     (Reply::Failed(error), Some(held)) if error.kind == StoreErrorKind::MissingTable => {
                         held.lose(EndReason::Deleted, cx);
                     }
+                    // A long row would keep the hold for a day, with a checkpoint that is never answered.
+                    (_, Some(held)) if is_stuck && held.is_long() => held.lose(EndReason::Expired, cx),
                     (Reply::Failed(error), Some(_)) if error.is_conflict() => self.failures = 0,
                     _ => {}
                 }
@@ -318,7 +337,14 @@ impl KeyState {
     }
 }
 
-fn observe<'a>(key: &str, row: &'a Row, exchange: Exchange, cx: &mut Context) -> Decoded<'a> {
+/// Takes in a row that was asked for by its key.
+pub(crate) fn observe<'a>(
+    key: &str,
+    row: &'a Row,
+    exchange: Exchange,
+    source: Source,
+    cx: &mut Context,
+) -> Decoded<'a> {
     let decoded = match decode_text(row.as_str()) {
         Decoded::Bad(problem) => Decoded::Bad(Problem { key: key.to_owned(), ..problem }),
         Decoded::Lease(lease) if lease.sighting().key != key => {
@@ -326,6 +352,6 @@ fn observe<'a>(key: &str, row: &'a Row, exchange: Exchange, cx: &mut Context) ->
         }
         decoded => decoded,
     };
-    cx.table.observe(decoded.seen(), exchange, Source::Consistent);
+    cx.table.observe(decoded.seen(), exchange, source);
     decoded
 }

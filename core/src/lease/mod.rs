@@ -4,6 +4,7 @@
 pub mod attribute;
 pub(crate) mod compact;
 pub(crate) mod decode;
+pub(crate) mod marked;
 pub(crate) mod page;
 pub(crate) mod position;
 pub(crate) mod sighting;
@@ -80,6 +81,11 @@ impl Lease {
     /// The worker that runs the lease now, if it is alive.
     pub fn holder(&self) -> Option<&str> {
         self.checkpoint_owner.as_deref().or(self.owner.as_deref())
+    }
+
+    /// Whether its holder's heartbeats keep it, so that it is hardly ever renewed.
+    pub(crate) fn is_long(&self) -> bool {
+        sighting::Sighting::from(self).is_long()
     }
 
     /// Whether the work is done for good.

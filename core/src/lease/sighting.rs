@@ -1,6 +1,9 @@
 //! The part of a row that a scan keeps.
 
-use super::{Lease, Problem};
+use super::{
+    Lease, Problem,
+    marked::{self, DAY},
+};
 use crate::Millis;
 
 /// What one response showed of one row.
@@ -27,6 +30,19 @@ pub(crate) struct Sighting<'a> {
     pub started: bool,
     pub parents: &'a [String],
     pub stream: Option<&'a str>,
+}
+
+impl Sighting<'_> {
+    /// How long the holder may work on. KCL takes a long row without touching what it states, so that says nothing.
+    pub fn stated_duration(&self) -> Option<Millis> {
+        self.duration_ms.filter(|duration| *duration != DAY || self.written_by_leasekit)
+    }
+
+    /// Whether the holder's heartbeats keep the row.
+    pub fn is_long(&self) -> bool {
+        self.stated_duration() == Some(DAY)
+            && self.checkpoint_owner.or(self.owner).and_then(marked::duration_of).is_some()
+    }
 }
 
 impl<'a> From<&'a Lease> for Sighting<'a> {

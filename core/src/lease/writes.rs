@@ -26,7 +26,11 @@ impl Write {
 
     /// Makes `me` the holder, and tells others how long to wait for it.
     pub(crate) fn held_by(self, me: &str, duration: Millis) -> Write {
-        self.set(OWNER, Value::text(me)).set(DURATION, Value::number(duration))
+        self.set(OWNER, Value::text(me)).stating(duration)
+    }
+
+    pub(crate) fn stating(self, duration: Millis) -> Write {
+        self.set(DURATION, Value::number(duration))
     }
 }
 

@@ -57,7 +57,8 @@ impl TableWatch {
     /// Carries the tasks out. Without `execute` it reads their rows, and stops there.
     pub async fn apply_changes(&mut self, tasks: Vec<Task>) -> Vec<Change> {
         let mut changes: Vec<Change> = tasks.iter().map(|task| task.change.clone()).collect();
-        let timeout_ms = self.timing().request_timeout().max(LEAST_REQUEST_TIMEOUT_MS);
+        let timing = self.timing();
+        let timeout_ms = timing.request_timeout().max(LEAST_REQUEST_TIMEOUT_MS);
         let (mut waiting, mut active) = (tasks.into_iter().enumerate(), Vec::new());
         let mut tell_at = 0;
         loop {
@@ -69,6 +70,9 @@ impl TableWatch {
             });
             let room = MAX_ACTIVE - active.len();
             active.extend(waiting.by_ref().take(room).map(|(index, task)| self.activate(index, task)));
+            if self.settings.execute && !active.is_empty() && !self.host.is_cancelled() {
+                self.follow_workers(timing).await;
+            }
             let now = self.host.now();
             for run in active.iter_mut() {
                 run.check_deadline(now, self.host.is_cancelled());
@@ -130,10 +134,14 @@ impl TableWatch {
             }
         }
         if !requests.is_empty() {
+            let key_written =
+                |request: &Request| if let Request::Write(write) = request { Some(write.key.clone()) } else { None };
+            let written = requests.iter().filter_map(key_written).collect();
             let (replies, exchange) = self.host.send(requests, timeout_ms).await;
             for (run, reply) in sent.into_iter().zip(replies) {
                 run.receive(reply, exchange, self);
             }
+            self.announce(written).await;
         }
     }
 }

@@ -68,6 +68,8 @@ pub enum FindingKind {
     Imbalance,
     /// The work on some leases keeps failing.
     Failing,
+    /// The heartbeats of long rows' holders have stopped, and no worker is left that would notice.
+    Stranded,
 }
 
 /// How much a [`Finding`] matters.
@@ -88,6 +90,10 @@ impl FindingKind {
             FindingKind::Expired => {
                 "Any worker with room takes these within a lease duration. If they stay, start a worker or raise max \
                  leases. If the holder is a live KCL worker, give its failover time as the lease duration."
+            }
+            FindingKind::Stranded => {
+                "Workers without heartbeats wait a day for these. Free them with `leasekit rescue --execute`, or start \
+                 a worker with heartbeats."
             }
             FindingKind::Unowned => {
                 "Start a worker, raise max leases, or check that the workers list these keys. If a handler keeps \
@@ -180,8 +186,12 @@ impl Checks<'_> {
     }
 
     fn owners(&mut self) {
+        let has_watcher = self.status.workers.iter().any(|worker| worker.live == Some(true));
+        let is_stranded = |lease: &LeaseStatus| lease.state == LeaseState::Expired && lease.long && !has_watcher;
+        let fault = "stayed with workers whose heartbeats have stopped";
+        self.group(FindingKind::Stranded, Severity::Error, fault, &is_stranded);
         let mut expired: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for lease in self.status.leases.iter().filter(|lease| lease.state == LeaseState::Expired) {
+        for lease in self.status.leases.iter().filter(|it| it.state == LeaseState::Expired && !is_stranded(it)) {
             expired.entry(lease.holder.as_deref().unwrap_or_default()).or_default().push(lease.key.clone());
         }
         for (holder, keys) in expired {

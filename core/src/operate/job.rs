@@ -9,7 +9,7 @@ use crate::{
     store::{Request, StoreError},
 };
 
-/// What to do. Only the last four write, and only with [`Settings::execute`].
+/// What to do. Only the last five write, and only with [`Settings::execute`].
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +30,8 @@ pub enum Job {
     Evict { key: String },
     /// Ends every hold of the `worker` with this id, or of all workers with this name.
     EvictWorker { worker: String },
+    /// Fences the workers whose heartbeats have stopped, and frees their long rows.
+    Rescue,
 }
 
 /// Where a rewind goes.
@@ -67,6 +69,8 @@ pub struct Settings {
     pub without_parents: bool,
     /// How long one lease may take to be handed over; ten lease durations by default.
     pub timeout_ms: Option<Millis>,
+    /// Whether the host can carry out requests for the worker rows.
+    pub worker_rows: bool,
 }
 
 impl Settings {

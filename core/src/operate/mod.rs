@@ -1,4 +1,4 @@
-//! Inspecting and repairing a table: status, doctor, rewind and evict. It may use `hold` and the layers below that.
+//! Inspecting and repairing a table: status, doctor, rewind, evict and rescue. It may use `hold` and the layers below that.
 //!
 //! An [`Operator`] does one [`Job`], as a [`Procedure`].
 
@@ -12,6 +12,7 @@ mod status;
 mod task;
 mod undo;
 mod watch;
+mod workers;
 
 use std::{
     fmt,
@@ -96,6 +97,7 @@ async fn work(job: Job, mut watch: TableWatch) -> Result<Report, Error> {
         Job::Undo { record } => Report::Changes(watch.undo(&record).await?),
         Job::Evict { key } => Report::Changes(watch.evict(&key).await?),
         Job::EvictWorker { worker } => Report::Changes(watch.evict_worker(&worker).await?),
+        Job::Rescue => Report::Changes(watch.rescue().await?),
     })
 }
 

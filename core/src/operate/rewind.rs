@@ -1,4 +1,4 @@
-//! Which leases a rewind, an undo or an eviction changes, and in what order.
+//! Which leases a rewind, an undo, an eviction or a rescue changes, and in what order.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,6 +16,8 @@ use crate::{
 
 /// A counter above this began as the wall clock, in September 2001 or later.
 const LEAST_DATED_COUNTER: u64 = 1_000_000_000_000;
+
+const EVICTED: &str = "An evicted worker that still runs takes its share again. To drain one, stop it.";
 
 type Plan = BTreeMap<String, Task>;
 
@@ -39,7 +41,7 @@ impl TableWatch {
 
     pub async fn evict(&mut self, key: &str) -> Result<Changes, Error> {
         let task = Task::new(self.find(key)?, Goal::Evict);
-        Ok(self.evict_all(vec![task]).await)
+        Ok(self.evict_all(vec![task], EVICTED).await)
     }
 
     pub async fn evict_worker(&mut self, worker: &str) -> Result<Changes, Error> {
@@ -50,12 +52,32 @@ impl TableWatch {
             let worker = excerpt(worker);
             return Err(Error::Refused(format!("no worker {worker:?} holds a lease; the status lists those that do")));
         }
-        Ok(self.evict_all(tasks).await)
+        Ok(self.evict_all(tasks, EVICTED).await)
     }
 
-    async fn evict_all(&mut self, tasks: Vec<Task>) -> Changes {
+    pub async fn rescue(&mut self) -> Result<Changes, Error> {
+        if self.has_long_rows() && !self.settings.worker_rows {
+            return Err(Error::Refused("this store gives no worker rows, so no worker can be fenced".into()));
+        }
+        if self.has_long_rows() {
+            self.status().await?;
+        }
+        if self.settings.execute {
+            self.fence_the_silent().await;
+        }
+        let long = || self.table.leases.values().filter(|lease| lease.is_long());
+        let is_dead = |lease: &&Lease| lease.holder().is_some_and(|id| self.workers.is_live(id) == Some(false));
+        let tasks: Vec<Task> = long().filter(is_dead).map(|lease| Task::new(lease, Goal::Evict)).collect();
+        let note = match long().count() - tasks.len() {
+            0 if tasks.is_empty() => "No lease waits for a worker's heartbeats.".into(),
+            0 => "Any worker can take a lease once it is freed, and resumes from its checkpoint.".into(),
+            kept => format!("This leaves out {} of workers that were not seen to be dead.", count(kept, "lease")),
+        };
+        Ok(self.evict_all(tasks, &note).await)
+    }
+
+    async fn evict_all(&mut self, tasks: Vec<Task>, note: &str) -> Changes {
         let changes = if self.settings.execute { self.apply_changes(tasks).await } else { self.preview(tasks) };
-        let note = "An evicted worker that still runs takes its share again. To drain one, stop it.";
         self.sum_up(changes, vec![note.into()])
     }
 

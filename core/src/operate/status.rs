@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::watch::Table;
+use super::watch::{Table, stated_duration};
 use crate::{
     Millis,
     base::text::decimal,
-    lease::{HashRange, Lease, Problem},
+    lease::{HashRange, Lease, Problem, marked},
     store::Row,
 };
 
@@ -21,7 +21,7 @@ pub struct Status {
     pub leases: Vec<LeaseStatus>,
     /// The rows that workers skip.
     pub problems: Vec<Problem>,
-    /// In order of id. A worker that has no lease is not in the table, and so not here.
+    /// In order of id. A worker that has no lease is here only if it sends heartbeats.
     pub workers: Vec<WorkerStatus>,
     /// How long the table was watched. `None` if the rows were given, which proves nothing expired.
     pub watched_ms: Option<Millis>,
@@ -80,6 +80,8 @@ pub struct LeaseStatus {
     pub checkpoint_still_ms: Millis,
     /// Its holder's lease duration. KCL records none.
     pub lease_duration_ms: Option<Millis>,
+    /// Whether its holder's heartbeats keep it, so that its row is not renewed.
+    pub long: bool,
     /// Whether its holder is stopping.
     pub leaving: bool,
     /// Whether it is a Kinesis shard.
@@ -116,6 +118,10 @@ pub struct WorkerStatus {
     pub outgoing: usize,
     /// Whether it is stopping.
     pub leaving: bool,
+    /// Whether it sends heartbeats.
+    pub heartbeats: bool,
+    /// Whether its heartbeats were seen to go on or to stop. `None` if neither.
+    pub live: Option<bool>,
 }
 
 impl LeaseStatus {
@@ -139,7 +145,8 @@ impl LeaseStatus {
             progressed: false,
             owners_still_ms: 0,
             checkpoint_still_ms: 0,
-            lease_duration_ms: lease.duration_ms.filter(|_| lease.written_by_leasekit && lease.holder().is_some()),
+            lease_duration_ms: stated_duration(lease).filter(|_| lease.written_by_leasekit && lease.holder().is_some()),
+            long: lease.is_long(),
             leaving: lease.leaving,
             is_shard: lease.is_shard,
             stream: lease.stream.clone(),
@@ -201,5 +208,9 @@ fn workers(leases: &[LeaseStatus]) -> Vec<WorkerStatus> {
             workers.entry(successor).or_default().incoming += 1;
         }
     }
-    workers.into_iter().map(|(id, worker)| WorkerStatus { id: id.clone(), ..worker }).collect()
+    let heartbeats = |id| marked::duration_of(id).is_some();
+    workers
+        .into_iter()
+        .map(|(id, worker)| WorkerStatus { id: id.clone(), heartbeats: heartbeats(id), ..worker })
+        .collect()
 }

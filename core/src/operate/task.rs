@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Millis,
     hold::access::{Access, RowState},
-    lease::{Lease, Position, attribute::*, writes::Ownership},
+    lease::{Lease, Position, attribute::*, marked::DAY, writes::Ownership},
     store::{Edit, Row, Value, Write},
 };
 
@@ -198,13 +198,16 @@ impl Task {
             in_handoff: checkpoint_owner.is_some(),
             written_by_leasekit: lease.written_by_leasekit,
         };
+        // Whoever has the row next may send no heartbeats.
+        let has_day = lease.is_long() || (lease.duration_ms == Some(DAY) && !lease.written_by_leasekit);
+        let short = |write: Write| if has_day { write.stating(watch.timing_of(lease).duration) } else { write };
         match state.access(now - self.awaited_since, watch.timing_of(lease)) {
             Access::Ask => Move::Prepare(ownership.request(me, owner.unwrap_or_default())),
-            Access::Force => Move::Seize(seize(ownership, me)),
+            Access::Force => Move::Seize(short(seize(ownership, me))),
             Access::Await => Move::Await,
             Access::Take => {
                 let has_successor = checkpoint_owner.is_some() && owner != Some(me) && owner != checkpoint_owner;
-                let write = ownership.release().remove(CHECKPOINT_OWNER);
+                let write = short(ownership.release().remove(CHECKPOINT_OWNER));
                 Move::Commit(self.patch(if has_successor { write } else { write.remove(OWNER) }, me))
             }
         }

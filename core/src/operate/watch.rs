@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Diagnosis, Error, FindingKind, LeaseState, LeaseStatus, Settings, Status, Step, channel::HostChannel};
+use super::{
+    Diagnosis, Error, FindingKind, LeaseState, LeaseStatus, Settings, Status, Step, channel::HostChannel,
+    workers::Workers,
+};
 use crate::{
     Millis,
     base::{
@@ -14,10 +17,10 @@ use crate::{
         Lease, Problem,
         attribute::COUNTER,
         decode::{Decoded, decode_text},
-        page,
+        marked, page,
         sighting::{Seen, Sighting},
     },
-    store::{Reply, Request, Row, StoreError, StoreErrorKind},
+    store::{Page, Reply, Request, Row, StoreError, StoreErrorKind},
     view::{Entry, Source, TableView},
 };
 
@@ -61,6 +64,11 @@ pub(super) fn judge(row: Decoded<'_>) -> Option<Result<Lease, Problem>> {
     }
 }
 
+/// The holder's lease duration, as far as the row tells.
+pub(super) fn stated_duration(lease: &Lease) -> Option<Millis> {
+    if lease.is_long() { lease.holder().and_then(marked::duration_of) } else { Sighting::from(lease).stated_duration() }
+}
+
 /// What the scans have shown of one lease.
 #[derive(Clone, Copy, Debug)]
 struct History {
@@ -77,6 +85,7 @@ pub(super) struct TableWatch {
     pub settings: Settings,
     pub table: Table,
     pub view: TableView,
+    pub workers: Workers,
     /// Every line that has been saved.
     pub undo: Option<String>,
     histories: BTreeMap<String, History>,
@@ -90,6 +99,7 @@ impl TableWatch {
         TableWatch {
             host,
             me,
+            workers: Workers::new(settings.lease_duration_ms.unwrap_or(0)),
             settings,
             table: Table::default(),
             view,
@@ -103,7 +113,7 @@ impl TableWatch {
     pub fn timing_of(&self, lease: &Lease) -> Timing {
         // After a foreign write the holder may be KCL, or still the worker that stated its duration.
         let foreign = (!lease.written_by_leasekit).then_some(DEFAULT_LEASE_DURATION_MS);
-        let duration = lease.duration_ms.max(self.settings.lease_duration_ms.or(foreign));
+        let duration = stated_duration(lease).max(self.settings.lease_duration_ms.or(foreign));
         Timing { duration: duration.unwrap_or(DEFAULT_LEASE_DURATION_MS).max(MIN_DURATION_MS) }
     }
 
@@ -115,7 +125,8 @@ impl TableWatch {
     }
 
     pub fn observe(&mut self, lease: &Lease, exchange: Exchange, source: Source) {
-        let sighting = Sighting { duration_ms: Some(self.timing_of(lease).duration), ..lease.into() };
+        let duration_ms = if lease.is_long() { lease.duration_ms } else { Some(self.timing_of(lease).duration) };
+        let sighting = Sighting { duration_ms, ..lease.into() };
         self.view.observe(Seen::Lease(sighting), exchange, source);
     }
 
@@ -126,14 +137,16 @@ impl TableWatch {
     pub async fn scan(&mut self) -> Result<(), Error> {
         let (started_at, mut table, mut after) = (self.host.now(), Table::default(), None);
         loop {
-            let (rows, next, exchange) = self.page(&after).await?;
+            let has_answered = self.span.is_some() || after.is_some();
+            let (page, exchange) = self.page(Request::Scan { after: after.clone() }, has_answered).await?;
+            let mut rows = Vec::new();
+            after = advance(after, page::read_page(&page, &mut |row| rows.extend(judge(row)))?)?;
             for row in rows {
                 for lease in row.iter() {
                     self.observe(lease, exchange, Source::Scan);
                 }
                 table.add(row);
             }
-            after = next;
             if after.is_none() {
                 break;
             }
@@ -144,21 +157,21 @@ impl TableWatch {
         self.span = Some((self.span.map_or(now, |(first, _)| first), started_at));
         self.view.sweep(started_at, now);
         self.view.findings.clear();
-        Ok(())
+        self.read_workers().await
     }
 
-    async fn page(&self, after: &Option<String>) -> Result<(Rows, Option<String>, Exchange), Error> {
+    pub async fn page(&self, request: Request, has_answered: bool) -> Result<(Page, Exchange), Error> {
         let timeout_ms = Timing { duration: DEFAULT_LEASE_DURATION_MS }.page_timeout();
         let mut failures = 0;
         loop {
-            let (replies, exchange) = self.host.send(vec![Request::Scan { after: after.clone() }], timeout_ms).await;
-            let error = match read_page(&replies[0]) {
-                Ok((_, next)) if next.is_some() && next == *after => StoreError::invalid("the scan does not advance"),
-                Ok((rows, next)) => return Ok((rows, next, exchange)),
-                Err(error) => error,
+            let (mut replies, exchange) = self.host.send(vec![request.clone()], timeout_ms).await;
+            let error = match replies.remove(0) {
+                Reply::Page(page) => return Ok((page, exchange)),
+                Reply::Failed(error) => error,
+                _ => StoreError::invalid("the store answered a scan with something other than a page"),
             };
             failures += 1;
-            let has_answered = self.span.is_some() || after.is_some() || error.kind == StoreErrorKind::Throttled;
+            let has_answered = has_answered || error.kind == StoreErrorKind::Throttled;
             if !error.is_transient() || failures >= if has_answered { TRIES } else { TRIES_AT_START } {
                 return Err(error.into());
             }
@@ -185,28 +198,34 @@ impl TableWatch {
 
     fn report(&self) -> Status {
         let (first, last) = self.span.unwrap_or_default();
-        Status::new(&self.table, Some(last.saturating_sub(first)), |lease, status| {
+        let mut status = Status::new(&self.table, Some(last.saturating_sub(first)), |lease, status| {
             let history = self.histories[&lease.key];
             let is_expired = self.is_expired(&lease.key);
-            status.live = (lease.holder().is_some() && (is_expired || history.has_moved)).then_some(!is_expired);
+            status.live = match lease.holder() {
+                Some(holder) if status.long && !is_expired => self.workers.is_live(holder),
+                holder => (holder.is_some() && (is_expired || history.has_moved)).then_some(!is_expired),
+            };
             status.progressed = history.has_progressed;
             status.owners_still_ms = last.saturating_sub(history.owners_since);
             status.checkpoint_still_ms = last.saturating_sub(history.checkpoint_since);
             let timing = if lease.holder().is_some() { self.timing_of(lease) } else { Timing { duration: 0 } };
             status.handoff_timeout_ms =
                 if lease.written_by_leasekit { 2 * timing.duration } else { timing.foreign_handoff_timeout() };
-        })
+        });
+        self.workers.add_to(&mut status.workers);
+        status
     }
 
     /// When to look again at the holders that are not known to be alive or dead, and how long they can take.
     fn undecided_leases(&self, status: &Status) -> Option<(usize, Millis, Millis)> {
         let now = self.host.now();
-        let unknown = |lease: &&LeaseStatus| lease.live.is_none() && lease.is_at_work();
+        let unknown = |lease: &&LeaseStatus| lease.live.is_none() && lease.is_at_work() && !lease.long;
         let entries = status.leases.iter().filter(unknown).filter_map(|lease| self.view.get(&lease.key));
-        let undecided = entries.map(|entry| {
-            let timing = Timing { duration: entry.wait.into() };
-            let look_at = (entry.first_seen + timing.missed_renewal_after()).max(now + timing.max_scan_lag());
-            (1, look_at.min(entry.claimable_at()), entry.claimable_at())
+        let rows = entries.map(|entry| (entry.first_seen, entry.wait.into()));
+        let undecided = rows.chain(self.undecided_workers()).map(|(since, duration)| {
+            let timing = Timing { duration };
+            let look_at = (since + timing.missed_renewal_after()).max(now + timing.max_scan_lag());
+            (1, look_at.min(since + duration), since + duration)
         });
         undecided.reduce(|a, b| (a.0 + b.0, a.1.min(b.1), a.2.max(b.2)))
     }
@@ -261,7 +280,7 @@ impl TableWatch {
                 _ if lease.owners_still_ms < watched => false,
                 LeaseState::Unowned => watched < timing.duration,
                 LeaseState::Handoff => watched < lease.handoff_timeout_ms,
-                _ => lease.is_at_work() && lease.live.is_none(),
+                _ => lease.is_at_work() && lease.live.is_none() && (!lease.long || watched < 2 * timing.duration),
             };
             let goes_on = watched < window || status.leases.iter().any(is_open);
             let diagnosis = Diagnosis::new(status, self.settings.expect_progress);
@@ -279,14 +298,7 @@ impl TableWatch {
     }
 }
 
-type Rows = Vec<Result<Lease, Problem>>;
-
-fn read_page(reply: &Reply) -> Result<(Rows, Option<String>), StoreError> {
-    let mut rows = Vec::new();
-    let next = match reply {
-        Reply::Page(page) => page::read_page(page, &mut |row| rows.extend(judge(row)))?,
-        Reply::Failed(error) => return Err(error.clone()),
-        _ => return Err(StoreError::invalid("the store answered a scan with something other than a page")),
-    };
-    Ok((rows, next))
+/// Where the next page starts, unless that is where the last one did.
+pub(super) fn advance(after: Option<String>, next: Option<String>) -> Result<Option<String>, StoreError> {
+    if next.is_some() && next == after { Err(StoreError::invalid("the scan does not advance")) } else { Ok(next) }
 }

@@ -201,6 +201,19 @@ pub enum Request {
     Write(Write),
     /// Calls DynamoDB itself. Every other store answers [`Reply::Missing`].
     Direct(RawDynamodbCall),
+    /// Makes a scan, get or write on the table of worker rows. It comes only to a host that has asked for heartbeats.
+    Workers(Box<Request>),
+}
+
+impl Request {
+    pub(crate) fn on_workers(self) -> Request {
+        Request::Workers(Box::new(self))
+    }
+}
+
+/// The name of the table, or the scope, that has the worker rows of this lease table.
+pub fn workers_table(lease_table: &str) -> String {
+    format!("{lease_table}-leasekit")
 }
 
 /// A store's answer to a [`Request`].

@@ -70,7 +70,7 @@ pub struct Take {
 pub enum TakeReason {
     /// Nobody has it.
     Unowned,
-    /// Its counter has stood still for the lease duration and twice the skew.
+    /// Its counter has stood still for the lease duration and twice the skew, or its holder's worker row is dead.
     Expired,
     /// The row names the worker, which does not hold it: its holder has handed it over, or a reply was lost.
     Assigned,
@@ -114,6 +114,10 @@ pub enum WaitReason {
     Blocked,
     /// It is unowned or expired, but beyond the worker's share or cap.
     Surplus,
+    /// Its row is long, so only its holder's worker row can tell whether that is alive, and the scan had no worker rows.
+    NeedsWorkerRows,
+    /// Its holder's heartbeats have stopped. A worker with heartbeats, or `leasekit rescue`, has to fence it first.
+    Stranded,
 }
 
 /// What became of a memo. Unless it was used, the plan is as if there had been none.
@@ -215,13 +219,17 @@ fn take(settings: &Settings, view: &View, index: usize, pick: Pick) -> Take {
 
 fn wait(view: &View, index: usize, parents: Vec<String>) -> Wait {
     let (key, entry) = view.table.at(index);
+    let holder = view.table.names.id(entry.holder());
     let reason = match view.past[index].motion {
         _ if entry.blocked => WaitReason::Blocked,
         _ if entry.is_free() || entry.is_expired() => WaitReason::Surplus,
         _ if entry.in_handoff() => WaitReason::Handoff,
         _ if entry.owner == ME => WaitReason::Own,
+        _ if entry.is_long => view.holders.as_ref().map_or(WaitReason::NeedsWorkerRows, |holders| {
+            holder.and_then(|id| holders.get(id).copied()).unwrap_or(WaitReason::Stranded)
+        }),
         Motion::Moved => WaitReason::Held,
         Motion::Still | Motion::Unknown => WaitReason::Unproven,
     };
-    Wait { key: key.to_owned(), reason, holder: view.table.names.id(entry.holder()).map(str::to_owned), parents }
+    Wait { key: key.to_owned(), reason, holder: holder.map(str::to_owned), parents }
 }

@@ -2,7 +2,6 @@
 
 use super::{Planner, Settings, memo::digest, view::View};
 use crate::{
-    Millis,
     balance::{
         Balanced, LocalState, PlanInput,
         kcl::{self, Rules, Standing},
@@ -68,7 +67,7 @@ fn reconcile_own_rows(settings: &Settings, held: &[String], view: &View, picks: 
 }
 
 fn balanced(settings: &Settings, view: &mut View, picks: &mut Picks) {
-    let fleet = settings.fleet.iter().map(|id| view.table.names.intern(Some(id), NOBODY)).collect();
+    let fleet: Vec<_> = settings.fleet.iter().map(|id| view.table.names.intern(Some(id), NOBODY)).collect();
     let local_states: Vec<LocalState> = (view.table.entries().zip(&picks.rows))
         .map(|(entry, pick)| match pick {
             Pick::Leave => LocalState::None,
@@ -81,11 +80,13 @@ fn balanced(settings: &Settings, view: &mut View, picks: &mut Picks) {
 
     // A planner keeps no record of itself, but the others that share the memo need this worker's.
     let mine = view.next.full_peers.swap_remove_entry(&settings.worker);
-    let mut planner = Balanced::resume(fleet, std::mem::take(&mut view.next.full_peers));
+    let mut planner = Balanced::resume(std::mem::take(&mut view.next.full_peers));
     let (peer_timeout, cap) = (settings.timing().peer_move_timeout(), cap(settings));
     let input = PlanInput {
         table: &view.table,
         local_states: &local_states,
+        joined: &fleet,
+        leaving: &[],
         peer_timeout,
         scanned_at: view.now,
         cap,
@@ -110,8 +111,9 @@ fn like_kcl(settings: &Settings, view: &View, picks: &mut [Pick]) {
             return Standing { owner: Some(&settings.worker), changed_at: view.now };
         }
         // A holder with a longer lease duration than this worker's has that much longer.
-        let grace = if entry.is_free() { 0 } else { Millis::from(entry.wait) - duration };
-        Standing { owner: table.names.id(entry.owner), changed_at: (entry.first_seen + grace).min(view.now) }
+        let wait = if entry.is_free() { duration } else { entry.wait.into() };
+        let owner = table.names.id(entry.owner).filter(|_| !entry.is_abandoned());
+        Standing { owner, changed_at: (entry.first_seen + wait).saturating_sub(duration).min(view.now) }
     };
     let standings: Vec<Standing<'_>> = leases.iter().map(standing).collect();
     let mut rules = Rules::new(&settings.worker, duration);

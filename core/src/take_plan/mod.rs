@@ -27,6 +27,7 @@ mod memo;
 mod scan;
 mod settings;
 mod view;
+mod workers;
 
 pub use answer::{MemoStatus, Plan, Take, TakeReason, Wait, WaitReason};
 pub use scan::{MAX_ROWS, MAX_SCAN_BYTES, check_size};
@@ -37,6 +38,8 @@ use crate::Millis;
 pub use crate::store::Page;
 
 /// What `settings.worker` should try to get, given every page of one scan.
+///
+/// Beside workers with heartbeats, the pages of a scan of the worker rows may follow the lease table's.
 ///
 /// `now` is the wall clock in milliseconds, **read after the last page arrived**. An earlier reading would date
 /// a renewal before it was made, and a later plan could then take a live lease. `memo` is from any earlier plan

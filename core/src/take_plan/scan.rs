@@ -13,11 +13,7 @@ use crate::{
         json::{RawObject, Text},
         text::excerpt,
     },
-    lease::{
-        compact,
-        decode::{decode_item, decode_text},
-        sighting::Seen,
-    },
+    lease::{Problem, compact, decode::parse_row},
     store::Page,
 };
 
@@ -33,8 +29,11 @@ pub fn check_size(bytes: usize) -> Result<(), PlanError> {
     })
 }
 
-/// Passes on what each row shows.
-pub(super) fn read(pages: &[Page], each: &mut dyn FnMut(Seen<'_>)) -> Result<(), PlanError> {
+/// A row, or why it is none.
+type Item<'a, 'b> = Result<&'a RawObject<'b>, &'a Problem>;
+
+/// Passes on each row. `each` says whether it was a worker row.
+pub(super) fn read(pages: &[Page], each: &mut dyn FnMut(Item<'_, '_>) -> bool) -> Result<(), PlanError> {
     let size = |page: &Page| match page {
         Page::Dynamodb(body) => body.len(),
         Page::Rows { rows, .. } => rows.iter().map(|row| row.as_str().len()).sum(),
@@ -42,19 +41,22 @@ pub(super) fn read(pages: &[Page], each: &mut dyn FnMut(Seen<'_>)) -> Result<(),
     require(!pages.is_empty(), || "the scan has no pages; even an empty table has one".into())?;
     check_size(pages.iter().map(size).sum())?;
 
-    let mut rows = Rows { each, count: 0 };
-    let mut has_more = false;
+    let mut rows = Rows { each, count: 0, has_workers: false };
+    let (mut has_more, mut is_cut_short) = (false, false);
     for (page, number) in pages.iter().zip(1..) {
+        let had_workers = rows.has_workers;
         let read = match page {
             Page::Dynamodb(body) => read_response(body, &mut rows),
             Page::Rows { rows: texts, next } => {
-                texts.iter().try_for_each(|row| rows.push(decode_text(row.as_str()).seen())).map(|()| next.is_some())
+                texts.iter().try_for_each(|row| rows.push(parse_row(row.as_str()).as_ref())).map(|()| next.is_some())
             }
         };
+        // The worker rows must not hide that the lease table's last page is missing.
+        is_cut_short |= has_more && rows.has_workers && !had_workers;
         has_more = read.map_err(|cause| PlanError(format!("page {number} of the scan cannot be used: {cause}")))?;
     }
     // Shares would be wrong, and a parent that was not read would look finished.
-    require(!has_more, || {
+    require(!has_more && !is_cut_short, || {
         "the scan is incomplete: its last page says where the next one starts (LastEvaluatedKey or NextToken); \
          read on, and give every page"
             .into()
@@ -65,10 +67,11 @@ pub(super) fn read(pages: &[Page], each: &mut dyn FnMut(Seen<'_>)) -> Result<(),
 fn read_response(body: &[u8], rows: &mut Rows<'_>) -> Result<bool, String> {
     let json = str::from_utf8(body).map_err(|error| format!("it is not UTF-8 at byte {}", error.valid_up_to()))?;
     let json = json.trim_start_matches('\u{feff}');
-    let rest = compact::read_items(json, &mut |item| rows.push(decode_item(item).seen()))?;
+    let rest = compact::read_items(json, &mut |item| rows.push(Ok(item)))?;
     // A fault's place must be in the text as it was given.
-    read_json(&rest, rows)
-        .map_err(|fault| read_json(json, &mut Rows { each: &mut |_| (), count: 0 }).err().unwrap_or(fault))
+    read_json(&rest, rows).map_err(|fault| {
+        read_json(json, &mut Rows { each: &mut |_| false, count: 0, has_workers: false }).err().unwrap_or(fault)
+    })
 }
 
 fn read_json(json: &str, rows: &mut Rows<'_>) -> Result<bool, String> {
@@ -84,17 +87,18 @@ fn read_json(json: &str, rows: &mut Rows<'_>) -> Result<bool, String> {
 }
 
 struct Rows<'a> {
-    each: &'a mut dyn FnMut(Seen<'_>),
+    each: &'a mut dyn FnMut(Item<'_, '_>) -> bool,
     count: usize,
+    has_workers: bool,
 }
 
 impl Rows<'_> {
-    fn push(&mut self, seen: Seen<'_>) -> Result<(), String> {
+    fn push(&mut self, item: Item<'_, '_>) -> Result<(), String> {
         self.count += 1;
         if self.count > MAX_ROWS {
             return Err(format!("the scan has more than {MAX_ROWS} rows"));
         }
-        (self.each)(seen);
+        self.has_workers |= (self.each)(item);
         Ok(())
     }
 }
@@ -116,7 +120,7 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<(), S::Error> {
         while let Some(item) = items.next_element::<RawObject<'de>>()? {
-            self.push(decode_item(&item).seen()).map_err(Error::custom)?;
+            self.push(Ok(&item)).map_err(Error::custom)?;
         }
         Ok(())
     }

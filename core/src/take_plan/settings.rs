@@ -1,5 +1,7 @@
 //! Who plans, and what makes a plan impossible.
 
+use serde::Deserialize;
+
 use crate::{
     Millis,
     base::{
@@ -15,7 +17,8 @@ pub const DEFAULT_MAX_CLOCK_SKEW_MS: Millis = 1_000;
 pub(super) const MAX_NOW: Millis = 100_000_000_000_000;
 
 /// Which rules pick the takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Planner {
     /// The worker's whole share at once. A live holder is asked to hand over.
@@ -26,7 +29,8 @@ pub enum Planner {
 }
 
 /// Whom a plan is for. `None` means the default.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
     /// The table's name or ARN. It goes into each call, and a memo is good for this table alone.

@@ -4,9 +4,9 @@
 //! be. So machines whose clocks differ, and even callers that state different bounds, can share one memo.
 
 use super::{
-    MemoStatus, Page, PlanError, Planner, Settings,
+    MemoStatus, Page, PlanError, Planner, Settings, WaitReason,
     memo::{Memo, Sight, digest},
-    scan,
+    scan, workers,
 };
 use crate::{
     Millis,
@@ -15,6 +15,8 @@ use crate::{
         limits::MAX_DURATION_MS,
         time::Exchange,
     },
+    lease::decode::{Decoded, decode_item},
+    roster::{Roster, Standing, row::WorkerRow},
     view::{Source, State, TableView},
 };
 
@@ -52,6 +54,8 @@ pub(super) struct View {
     pub now: Millis,
     /// One for each of the view's entries.
     pub past: Vec<Past>,
+    /// Why the long rows of each holder wait, if the scan had worker rows.
+    pub holders: Option<Map<String, WaitReason>>,
     pub awaits_parent_check: bool,
     pub memo_status: MemoStatus,
     pub next: Memo,
@@ -62,15 +66,26 @@ impl View {
         let (now, latest) = (EPOCH + now - settings.skew(), EPOCH + now + settings.skew());
         let mut table = TableView::new(&settings.worker, settings.timing(), true);
         let exchange = Exchange { sent_at: now, received_at: now };
-        scan::read(pages, &mut |seen| table.observe(seen, exchange, Source::Scan))?;
+        let mut roster = Roster::new(0);
+        scan::read(pages, &mut |item| {
+            let row = item.map_or_else(|problem| Decoded::Bad(problem.clone()), decode_item);
+            let worker = item.ok().filter(|_| matches!(row, Decoded::Other(_))).and_then(WorkerRow::decode);
+            match &worker {
+                Some(worker) => roster.observe(worker, exchange, false),
+                None => table.observe(row.seen(), exchange, Source::Scan),
+            }
+            worker.is_some()
+        })?;
 
         let (former, memo_status) = match Memo::decode(memo.unwrap_or_default(), &settings.table, latest) {
             Ok(memo) => (memo, MemoStatus::Used),
             Err(status) => (Memo::default(), status),
         };
-        let next = Memo { made_at: now, ..Memo::default() };
-        let mut view = View { table, now, past: Vec::new(), awaits_parent_check: false, memo_status, next };
+        let mut next = Memo { made_at: now, ..Memo::default() };
+        let holders = roster.iter().next().map(|_| workers::judge(&roster, &former, &mut next, latest));
+        let mut view = View { table, now, past: Vec::new(), holders, awaits_parent_check: false, memo_status, next };
         view.recall(former, latest, settings.planner);
+        view.table.abandon(now, |id| roster.get(id).is_some_and(|member| member.standing == Standing::Gone));
         view.awaits_parent_check = view.table.sweep(now, now);
         Ok(view)
     }

@@ -30,12 +30,15 @@ pub(crate) struct Entry {
     /// How long the row is known to have stood still.
     pub still_for: u32,
     /// How long it must stand still to expire: the longer of this worker's lease duration and the row's.
+    /// It is 0 once the holder of a long row is gone.
     pub wait: u32,
     pub owner: Name,
     pub checkpoint_owner: Name,
     pub rank: u32,
     pub state: State,
     pub written_by_leasekit: bool,
+    /// Whether its holder's heartbeats keep it.
+    pub is_long: bool,
     pub leaving: bool,
     pub listed: bool,
     pub blocked: bool,
@@ -55,6 +58,7 @@ impl Entry {
             rank,
             state: State::Missing,
             written_by_leasekit: false,
+            is_long: false,
             leaving: false,
             listed: false,
             blocked: false,
@@ -77,6 +81,16 @@ impl Entry {
     /// True only once a request sent after the deadline has found the row unchanged.
     pub fn is_expired(&self) -> bool {
         !self.is_free() && self.still_for >= self.wait
+    }
+
+    /// Whether it is long and its holder is gone. It then counts as expired.
+    pub fn is_abandoned(&self) -> bool {
+        self.is_long && self.wait == 0
+    }
+
+    /// What peers must hear of when it changes. Renewals and checkpoints are no part of it.
+    pub(super) fn outline(&self) -> (Name, Name, State, bool) {
+        (self.owner, self.checkpoint_owner, self.state, self.written_by_leasekit)
     }
 
     /// When a claim becomes safe, if the row does not change.

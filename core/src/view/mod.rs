@@ -3,6 +3,7 @@
 
 mod backdate;
 mod entry;
+mod long_rows;
 mod names;
 mod sweep;
 
@@ -53,6 +54,10 @@ pub(crate) struct TableView {
     listed_parents: Map<String, Vec<String>>,
     /// For keys whose holder lost the row without being told: when its hold is surely over.
     quarantines: Map<String, Millis>,
+    /// The holder of each long row that has vanished. It may work on for a day, unless it is told or is gone.
+    lost_holders: Map<String, String>,
+    /// While it is there, it gains the key of each row that is found with other owners or in another state.
+    pub changed: Option<Vec<String>>,
     /// When a row last came without a readable key. It could be any row that seems absent.
     keyless_at: Option<Millis>,
     /// Scans return rows in one order, so the next row is usually the next entry.
@@ -71,6 +76,8 @@ impl TableView {
             prefixes: Vec::new(),
             listed_parents: Map::default(),
             quarantines: Map::default(),
+            lost_holders: Map::default(),
+            changed: None,
             keyless_at: None,
             expected_index: 0,
             names_in_use: 0,
@@ -172,8 +179,8 @@ impl TableView {
 
     /// Takes in a consistent read that found no row.
     pub fn observe_missing(&mut self, key: &str, now: Millis) {
-        if let Some(entry) = self.entries.get_mut(key) {
-            sweep::vanish(key, entry, now, &mut self.quarantines);
+        if let Some(index) = self.index_of(key) {
+            self.vanish(index, now);
         }
     }
 
@@ -195,6 +202,13 @@ impl TableView {
         entry.last_seen = now;
         if std::mem::replace(&mut entry.state, State::Unusable) != State::Unusable {
             self.findings.extend(problem(entry).map(Finding::Bad));
+            self.note_change(index);
+        }
+    }
+
+    fn note_change(&mut self, index: usize) {
+        if let (Some(changed), Some((key, _))) = (&mut self.changed, self.entries.get_index(index)) {
+            changed.push(key.to_string());
         }
     }
 
@@ -211,7 +225,7 @@ impl TableView {
             return;
         }
 
-        let former_holder = entry.holder();
+        let (former_holder, former_outline, was_abandoned) = (entry.holder(), entry.outline(), entry.is_abandoned());
         entry.owner = self.names.intern(lease.owner, entry.owner);
         entry.checkpoint_owner = self.names.intern(lease.checkpoint_owner, entry.checkpoint_owner);
         if had_row && lease.counter == entry.counter && entry.holder() == former_holder {
@@ -225,7 +239,11 @@ impl TableView {
         }
         entry.counter = lease.counter;
         entry.last_seen = exchange.received_at;
-        entry.wait = lease.duration_ms.unwrap_or(0).max(self.timing.duration) as u32;
+        entry.is_long = lease.is_long();
+        entry.wait = match was_abandoned && entry.is_long && entry.holder() == former_holder {
+            true => 0,
+            false => lease.stated_duration().unwrap_or(0).max(self.timing.duration) as u32,
+        };
         entry.state = if lease.finished { State::Finished } else { State::Open };
         entry.written_by_leasekit = lease.written_by_leasekit;
         entry.leaving = lease.leaving;
@@ -238,6 +256,9 @@ impl TableView {
                 *unknown =
                     Some(Box::new(Lineage { parents, known_since: exchange.received_at, started: lease.started }));
             }
+        }
+        if entry.outline() != former_outline {
+            self.note_change(index);
         }
     }
 }

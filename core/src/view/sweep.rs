@@ -1,20 +1,25 @@
 //! What only a complete scan can tell: which rows are gone, and which wait for a parent.
 
-use super::{Entry, Finding, NOBODY, Names, State, TableView};
-use crate::{Millis, base::hash::Map};
-
-pub(super) fn vanish(key: &str, entry: &mut Entry, now: Millis, quarantines: &mut Map<String, Millis>) {
-    if entry.state == State::Missing {
-        return;
-    }
-    if entry.state != State::Finished && !entry.is_free() {
-        quarantines.insert(key.to_owned(), now + Millis::from(entry.wait));
-    }
-    // The counter stays, so that a row that this worker creates starts above it.
-    *entry = Entry { counter: entry.counter, listed: entry.listed, ..Entry::missing(entry.rank, now) };
-}
+use super::{Entry, Finding, ME, NOBODY, Names, State, TableView};
+use crate::Millis;
 
 impl TableView {
+    pub(super) fn vanish(&mut self, index: usize, now: Millis) {
+        let Some((key, entry)) = self.entries.get_index_mut(index).filter(|(_, it)| it.state != State::Missing) else {
+            return;
+        };
+        if entry.state != State::Finished && !entry.is_free() {
+            let wait = if entry.is_long { self.timing.duration } else { entry.wait.into() };
+            self.quarantines.insert(key.to_string(), now + wait);
+            if entry.is_long && !entry.is_abandoned() && entry.holder() != ME {
+                self.lost_holders.extend(self.names.id(entry.holder()).map(|id| (key.to_string(), id.to_owned())));
+            }
+        }
+        // The counter stays, so that a row that this worker creates starts above it.
+        *entry = Entry { counter: entry.counter, listed: entry.listed, ..Entry::missing(entry.rank, now) };
+        self.note_change(index);
+    }
+
     /// Draws the conclusions of a scan that ran from `started_at` to `now`.
     ///
     /// Returns whether a child waits only for a second scan to confirm that its parent has no row.
@@ -23,15 +28,19 @@ impl TableView {
         self.keyless_at = self.keyless_at.filter(|at| *at >= started_at);
         self.quarantines.retain(|_, safe_to_start_at| *safe_to_start_at > now);
 
-        let mut has_lineage = !self.listed_parents.is_empty();
-        self.entries.retain(|key, entry| {
+        for index in 0..self.entries.len() {
+            let entry = &self.entries[index];
             let may_be_keyless = self.keyless_at.is_some() && entry.state == State::Unusable;
             if entry.last_seen + lag < started_at && !may_be_keyless {
-                vanish(key, entry, now, &mut self.quarantines);
+                self.vanish(index, now);
             }
+        }
+        let mut has_lineage = !self.listed_parents.is_empty();
+        self.entries.retain(|_, entry| {
             has_lineage |= entry.lineage.is_some() || entry.blocked;
             entry.listed || entry.state != State::Missing
         });
+        self.lost_holders.retain(|key, _| self.entries.get(&**key).is_some_and(|it| it.state == State::Missing));
         self.forget_names();
         has_lineage && self.find_blocked(started_at)
     }
@@ -67,10 +76,12 @@ impl TableView {
 
     /// Every restart in the fleet brings a new id, so the unused ones must go now and then.
     fn forget_names(&mut self) {
-        if self.names.len() <= 2 * self.names_in_use + 64 {
-            return;
+        if self.names.len() > 2 * self.names_in_use + 64 {
+            self.intern_anew(Names::new(self.names.me()));
         }
-        let mut names = Names::new(self.names.me());
+    }
+
+    pub(super) fn intern_anew(&mut self, mut names: Names) {
         for entry in self.entries.values_mut() {
             entry.owner = names.intern(self.names.id(entry.owner), NOBODY);
             entry.checkpoint_owner = names.intern(self.names.id(entry.checkpoint_owner), NOBODY);

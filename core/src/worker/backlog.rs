@@ -88,7 +88,7 @@ impl Worker {
             }
         }
         if self.backlog.is_empty() {
-            self.scanner.scan_by(now);
+            self.look_by(now);
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
         acquisition::{Acquisition, Intent, Move},
         key_state::Role,
     },
-    view::{Entry, ME, State},
+    view::{Entry, ME, Name, State},
 };
 
 /// A scan reads about this many rows for the price of one consistent read.
@@ -29,7 +29,7 @@ pub(super) struct Balancing {
     /// Since when a worker with short jobs has wanted a peer's lease.
     pub uneven_since: Option<Millis>,
     /// Until when holders get to take their own rows back after an outage.
-    outage_grace_until: Option<Millis>,
+    pub outage_grace_until: Option<Millis>,
     /// How often in a row this worker was too slow to use what it claimed, and until when it therefore takes nothing.
     slow_claims: u32,
     pub claims_nothing_until: Millis,
@@ -37,13 +37,47 @@ pub(super) struct Balancing {
     pub peers: usize,
 }
 
+/// How far a plan can rely on the view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Freshness {
+    Fresh,
+    /// A scan is on its way, and the keys of a dead worker should not wait for it.
+    FreshForTheDead,
+    /// It is only good for tending this worker's own rows.
+    Stale,
+}
+
+/// What the worker rows add to a plan.
+#[derive(Debug)]
+pub(super) struct Peers {
+    pub joined: Vec<Name>,
+    pub leaving: Vec<Name>,
+    pub has_seen_newcomers: bool,
+    /// How long a peer gets to make its moves.
+    pub timeout: Millis,
+}
+
 impl Worker {
     pub(super) fn scanned(&mut self, scan: Scan) {
         let now = self.cx.now.monotonic;
         let awaits_parent_check = self.cx.table.sweep(scan.started_at, now);
+        self.audited(scan);
+        self.review(scan, Freshness::Fresh, awaits_parent_check);
+    }
+
+    /// With heartbeats, `scan` can also be one of the worker rows.
+    pub(super) fn review(&mut self, scan: Scan, freshness: Freshness, awaits_parent_check: bool) {
         let may_plan = self.membership.scanned(&mut self.cx);
+        self.survey_fleet(awaits_parent_check);
+        if !self.cx.is_valid() {
+            return;
+        }
         self.keys.recall_paused(&mut self.cx);
         self.reconcile_own_rows();
+        self.tend_abandoned_rows();
+        if freshness == Freshness::Stale {
+            return;
+        }
         self.backlog.clear();
         self.warnings.scanned(&mut self.cx);
         if self.stop_if_done() {
@@ -62,6 +96,9 @@ impl Worker {
         if !self.is_in_outage_grace(scan) {
             let mut plan = self.plan(scan);
             self.rebuild_backlog();
+            if freshness == Freshness::FreshForTheDead {
+                plan.takes.retain(|take| self.cx.table.at(take.index).1.is_abandoned());
+            }
             self.hold_back(&mut plan, scan);
             self.carry_out(&plan, scan);
             self.pace(&plan, awaits_parent_check);
@@ -85,7 +122,7 @@ impl Worker {
             let is_settled = |entry: &Entry| entry.owner == ME && !entry.in_handoff() && entry.state == State::Open;
             if let Role::Held(held) = &state.role
                 && held.is_working()
-                && !table.get(key).is_some_and(is_settled)
+                && !table.get(key).is_some_and(|it| is_settled(it) && !(held.is_long() && it.counter > held.counter()))
             {
                 contested.push(key.clone());
             }
@@ -102,7 +139,9 @@ impl Worker {
     pub(super) fn adopt(&mut self, key: Arc<str>) {
         let now = self.cx.now.monotonic;
         let has_abandoned = self.leave.as_ref().is_some_and(|leave| leave.has_abandoned);
-        if has_abandoned || self.keys.contains(&key) || self.keys.handlers.lingers(&key) {
+        // A short row expires by itself while the handler lingers, and a long one has to be released.
+        let can_expire = self.keys.handlers.lingers(&key) && !self.cx.table.get(&key).is_some_and(|it| it.is_long);
+        if has_abandoned || self.keys.contains(&key) || can_expire {
             return;
         }
         let is_available = self.keys.handlers.is_available(&key, now);
@@ -139,11 +178,17 @@ impl Worker {
         }
         self.balancing.outage_grace_until = self.balancing.outage_grace_until.filter(|until| scan.started_at < *until);
         let Some(until) = self.balancing.outage_grace_until else { return false };
-        self.scanner.scan_by(until);
+        self.look_by(until);
         true
     }
 
     fn plan(&mut self, scan: Scan) -> Plan {
+        let peers = self.heartbeats.as_ref().and_then(|it| it.peers(&mut self.cx)).unwrap_or_else(|| Peers {
+            joined: Vec::new(),
+            leaving: Vec::new(),
+            has_seen_newcomers: self.balancing.announced_at.is_some_and(|at| at <= scan.started_at),
+            timeout: self.cx.timing.peer_move_timeout() + 2 * (self.cx.now.monotonic - scan.started_at),
+        });
         let table = &self.cx.table;
         let mut local_states = vec![LocalState::None; table.len()];
         let unavailable =
@@ -158,13 +203,14 @@ impl Worker {
         }
         // Jobs that end before the fleet could see them would keep a worker at one lease for ever.
         let has_short_jobs = self.has_short_jobs(scan);
-        let was_seen = self.balancing.announced_at.is_some_and(|at| at <= scan.started_at);
-        let announced = has_short_jobs || (was_seen && self.health.has_written());
+        let announced = has_short_jobs || (peers.has_seen_newcomers && self.health.has_written());
         let plan = self.balancing.planner.plan(&PlanInput {
             table,
             local_states: &local_states,
             scanned_at: scan.started_at,
-            peer_timeout: self.cx.timing.peer_move_timeout() + 2 * (self.cx.now.monotonic - scan.started_at),
+            joined: &peers.joined,
+            leaving: &peers.leaving,
+            peer_timeout: peers.timeout,
             cap: self.cap.saturating_sub(self.keys.lingering()),
             announced,
         });
@@ -195,7 +241,7 @@ impl Worker {
             _ => _ = self.balancing.announced_at.get_or_insert(announced_at),
         }
         if let Some(at) = self.balancing.announced_at.filter(|at| *at > scan.started_at) {
-            self.scanner.scan_by(at);
+            self.look_by(at);
         }
     }
 
@@ -220,15 +266,14 @@ impl Worker {
         let (now, timing) = (self.cx.now.monotonic, self.cx.timing);
         if plan.waiting || !plan.takes.is_empty() || awaits_parent_check {
             if self.may_hurry() {
-                self.scanner
-                    .scan_by(now + if plan.waiting { timing.handoff_poll_interval() } else { timing.short_interval() });
+                self.look_by(now + if plan.waiting { timing.handoff_poll_interval() } else { timing.short_interval() });
             }
         } else {
             self.balancing.hurried_since = None;
         }
         let cooled_down_at = self.keys.handlers.forget_old_cooldowns(&self.cx).filter(|_| self.backlog.is_empty());
         for at in [plan.next_expiry, cooled_down_at].into_iter().flatten() {
-            self.scanner.scan_by(at);
+            self.look_by(at);
         }
     }
 
@@ -236,7 +281,8 @@ impl Worker {
     pub(super) fn replan_soon(&mut self) {
         if (self.backlog.is_empty() || !self.has_turnover()) && self.may_hurry() {
             let delay = self.cx.timing.handoff_poll_interval();
-            self.scanner.scan_by(self.cx.jittered(delay));
+            let at = self.cx.jittered(delay);
+            self.look_by(at);
         }
     }
 

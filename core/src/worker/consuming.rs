@@ -230,6 +230,10 @@ impl Consuming {
                 if notice.kind == NoticeKind::StreamGone {
                     worker.cx.table.want_prefixes(self.consumer.prefixes());
                 }
+                if matches!(notice.kind, NoticeKind::ShardAdded | NoticeKind::ShardRemoved) && self.has_started {
+                    worker.row_changed(&notice.key);
+                    self.tell_leases(Input::Tick);
+                }
                 self.actions.push(Action::Notice { notice });
             }
             kinesis::Action::Lag { stream, shard, lag_ms } => self.actions.push(Action::Lag { stream, shard, lag_ms }),

@@ -55,6 +55,10 @@ pub enum Event {
     GaveUp { key: String, attempts: u64 },
     /// Something is allowed, and is most likely a mistake. `text` says what, and `key` is an example or empty.
     Warning { key: String, text: String },
+    /// The worker's heartbeats no longer count, for this `cause`. Every hold ends, and it joins again.
+    Lapsed { cause: String },
+    /// After a lapse, the worker goes on with the id `worker`.
+    Rejoined { worker: String },
 }
 
 impl Event {
@@ -64,7 +68,7 @@ impl Event {
             Event::Acquired { .. } | Event::WindingUp { .. } | Event::Released { .. } | Event::Blocked { .. } => {
                 Level::Info
             }
-            Event::KclLeader { .. } => Level::Info,
+            Event::KclLeader { .. } | Event::Rejoined { .. } => Level::Info,
             _ => Level::Warn,
         }
     }
@@ -90,6 +94,8 @@ impl fmt::Display for Event {
             }
             Event::ListingFailed { error } => write!(out, "the keys could not be listed: {}", Escaped(error)),
             Event::GaveUp { key, attempts } => write!(out, "gave up {key:?} after attempt {attempts}"),
+            Event::Lapsed { cause } => write!(out, "every hold ends, and this worker will join again: {cause}"),
+            Event::Rejoined { worker } => write!(out, "joined again as {worker:?}"),
             Event::Warning { text, .. } => out.write_str(text),
             Event::KclLeader { present: true } => {
                 out.write_str("a KCL 3 leader assigns the leases, so this worker follows it")

@@ -32,7 +32,25 @@ pub(super) struct Health {
     last_report: Option<(StoreErrorKind, Millis)>,
 }
 
+/// What follows from a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Verdict {
+    pub is_fatal: bool,
+    pub is_news: bool,
+}
+
 impl Health {
+    pub fn judge(&mut self, error: &StoreError, is_scan: bool, now: Millis, timing: Timing) -> Verdict {
+        let is_gone = is_scan && self.is_table_gone(error, now, timing);
+        if error.kind == StoreErrorKind::Throttled {
+            self.throttled_at = Some(now);
+        }
+        Verdict {
+            is_fatal: self.is_fatal(error, is_scan) || is_gone,
+            is_news: self.is_news(error, now, timing.duration),
+        }
+    }
+
     pub fn scan_answered(&mut self) {
         self.has_read = true;
         self.missing_since = None;
@@ -60,13 +78,13 @@ impl Health {
     }
 
     /// Takes in a failed scan. Only a new start makes a table again.
-    pub fn is_table_gone(&mut self, error: &StoreError, now: Millis, timing: Timing) -> bool {
+    fn is_table_gone(&mut self, error: &StoreError, now: Millis, timing: Timing) -> bool {
         error.kind == StoreErrorKind::MissingTable
             && now >= *self.missing_since.get_or_insert(now) + MISSING_DURATIONS * timing.duration
     }
 
     /// Whether this kind of call has never worked and will not. A standby may make its first write after days.
-    pub fn is_fatal(&mut self, error: &StoreError, is_scan: bool) -> bool {
+    fn is_fatal(&mut self, error: &StoreError, is_scan: bool) -> bool {
         match self.writes {
             _ if error.is_transient() => false,
             Writes::RefusedAlone if is_scan => {
@@ -88,7 +106,7 @@ impl Health {
     }
 
     /// Whether to report this failure: one of a kind every `interval` is enough.
-    pub fn is_news(&mut self, error: &StoreError, now: Millis, interval: Millis) -> bool {
+    fn is_news(&mut self, error: &StoreError, now: Millis, interval: Millis) -> bool {
         let is_news = self.last_report.is_none_or(|(kind, at)| kind != error.kind || now >= at + interval);
         if is_news {
             self.last_report = Some((error.kind, now));

@@ -56,7 +56,7 @@ impl KeyStates {
     }
 
     pub fn acquire(&mut self, key: Arc<str>, acquisition: Acquisition, cx: &mut Context) {
-        if !self.contains(&key) {
+        if cx.is_valid() && !self.contains(&key) {
             self.keys.insert(key.clone(), KeyState::new(acquisition));
             self.update(&key, cx, |_, _| ());
         }

@@ -31,7 +31,8 @@ impl Worker {
                 }
             });
             self.keys.recall_paused(&mut self.cx);
-            self.scanner.scan_by(now);
+            self.show_presence();
+            self.look_by(now);
             if self.balancing.peers > 0 && !hurry {
                 self.invite_peers();
             }
@@ -48,13 +49,15 @@ impl Worker {
         } else if let Some(Leave { asked_at, wind_up_at: Some(at), .. }) = &mut self.leave {
             *at = *asked_at + self.leave_timeout;
             self.invite_peers();
-            self.scanner.scan_by(self.cx.now.monotonic + self.cx.timing.short_interval());
+            self.look_by(self.cx.now.monotonic + self.cx.timing.short_interval());
         }
     }
 
     fn invite_peers(&mut self) {
+        // Its worker row says it for all of its long rows, to those who read that.
+        let is_known = self.heartbeats.as_ref().is_some_and(|heartbeats| heartbeats.has_no_strangers(&self.cx));
         self.keys.update_all(&mut self.cx, |_, state, _| {
-            if let Some(held) = state.held() {
+            if let Some(held) = state.held().filter(|held| !(is_known && held.is_long())) {
                 held.mark_leaving();
             }
         });
@@ -65,6 +68,15 @@ impl Worker {
             leave.wind_up_at = None;
             leave.abandon_at = Some(self.cx.now.monotonic + self.cx.timing.request_timeout());
             self.keys.update_all(&mut self.cx, |_, state, cx| state.give_up(WindUpReason::Stopping, cx));
+            self.tend_abandoned_rows();
+            self.prolong_leave();
+        }
+    }
+
+    /// A long row does not expire, so a worker with heartbeats goes on for as long as its writes get through.
+    pub(super) fn prolong_leave(&mut self) {
+        if let (Some(Leave { abandon_at: Some(at), .. }), true) = (&mut self.leave, self.cx.has_heartbeats()) {
+            *at = self.cx.now.monotonic + self.cx.timing.duration;
         }
     }
 
@@ -95,6 +107,9 @@ impl Worker {
         }
         if let Some(until) = self.membership.busy_until(&self.cx) {
             return Some(until);
+        }
+        if !self.quit() {
+            return Some(now + self.cx.timing.request_timeout());
         }
         self.scanner.cancel(&mut self.cx);
         self.cx.push(Action::Stopped { error: self.fatal.take() });

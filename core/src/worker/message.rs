@@ -116,6 +116,13 @@ pub enum Action {
         /// The hold is valid while both clocks are before this.
         until: Now,
     },
+    /// Every hold that has not ended has a new deadline. It comes only to a worker with heartbeats.
+    ExtendAll {
+        /// Each hold is valid while both clocks are before this.
+        until: Now,
+        /// The holds that it is not for.
+        except: Vec<Id>,
+    },
     /// Ask the handler to return. It can still store progress.
     WindUp {
         /// The hold.

@@ -2,7 +2,7 @@
 
 use super::{
     Action, Event, Worker,
-    snapshot::{Counts, Snapshot, WorkerState},
+    snapshot::{Counts, Requests, Snapshot, WorkerState},
 };
 use crate::{
     Millis, Now,
@@ -47,7 +47,9 @@ impl Meter {
         }
     }
 
-    fn replied(&mut self, reply: &Reply, now: Millis) {
+    /// Counts a request as the `kind` that it was.
+    pub fn replied(&mut self, kind: impl FnOnce(&mut Requests) -> &mut u64, reply: &Reply, now: Millis) {
+        *kind(&mut self.counts.requests) += 1;
         match reply {
             Reply::Failed(error) if error.kind == StoreErrorKind::Throttled => self.counts.throttled += 1,
             Reply::Failed(_) => self.counts.failed += 1,
@@ -55,24 +57,11 @@ impl Meter {
         }
     }
 
-    pub fn scan_replied(&mut self, reply: &Reply, now: Millis) {
-        self.counts.requests.scan += 1;
-        self.replied(reply, now);
-    }
-
     /// Call it before the key's state takes the reply in.
     pub fn key_replied(&mut self, state: &KeyState, reply: &Reply, now: Millis) {
         let Some(in_flight) = state.in_flight else { return };
-        self.replied(reply, now);
-        let Counts { requests, renewals, handoffs, .. } = &mut self.counts;
-        *match in_flight.purpose {
-            Purpose::Read => &mut requests.get,
-            Purpose::Renew => &mut requests.renew,
-            Purpose::Release | Purpose::Acquire(Move::Release) => &mut requests.release,
-            Purpose::Acquire(Move::Claim | Move::Force | Move::Probe) => &mut requests.claim,
-            Purpose::Acquire(Move::Create) => &mut requests.create,
-            Purpose::Acquire(_) => &mut requests.handoff,
-        } += 1;
+        self.replied(|requests| kind_of(in_flight.purpose, requests), reply, now);
+        let Counts { renewals, handoffs, .. } = &mut self.counts;
         match (reply, in_flight.purpose, &state.role) {
             (_, Purpose::Read, _) => return,
             (Reply::Failed(_), ..) => {
@@ -98,6 +87,17 @@ impl Meter {
     }
 }
 
+fn kind_of(purpose: Purpose, requests: &mut Requests) -> &mut u64 {
+    match purpose {
+        Purpose::Read => &mut requests.get,
+        Purpose::Renew => &mut requests.renew,
+        Purpose::Release | Purpose::Acquire(Move::Release) => &mut requests.release,
+        Purpose::Acquire(Move::Claim | Move::Force | Move::Probe) => &mut requests.claim,
+        Purpose::Acquire(Move::Create | Move::Restore) => &mut requests.create,
+        Purpose::Acquire(_) => &mut requests.handoff,
+    }
+}
+
 impl Worker {
     /// How the worker is at `now`. It changes nothing, and takes one pass over what the worker knows of the table.
     pub fn snapshot(&self, now: Now) -> Snapshot {
@@ -107,11 +107,16 @@ impl Worker {
         let is_failing =
             handlers.streak.is_on(now.monotonic, timing) && !handlers.has_sound_work(0, now.monotonic, timing);
         let is_starved = self.consuming.as_ref().is_some_and(|consuming| consuming.is_starved(now.monotonic));
+        let is_valid = self.cx.incarnation_until.is_none_or(|until| now.is_before(until));
         let state = match meter.scanned_at {
             _ if self.stopped => WorkerState::Stopped,
             _ if meter.lateness(now.monotonic, timing).is_some() => WorkerState::Stalled,
             None => WorkerState::Starting,
             _ if meter.is_cut_off(now.monotonic, timing) => WorkerState::CutOff,
+            _ if self.heartbeats.as_ref().is_some_and(|it| !it.has_joined()) => WorkerState::Starting,
+            _ if !is_valid || self.heartbeats.as_ref().is_some_and(|it| it.is_cut_off(now.monotonic, timing)) => {
+                if self.leave.is_some() { WorkerState::Leaving } else { WorkerState::CutOff }
+            }
             _ if !self.has_keys => WorkerState::Starting,
             _ if self.leave.is_some() => WorkerState::Leaving,
             _ if is_failing || is_starved => WorkerState::Failing,
@@ -129,8 +134,8 @@ impl Worker {
         };
         for (_, state) in self.keys.iter() {
             let Role::Held(held) = &state.role else { continue };
-            let is_valid = held.hold.is_some() && held.ended.is_none() && held.deadline(now) > now.monotonic;
-            snapshot.held += u32::from(is_valid);
+            let is_held = held.hold.is_some() && held.ended.is_none() && held.deadline(now) > now.monotonic;
+            snapshot.held += u32::from(is_held && is_valid);
         }
         let mut runnable: usize = 0;
         for entry in table.entries().filter(|entry| table.wants(entry)) {

@@ -17,6 +17,7 @@ mod context;
 mod event;
 mod handlers;
 mod health;
+mod heartbeats;
 mod in_flight_limit;
 mod kcl_member;
 mod key_states;
@@ -26,6 +27,7 @@ mod message;
 mod meter;
 mod outcomes;
 mod queue;
+mod replies;
 mod restraint;
 mod scanner;
 mod settings;
@@ -39,6 +41,7 @@ use consuming::Consuming;
 use context::Context;
 pub use event::Event;
 use health::Health;
+use heartbeats::Heartbeats;
 use kcl_member::Membership;
 pub use kcl_member::{KclMode, KclSettings};
 use key_states::KeyStates;
@@ -47,7 +50,7 @@ use listing::Listing;
 pub use message::{Action, Input, Step};
 use meter::Meter;
 use scanner::Scanner;
-pub use settings::{Key, Keys, MONITOR_REUSED, Restart, Settings};
+pub use settings::{Key, Keys, MONITOR_REUSED, Restart, Settings, no_worker_rows};
 pub use snapshot::{Counts, Durations, FailureCounts, Metric, Requests, Snapshot, WorkerState};
 use warnings::Warnings;
 
@@ -58,8 +61,9 @@ use crate::{
         hash::Rng,
         time::{DEFAULT_LEASE_DURATION_MS, Timing},
     },
-    hold::{self, Output, Progress, held::HeldLease, key_state::Purpose},
-    store::{Reply, StoreError, StoreErrorKind},
+    hold::{self, Output, Progress, held::HeldLease},
+    lease::marked,
+    store::StoreError,
     view::TableView,
 };
 
@@ -81,6 +85,7 @@ pub struct Worker {
     /// Whether it knows which keys to share.
     has_keys: bool,
     membership: Membership,
+    heartbeats: Option<Box<Heartbeats>>,
     consuming: Option<Box<Consuming>>,
     leave: Option<Leave>,
     stopped: bool,
@@ -91,13 +96,22 @@ pub struct Worker {
     fatal: Option<StoreError>,
 }
 
+fn new_id(name: &str, rng: &mut Rng) -> String {
+    format!("{name}#{:012x}", rng.next() >> 16)
+}
+
 impl Worker {
     /// A worker with a new identity. `seed` must be random, and new at every start.
     pub fn new(settings: Settings, seed: u64) -> Result<Worker, InvalidSetting> {
         settings.check()?;
         let timing = Timing { duration: settings.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS) };
         let mut rng = Rng(seed);
-        let id = format!("{}#{:012x}", settings.worker.as_deref().unwrap_or("worker"), rng.next() >> 16);
+        let name = settings.worker.as_deref().unwrap_or("worker");
+        let mut id = new_id(name, &mut rng);
+        let heartbeats = settings.heartbeats.then(|| Box::new(Heartbeats::new(name, timing)));
+        if settings.heartbeats {
+            id = marked::mark(&id, timing.duration);
+        }
         let mut table = TableView::new(&id, timing, settings.keys == Keys::Existing);
         if let Keys::Prefixed(prefixes) = &settings.keys {
             table.want_prefixes(prefixes.clone());
@@ -110,20 +124,23 @@ impl Worker {
         let mut keys = KeyStates::default();
         keys.handlers.limit_attempts(settings.max_attempts);
         let wind_up_timeout = settings.wind_up_timeout_ms.unwrap_or(timing.duration);
+        let mut cx = Context::new(hold::Context::new(table, timing, wind_up_timeout, rng));
+        cx.incarnation_until = settings.heartbeats.then(Now::default);
         Ok(Worker {
-            cx: Context::new(hold::Context::new(table, timing, wind_up_timeout, rng)),
+            cx,
             cap: settings.max_leases.map_or(usize::MAX, |cap| cap as usize),
             leave_timeout: settings.leave_timeout_ms.unwrap_or(timing.peer_move_timeout()),
             has_keys: settings.keys != Keys::Polled,
             has_fixed_keys: matches!(settings.keys, Keys::Fixed(_)),
             listing: (settings.keys == Keys::Polled).then(Listing::default),
             initial_keys: if let Keys::Fixed(keys) = settings.keys { keys } else { Vec::new() },
-            scanner: Scanner::default(),
+            scanner: Scanner::of_keys(),
             keys,
             backlog: Backlog::default(),
             warnings: Warnings::default(),
             balancing: Balancing::default(),
             membership: Membership::new(settings.kcl),
+            heartbeats,
             consuming,
             leave: None,
             stopped: false,
@@ -134,7 +151,7 @@ impl Worker {
         })
     }
 
-    /// `name#nonce`, as it appears in the table.
+    /// `name#nonce`, as it appears in the table. With heartbeats it ends in `~` and the lease duration, and a lapse changes it.
     pub fn id(&self) -> &str {
         self.cx.me()
     }
@@ -146,7 +163,12 @@ impl Worker {
         let jumped = skew - least > i128::from(self.cx.timing.short_interval());
         self.least_skew = Some(if jumped { skew } else { least });
         if jumped {
-            self.keys.update_all(&mut self.cx, |_, state, _| state.renew_soon());
+            self.beat_soon();
+            self.keys.update_all(&mut self.cx, |_, state, _| {
+                if let Some(held) = state.held().filter(|held| !held.is_long()) {
+                    held.renew_soon();
+                }
+            });
         }
     }
 
@@ -200,97 +222,13 @@ impl Worker {
         let owned = listed.into_iter().map(|(key, parents)| (key.into(), parents));
         let now = self.cx.now.monotonic;
         if self.cx.table.list(owned, now) {
-            self.scanner.scan_by(now);
+            self.look_by(now);
         }
         self.keys.update_all(&mut self.cx, |key, state, cx| {
             if !cx.table.get(key).is_some_and(|entry| entry.listed) {
                 state.give_up(WindUpReason::Removed, cx);
             }
         });
-    }
-
-    fn replied(&mut self, id: Id, reply: Reply) {
-        if self.scanner.awaits(id) {
-            self.meter.scan_replied(&reply, self.cx.now.monotonic);
-            match self.scanner.receive(&reply, &mut self.cx) {
-                Ok(scan) => {
-                    self.health.scan_answered();
-                    self.meter.scanned_at = scan.map(|_| self.cx.now.monotonic).or(self.meter.scanned_at);
-                    if let Some(scan) = scan {
-                        self.scanned(scan);
-                    }
-                }
-                Err(error) => self.store_failed(&error, true),
-            }
-        } else if self.membership.awaits(id) {
-            if self.membership.receive(&reply, &mut self.cx) {
-                self.scanner.scan_by(self.cx.now.monotonic);
-            }
-        } else if let Some(key) = self.keys.take_reply(id, &reply, &self.cx) {
-            let Some(state) = self.keys.get(&key) else { return };
-            let is_write = state.in_flight.is_some_and(|in_flight| in_flight.purpose != Purpose::Read);
-            let reply = &state.check_reply(&key, reply, &self.cx);
-            let is_turned_down = self.keys.update(&key, &mut self.cx, |state, cx| {
-                self.meter.key_replied(state, reply, cx.now.monotonic);
-                state.receive(&key, reply, cx)
-            });
-            if is_turned_down == Some(true) {
-                self.backlog.is_due = true;
-                self.replan_soon();
-            }
-            self.abandon_if_failing(&key);
-            match reply {
-                Reply::Written(_) => {
-                    if self.health.are_writes_failing() {
-                        self.replan_soon();
-                    }
-                    self.health.write_answered();
-                }
-                Reply::Failed(error) => {
-                    if is_write {
-                        self.health.write_failed();
-                    }
-                    self.store_failed(error, false);
-                }
-                _ => {}
-            }
-        }
-    }
-
-    /// Gives up on requests, unless the input of this very step has answered them.
-    fn time_out(&mut self, mut requests: Vec<Id>) {
-        requests.retain(|id| self.keys.awaits(*id));
-        requests.extend(self.membership.timed_out(&self.cx));
-        for id in requests.into_iter().chain(self.scanner.timed_out(&self.cx)) {
-            let error = StoreError::new(
-                StoreErrorKind::Unavailable,
-                "the store did not answer in time; if it is always this slow, lengthen the lease duration",
-            );
-            self.cx.push(Action::Cancel { id });
-            self.replied(id, Reply::Failed(error));
-        }
-    }
-
-    fn store_failed(&mut self, error: &StoreError, is_scan: bool) {
-        let now = self.cx.now.monotonic;
-        let is_gone = is_scan && self.health.is_table_gone(error, now, self.cx.timing);
-        if (self.health.is_fatal(error, is_scan) || is_gone) && self.leave.is_none() {
-            self.fatal = Some(error.clone());
-            self.stop(true);
-            return self.abandon_acquisitions();
-        }
-        if error.kind == StoreErrorKind::Throttled {
-            self.health.throttled_at = Some(now);
-        }
-        if self.health.wants_scan() && !is_scan {
-            self.scanner.scan_by(now);
-        }
-        if self.health.is_news(error, now, self.cx.timing.duration) {
-            self.cx.report(match error.kind {
-                StoreErrorKind::Throttled => Event::Throttled { error: error.clone() },
-                _ => Event::StoreFailed { error: error.clone() },
-            });
-        }
     }
 
     /// Sends whatever is due, and returns when to wake.
@@ -300,6 +238,7 @@ impl Worker {
                 self.backlog.is_due = true;
                 self.adopt(key);
             }
+            self.review_if_due();
             self.take_from_backlog();
             self.cx.report_findings();
             let is_full = self.cx.defers_to_kcl && self.keys.room(self.cap, 1) == 0;
@@ -308,17 +247,22 @@ impl Worker {
             if self.stopped {
                 return None;
             }
+            let heartbeats_at = self.send_heartbeats();
             self.keys.send(&mut self.cx);
             if !self.keys.vacated.is_empty() || (self.leave.is_some() && leave_at.is_none() && self.keys.is_empty()) {
                 continue;
             }
-            self.scanner.send(&mut self.cx);
+            let may_scan = self.heartbeats.as_deref().is_none_or(Heartbeats::has_watched);
+            let scan_at = may_scan.then(|| {
+                self.scanner.send(&mut self.cx);
+                self.scanner.wake_at(&self.cx)
+            });
             let listing_at = self.listing.as_mut().filter(|_| self.leave.is_none()).map(|listing| {
                 listing.send(&mut self.cx);
                 listing.next_at
             });
-            let scan_at = self.scanner.wake_at(&self.cx);
-            return [self.keys.wake_at(), leave_at, listing_at, member_at, Some(scan_at)].into_iter().flatten().min();
+            let times = [self.keys.wake_at(), leave_at, listing_at, member_at, heartbeats_at, scan_at];
+            return times.into_iter().flatten().min();
         }
     }
 
@@ -334,6 +278,7 @@ impl Worker {
             self.cx.report(Event::Stalled { late_ms });
         }
         // Overdue holds end first, so that no input can revive one.
+        self.lapse_if_overdue();
         self.notice_clock_jump();
         let timed_out = self.keys.pass_time(&mut self.cx);
         if !self.initial_keys.is_empty() {

@@ -43,7 +43,7 @@ impl Worker {
             self.backlog.job_ended(now);
             if self.backlog.is_empty() {
                 let is_over = is_finished || self.keys.handlers.given_up.contains_key(&key);
-                self.scanner.scan_by(self.keys.handlers.cooldown_until(&key, now).filter(|_| !is_over).unwrap_or(now));
+                self.look_by(self.keys.handlers.cooldown_until(&key, now).filter(|_| !is_over).unwrap_or(now));
             }
         }
         self.adopt(key);

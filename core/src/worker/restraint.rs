@@ -51,7 +51,7 @@ impl Worker {
         let asks_at = *self.balancing.uneven_since.get_or_insert(scan.started_at) + self.cx.timing.duration / 5;
         if scan.started_at < asks_at {
             plan.takes.retain(|take| !take.by_handoff);
-            self.scanner.scan_by(asks_at);
+            self.look_by(asks_at);
         }
     }
 

@@ -1,4 +1,4 @@
-//! Reading the table page by page, and when to read it again.
+//! Reading a table page by page, and when to read it again.
 
 use super::{Action, Context};
 use crate::{
@@ -7,15 +7,18 @@ use crate::{
         Id,
         time::{Exchange, back_off},
     },
-    lease::page::read_page,
-    store::{Reply, Request, StoreError, StoreErrorKind},
-    view::Source,
+    store::{Page, Reply, Request, StoreError, StoreErrorKind},
 };
 
 const TRIES_FOR_A_PAGE: u32 = 5;
 
 #[derive(Debug, Default)]
 pub(super) struct Scanner {
+    /// Whether it reads the worker rows, and not the keys.
+    is_watch: bool,
+    /// Whether it scans without being asked, and when it next would.
+    pub is_regular: bool,
+    regular_at: Millis,
     /// The awaited page and when it was asked for.
     in_flight: Option<(Id, Millis)>,
     /// Where the scan under way continues. A failed page is asked for again a few times, before the whole table.
@@ -40,6 +43,22 @@ pub(super) struct Scan {
 }
 
 impl Scanner {
+    pub fn of_keys() -> Scanner {
+        Scanner { is_regular: true, ..Scanner::default() }
+    }
+
+    pub fn of_workers() -> Scanner {
+        Scanner { is_watch: true, ..Scanner::of_keys() }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.started_at.is_none() && self.failures == 0
+    }
+
+    fn interval(&self, cx: &Context) -> Millis {
+        if self.is_watch { cx.timing.watch_interval() } else { cx.timing.scan_interval() }
+    }
+
     pub fn awaits(&self, id: Id) -> bool {
         self.in_flight.is_some_and(|(awaited, _)| awaited == id)
     }
@@ -53,7 +72,12 @@ impl Scanner {
     }
 
     pub fn wake_at(&self, cx: &Context) -> Millis {
-        self.in_flight.map_or(self.next_at, |(_, sent_at)| sent_at + cx.timing.page_timeout())
+        match self.in_flight {
+            Some((_, sent_at)) if self.is_watch => sent_at + cx.timing.request_timeout(),
+            Some((_, sent_at)) => sent_at + cx.timing.page_timeout(),
+            None if self.is_regular => self.next_at.min(self.regular_at),
+            None => self.next_at,
+        }
     }
 
     pub fn timed_out(&self, cx: &Context) -> Option<Id> {
@@ -62,11 +86,14 @@ impl Scanner {
 
     pub fn send(&mut self, cx: &mut Context) {
         let now = cx.now.monotonic;
-        if self.in_flight.is_none() && self.next_at <= now {
+        if self.in_flight.is_none() && self.wake_at(cx) <= now {
+            self.next_at = now;
+            self.regular_at = Millis::MAX;
             let id = cx.new_id();
             self.in_flight = Some((id, now));
             self.started_at.get_or_insert(now);
-            cx.push(Action::Send { id, request: Request::Scan { after: self.after.clone() } });
+            let request = Request::Scan { after: self.after.clone() };
+            cx.push(Action::Send { id, request: if self.is_watch { request.on_workers() } else { request } });
         }
     }
 
@@ -76,11 +103,16 @@ impl Scanner {
         }
     }
 
-    /// Takes in the awaited page. Returns the scan if that was its last page.
-    pub fn receive(&mut self, reply: &Reply, cx: &mut Context) -> Result<Option<Scan>, StoreError> {
+    /// Takes in the awaited page, which `read` reads. Returns the scan if that was its last page.
+    pub fn receive(
+        &mut self,
+        reply: &Reply,
+        cx: &mut Context,
+        read: impl FnOnce(&Page, Exchange, &mut Context) -> Result<Option<String>, StoreError>,
+    ) -> Result<Option<Scan>, StoreError> {
         let (_, sent_at) = self.in_flight.take().expect("only a reply to the awaited page gets here");
         let now = cx.now.monotonic;
-        match self.read(reply, Exchange { sent_at, received_at: now }, cx) {
+        match self.read(reply, |page| read(page, Exchange { sent_at, received_at: now }, cx)) {
             Ok(next) => {
                 self.after = next;
                 self.failures = 0;
@@ -93,7 +125,7 @@ impl Scanner {
                     self.after = None;
                     self.started_at = None;
                 }
-                let delay = back_off(cx.timing.handoff_poll_interval(), self.failures, cx.timing.scan_interval());
+                let delay = back_off(cx.timing.handoff_poll_interval(), self.failures, self.interval(cx));
                 self.next_at = cx.jittered(delay);
                 return Err(error);
             }
@@ -103,10 +135,11 @@ impl Scanner {
         }
 
         let started_at = self.started_at.take().unwrap_or(sent_at);
-        let (interval, jitter) = (cx.timing.scan_interval(), cx.timing.scan_interval() / 12);
+        let (interval, jitter) = (self.interval(cx), self.interval(cx) / 12);
         let rest = (now - started_at).min(interval);
         self.not_before = now + rest.max(cx.timing.handoff_poll_interval() / 4);
-        self.next_at = self.not_before.max(started_at + cx.rng.between(interval - jitter, interval + jitter));
+        self.next_at = Millis::MAX;
+        self.regular_at = self.not_before.max(started_at + cx.rng.between(interval - jitter, interval + jitter));
         if let Some(at) = self.wanted_at.take() {
             self.scan_by(at);
         }
@@ -114,9 +147,13 @@ impl Scanner {
         Ok(Some(Scan { started_at, follows_outage }))
     }
 
-    fn read(&self, reply: &Reply, exchange: Exchange, cx: &mut Context) -> Result<Option<String>, StoreError> {
+    fn read(
+        &self,
+        reply: &Reply,
+        read: impl FnOnce(&Page) -> Result<Option<String>, StoreError>,
+    ) -> Result<Option<String>, StoreError> {
         let next = match reply {
-            Reply::Page(page) => read_page(page, &mut |row| cx.table.observe(row.seen(), exchange, Source::Scan))?,
+            Reply::Page(page) => read(page)?,
             Reply::Failed(error) => return Err(error.clone()),
             _ => return Err(StoreError::invalid("the store answered a scan with something other than a page")),
         };

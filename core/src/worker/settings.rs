@@ -8,7 +8,7 @@ use crate::{
     base::{
         InvalidSetting,
         hash::Map,
-        limits::{MAX_KEY_BYTES, MAX_KEYS, MAX_PARENTS, MIN_DURATION_MS},
+        limits::{MAX_HEARTBEAT_DURATION_MS, MAX_KEY_BYTES, MAX_KEYS, MAX_PARENTS, MIN_DURATION_MS},
         lineage::generations,
         setting::{check_duration, check_worker_name},
         text::excerpt,
@@ -19,6 +19,13 @@ use crate::{
 
 /// What a host warns of when a running worker's monitor is given to another.
 pub const MONITOR_REUSED: &str = "two workers have one Monitor, which shows only the later; give each its own";
+
+/// What a host refuses with when heartbeats are on, and the store has no table for them.
+pub fn no_worker_rows(method: &str) -> InvalidSetting {
+    InvalidSetting(format!(
+        "heartbeats need a second table, and this store has none; give it the method {method}, or turn them off"
+    ))
+}
 
 /// A worker's setup. `None` means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +48,9 @@ pub struct Settings {
     pub wind_up_timeout_ms: Option<Millis>,
     /// How long a stopping worker works on while peers come for its leases; 0.7 lease durations by default.
     pub leave_timeout_ms: Option<Millis>,
+    /// Whether it renews one worker row, and not each of its keys.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub heartbeats: bool,
     /// How to behave beside KCL workers.
     pub kcl: KclSettings,
     /// The streams to read. Their shards are then the keys.
@@ -119,6 +129,10 @@ impl Settings {
     pub fn check(&self) -> Result<(), InvalidSetting> {
         check_worker_name(self.worker.as_deref())?;
         check_duration("lease duration", self.lease_duration_ms, MIN_DURATION_MS)?;
+        require!(
+            !self.heartbeats || self.lease_duration_ms <= Some(MAX_HEARTBEAT_DURATION_MS),
+            "with heartbeats the lease duration is at most an hour; shorten it, or turn them off"
+        );
         check_duration("wind-up timeout", self.wind_up_timeout_ms, 1)?;
         check_duration("leave timeout", self.leave_timeout_ms, 0)?;
         require!(

@@ -77,7 +77,7 @@ pub struct Counts {
     pub lost: u64,
     /// Times that it was stalled.
     pub stalls: u64,
-    /// Its requests to the lease table that were answered or timed out.
+    /// Its requests to the store that were answered or timed out.
     pub requests: Requests,
     /// Those that the store throttled.
     pub throttled: u64,
@@ -107,7 +107,7 @@ pub struct FailureCounts {
     pub read: u64,
 }
 
-/// Requests by kind. The first two are reads, and the rest writes.
+/// Requests by kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default)]
@@ -127,6 +127,10 @@ pub struct Requests {
     pub handoff: u64,
     /// Yields and releases.
     pub release: u64,
+    /// Pages of scans of the worker rows.
+    pub watch: u64,
+    /// Heartbeats, and every other request for one worker row.
+    pub heartbeat: u64,
 }
 
 /// How often something happened, and how long it took in all.
@@ -197,8 +201,8 @@ impl Snapshot {
             ("leasekit_requests_throttled_total", "Requests that were throttled", whole(self.counts.throttled)),
             ("leasekit_requests_failed_total", "Requests that failed otherwise", whole(self.counts.failed)),
         ];
-        let Requests { scan, get, create, claim, renew, handoff, release } = requests;
-        let kinds = ["scan", "get", "create", "claim", "renew", "handoff", "release"];
+        let Requests { scan, get, create, claim, renew, handoff, release, watch, heartbeat } = requests;
+        let kinds = ["scan", "get", "create", "claim", "renew", "handoff", "release", "watch", "heartbeat"];
         let metric = |name: &'static str, help, kind, value| Metric {
             name,
             help,
@@ -208,8 +212,10 @@ impl Snapshot {
         };
         let mut metrics: Vec<Metric> =
             plain.iter().map(|(name, help, value)| metric(name, help, None, *value)).collect();
-        for (kind, count) in kinds.into_iter().zip([scan, get, create, claim, renew, handoff, release]) {
-            metrics.push(metric("leasekit_requests_total", "Requests to the lease table", Some(kind), whole(count)));
+        for (kind, count) in
+            kinds.into_iter().zip([scan, get, create, claim, renew, handoff, release, watch, heartbeat])
+        {
+            metrics.push(metric("leasekit_requests_total", "Requests to the store", Some(kind), whole(count)));
         }
         let FailureCounts { handler, listing, batch, read } = failures;
         for (kind, count) in [("handler", handler), ("listing", listing), ("batch", batch), ("read", read)] {

@@ -3,7 +3,10 @@
 use super::{Context, Event};
 use crate::{
     Millis,
-    base::text::{count, excerpt},
+    base::{
+        limits::MAX_HEARTBEAT_WORKERS,
+        text::{count, excerpt},
+    },
     lease::attribute::LOCK_PREFIX,
     view::State,
 };
@@ -20,6 +23,7 @@ enum Mistake {
     Finished,
     EmptyList,
     QuickReturn,
+    TooManyWorkers,
 }
 
 #[derive(Debug, Default)]
@@ -81,6 +85,14 @@ impl Warnings {
             );
             self.warn(Mistake::UnknownParent, &key, text, cx);
         }
+    }
+
+    pub fn too_many_workers(&mut self, cx: &mut Context) {
+        let text = format!(
+            "more than {MAX_HEARTBEAT_WORKERS} workers send heartbeats, which is the limit: each reads the rows of \
+             all, so the cost grows with their square; run fewer and larger workers, or split the keys over two stores"
+        );
+        self.warn(Mistake::TooManyWorkers, "", text, cx);
     }
 
     pub fn returned(&mut self, key: &str, ran_for: Millis, is_finished: bool, cx: &mut Context) {

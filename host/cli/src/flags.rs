@@ -19,6 +19,9 @@ pub struct Common {
     /// How long a lease outlives its last renewal
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration, allow_hyphen_values = true)]
     pub lease_duration: Duration,
+    /// Renew one row for this worker, in a second table, and not each lease: far cheaper with many keys
+    #[arg(long)]
+    pub heartbeats: bool,
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {

@@ -42,6 +42,7 @@ enum Command {
     Doctor(Box<operate::doctor::Doctor>),
     Rewind(Box<operate::rewind::Rewind>),
     Evict(Box<operate::evict::Evict>),
+    Rescue(Box<operate::rescue::Rescue>),
     Completions(commands::completions::Completions),
     /// Kills the commands of the leasekit that started it, if that one dies or stalls
     #[command(hide = true)]
@@ -68,6 +69,7 @@ fn main() -> ExitCode {
                 Command::Doctor(doctor) => return doctor.execute().await,
                 Command::Rewind(rewind) => return rewind.execute().await,
                 Command::Evict(evict) => return evict.execute().await,
+                Command::Rescue(rescue) => return rescue.execute().await,
                 Command::Completions(completions) => completions.execute(Cli::command())?,
                 Command::Guard => child::guard::serve().await?,
             }

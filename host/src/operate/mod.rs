@@ -42,7 +42,7 @@ use crate::{
         clock::{Clock, millis, random_seed},
         driver::Driver,
     },
-    store::{Store, rounds::run_with},
+    store::{Store, Tables, rounds::run_with},
 };
 
 type Saver = Box<dyn FnMut(&str) -> io::Result<()> + Send>;
@@ -94,7 +94,7 @@ impl Operate {
         self
     }
 
-    /// Makes a rewind, an undo or an eviction write. Without it, each only says what it would change.
+    /// Makes a rewind, an undo, an eviction or a rescue write. Without it, each only says what it would change.
     pub fn execute(mut self) -> Operate {
         self.settings.execute = true;
         self
@@ -178,6 +178,11 @@ impl Operate {
         self.change(Job::EvictWorker { worker: worker.into() }).await
     }
 
+    /// Fences the workers whose heartbeats have stopped, and frees their leases for workers that have none.
+    pub async fn rescue(self) -> Result<Changes, Error> {
+        self.change(Job::Rescue).await
+    }
+
     async fn change(self, job: Job) -> Result<Changes, Error> {
         match self.run(job, &mut |_| ControlFlow::Continue(())).await? {
             Report::Changes(changes) => Ok(changes),
@@ -186,8 +191,14 @@ impl Operate {
     }
 
     async fn run(mut self, job: Job, view: &mut Viewer<'_>) -> Result<Report, Error> {
+        let tables = Tables { workers: self.store.worker_rows(), leases: self.store };
+        self.settings.worker_rows = tables.workers.is_some();
         let mut rounds = Rounds::new(Operator::new(job, self.settings, random_seed())?);
-        self.cancel.run_until_cancelled(self.store.open_existing()).await.ok_or(Error::Cancelled)??;
+        self.cancel.run_until_cancelled(tables.leases.open_existing()).await.ok_or(Error::Cancelled)??;
+        if let Some(workers) = &tables.workers {
+            // Most fleets have no such table. If it matters, the first request for it says what is wrong.
+            _ = self.cancel.run_until_cancelled(workers.open_existing()).await;
+        }
         let mut driver = Driver::new(Clock::start());
         driver.on_cancel(&self.cancel, RoundsInput::Cancel);
         let mut notes = Vec::new();
@@ -205,7 +216,7 @@ impl Operate {
             }
             ControlFlow::Continue(())
         };
-        let mut report = run_with(&mut rounds, driver, self.store, listen).await?;
+        let mut report = run_with(&mut rounds, driver, tables, listen).await?;
         if let Report::Changes(changes) = &mut report {
             changes.notes.append(&mut notes);
         }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     ops::Bound,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use super::{Outcome, Page, Row, Store, StoreError, Write, apply, async_trait};
@@ -18,23 +18,26 @@ pub fn memory() -> MemoryStore {
 
 /// The store from [`memory`]. Clones share its rows.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<Mutex<BTreeMap<String, Row>>>);
+pub struct MemoryStore {
+    rows: Arc<Mutex<BTreeMap<String, Row>>>,
+    workers: Arc<OnceLock<MemoryStore>>,
+}
 
 #[async_trait]
 impl Store for MemoryStore {
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
-        let (table, start) = (locked(&self.0), after.map_or(Bound::Unbounded, Bound::Excluded));
+        let (table, start) = (locked(&self.rows), after.map_or(Bound::Unbounded, Bound::Excluded));
         let page: Vec<_> = table.range::<str, _>((start, Bound::Unbounded)).take(PAGE_ROWS).collect();
         let next = page.get(PAGE_ROWS - 1).map(|(key, _)| key.to_string());
         Ok(Page::Rows { rows: page.into_iter().map(|(_, row)| row.clone()).collect(), next })
     }
 
     async fn get(&self, key: &str) -> Result<Option<Row>, StoreError> {
-        Ok(locked(&self.0).get(key).cloned())
+        Ok(locked(&self.rows).get(key).cloned())
     }
 
     async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
-        let mut table = locked(&self.0);
+        let mut table = locked(&self.rows);
         let outcome = apply(table.get(&write.key), &write)?;
         if let Outcome::Applied(row) = &outcome {
             match row {
@@ -43,5 +46,9 @@ impl Store for MemoryStore {
             };
         }
         Ok(outcome)
+    }
+
+    fn worker_rows(&self) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(self.workers.get_or_init(memory).clone()))
     }
 }

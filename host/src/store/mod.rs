@@ -8,6 +8,7 @@ pub(crate) mod memory;
 pub(crate) mod rounds;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
+mod tables;
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
@@ -24,6 +25,7 @@ pub use leasekit_core::{
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::{SqliteStore, between_commits};
+pub(crate) use tables::Tables;
 
 use crate::base::panics::describe_panic;
 
@@ -88,6 +90,13 @@ pub trait Store: Send + Sync + 'static {
     /// Checks the conditions and changes the row in one atomic, durable step. An error means "unknown".
     async fn write(&self, write: Write) -> Result<Outcome, StoreError>;
 
+    /// A second table, which [heartbeats](crate::Share::heartbeats) need. Every worker of the fleet must get the same.
+    ///
+    /// A worker or an operator asks once, and opens it as it does this one.
+    fn worker_rows(&self) -> Option<Arc<dyn Store>> {
+        None
+    }
+
     /// Only leasekit's DynamoDB store has the calls that KCL's tables need.
     #[doc(hidden)]
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
@@ -127,6 +136,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         (**self).write(write).await
     }
 
+    fn worker_rows(&self) -> Option<Arc<dyn Store>> {
+        (**self).worker_rows()
+    }
+
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
         (**self).as_dynamodb()
     }
@@ -151,6 +164,7 @@ pub(crate) async fn carry_out(store: &dyn Store, request: Request) -> Reply {
                 Some(dynamodb) => Ok(dynamodb.call(direct).await),
                 None => Ok(Reply::Missing),
             },
+            Request::Workers(_) => Err(StoreError::new(StoreErrorKind::Invalid, "this store has no worker rows")),
         }
     };
     let panicked = |panic| {

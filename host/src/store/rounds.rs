@@ -7,25 +7,26 @@ use leasekit_core::{
     store::{Procedure, Rounds, RoundsAction, RoundsInput},
 };
 
-use super::{Store, carry_out};
+use super::{Store, Tables, carry_out};
 use crate::base::{clock::Clock, driver::Driver};
 
 /// For a procedure that reports nothing.
 pub(crate) async fn run<P: Procedure>(procedure: P, store: Arc<dyn Store>) -> Result<P::Output, P::Error> {
-    run_with(&mut Rounds::new(procedure), Driver::new(Clock::start()), store, |_| ControlFlow::Continue(())).await
+    run_with(&mut Rounds::new(procedure), Driver::new(Clock::start()), store.into(), |_| ControlFlow::Continue(()))
+        .await
 }
 
 /// The procedure is cancelled if `report` breaks.
 pub(crate) async fn run_with<P: Procedure>(
     rounds: &mut Rounds<P>,
     mut driver: Driver<RoundsInput>,
-    store: Arc<dyn Store>,
+    tables: Tables,
     mut report: impl FnMut(P::Report) -> ControlFlow<()>,
 ) -> Result<P::Output, P::Error> {
     let act = |action, driver: &mut Driver<RoundsInput>| {
         match action {
             RoundsAction::Send { id, request } => {
-                let store = store.clone();
+                let (store, request) = tables.route(request);
                 driver.spawn(id, async move { RoundsInput::Replied { id, reply: carry_out(&*store, request).await } });
             }
             RoundsAction::Cancel { id } => driver.cancel(id),

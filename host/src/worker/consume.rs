@@ -145,6 +145,7 @@ impl Consume {
         worker(value: impl Into<String>),
         lease_duration(value: Duration),
         max_leases(value: u32),
+        heartbeats(value: bool),
         wind_up_timeout(value: Duration),
         leave_timeout(value: Duration),
         kcl(value: leasekit_core::worker::KclSettings),

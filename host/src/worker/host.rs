@@ -1,7 +1,7 @@
 //! The life of one worker: carrying out what the machine answers.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
@@ -107,7 +107,7 @@ impl Share {
     ) -> Option<Option<StoreError>> {
         match action {
             Action::Send { id, request } => {
-                let store = self.store.clone();
+                let (store, request) = self.tables.route(request);
                 driver.spawn(id, async move { Input::Replied { id, reply: carry_out_once(&*store, request).await } });
             }
             Action::Cancel { id } => driver.cancel(id),
@@ -125,6 +125,12 @@ impl Share {
                 application.act(action, holds, driver);
             }
             Action::Extend { hold, until } => holds.get(hold)?.validity().extend(until),
+            Action::ExtendAll { until, except } => {
+                let except: HashSet<Id> = except.into_iter().collect();
+                for (_, hold) in holds.0.iter().filter(|(id, _)| !except.contains(id)) {
+                    hold.validity().extend(until);
+                }
+            }
             Action::WindUp { hold, reason } => holds.get(hold)?.validity().wind_up(reason),
             Action::End { hold, reason, message } => {
                 holds.0.remove(&hold)?.validity().end(LeaseLost::new(reason, message))

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use leasekit_core::{
     base::limits::MAX_KEYS,
-    worker::{Action, Event, Input, KclSettings, Key, Keys, Settings},
+    worker::{Action, Event, Input, KclSettings, Key, Keys, Settings, no_worker_rows},
 };
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +21,7 @@ use crate::{
     engine::Engine,
     hold::Hold,
     monitor::Monitor,
-    store::Store,
+    store::{Store, Tables},
 };
 
 type Lister = Box<dyn FnMut() -> BoxFuture<'static, Result<Vec<Key>, String>> + Send>;
@@ -34,7 +34,7 @@ pub fn share(store: impl Store) -> Share {
     let mut settings = Settings::default();
     settings.worker = crate::base::name::host_name();
     Share {
-        store: Arc::new(store),
+        tables: Tables { leases: Arc::new(store), workers: None },
         settings,
         engine: Engine::default(),
         lister: None,
@@ -48,7 +48,7 @@ pub fn share(store: impl Store) -> Share {
 /// A worker's setup, from [`share`].
 #[must_use = "a worker does nothing until `run` is awaited"]
 pub struct Share {
-    pub(super) store: Arc<dyn Store>,
+    pub(super) tables: Tables,
     pub(super) settings: Settings,
     engine: Engine,
     pub(super) lister: Option<Lister>,
@@ -133,6 +133,15 @@ impl Share {
         self
     }
 
+    /// Whether this worker renews one row of its own, and not each key's; off by default.
+    ///
+    /// The store's bill then follows the number of workers. It needs the store's [second table](Store::worker_rows),
+    /// and a lease duration of at most an hour. Handlers see no difference.
+    pub fn heartbeats(mut self, on: bool) -> Share {
+        self.settings.heartbeats = on;
+        self
+    }
+
     /// How to behave beside KCL workers. By default the worker finds out by itself.
     pub fn kcl(mut self, settings: KclSettings) -> Share {
         self.settings.kcl = settings;
@@ -197,9 +206,12 @@ impl Share {
     /// Replaces the worker whenever its engine fails.
     pub(super) async fn keep_running(&mut self, application: &mut dyn Application) -> Result<(), Error> {
         self.settings.check()?;
+        if self.settings.heartbeats {
+            self.tables.workers = Some(self.tables.leases.worker_rows().ok_or_else(|| no_worker_rows("worker_rows"))?);
+        }
         let mut machine = self.engine.start(self.settings.clone(), random_seed())?;
         let (cancel, hurry, restart) = (self.cancel.clone(), self.hurry.clone(), self.settings.restart());
-        let Some(opened) = cancel.run_until_cancelled(hurry.run_until_cancelled(self.store.open())).await.flatten()
+        let Some(opened) = cancel.run_until_cancelled(hurry.run_until_cancelled(self.tables.open())).await.flatten()
         else {
             return Ok(());
         };

@@ -28,20 +28,21 @@ export function dynamodb(options: DynamoDBOptions): Store {
     throw wrongType("client", client, "a DynamoDBClient from @aws-sdk/client-dynamodb, version 3");
   }
   return new DynamoDBStore(
-    sdk,
-    client as Sdk.DynamoDBClient,
+    (call, options) => send(sdk, client as Sdk.DynamoDBClient, call, options),
     checkText("table", table),
     checkFlag("create", create, true),
   );
 }
 
+type Send = (call: Call, options: CallOptions | undefined) => Promise<Response>;
+
 class DynamoDBStore implements Store {
-  readonly #send: (call: Call, options: CallOptions | undefined) => Promise<Response>;
+  readonly #send: Send;
   readonly #table: string;
   readonly #creates: boolean;
 
-  constructor(sdk: typeof Sdk, client: Sdk.DynamoDBClient, table: string, creates: boolean) {
-    this.#send = (call, options) => send(sdk, client, call, options);
+  constructor(send: Send, table: string, creates: boolean) {
+    this.#send = send;
     this.#creates = creates;
     this.#table = table;
   }
@@ -75,6 +76,11 @@ class DynamoDBStore implements Store {
     const reply = await this.#request({ write }, options);
     if (reply !== "missing" && "written" in reply) return readOutcome(reply.written);
     throw this.#error(reply);
+  }
+
+  workerRows(): Store {
+    const table = engine().call((core) => core.workersTable(this.#table));
+    return new DynamoDBStore(this.#send, table, this.#creates);
   }
 
   [DIRECT](request: Request, signal: AbortSignal): Promise<Reply> {

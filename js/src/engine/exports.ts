@@ -48,6 +48,7 @@ export interface Core {
   Worker: new (settings: Given<core.Settings>, seed: bigint) => WorkerMachine;
   idleReadings(labels: Labels): Readings;
   monitorReused(): string;
+  noWorkerRows(): string;
   checkSettings(settings: Given<core.Settings>): core.Restart;
   describeWindUp(reason: core.WindUpReason, key: string): string;
   parsePosition(text: string): [sequence: string, subSequence: string];
@@ -57,6 +58,7 @@ export interface Core {
   turnCondition(): [keyAttribute: string, condition: string];
 
   apply(row: core.Row | undefined, write: core.Write): core.Outcome;
+  workersTable(leaseTable: string): string;
   Conformance: new (seed: bigint) => Rounds<null, null, string>;
 
   Opening: new (table: string) => Rounds<null, string | null, core.Failure>;

@@ -5,6 +5,7 @@ export type Action =
   | { type: "listKeys"; id: number }
   | ({ type: "start" } & Grant)
   | { type: "extend"; hold: number; until: Now }
+  | { type: "extendAll"; until: Now; except: ReadonlyArray<number> }
   | { type: "windUp"; hold: number; reason: WindUpReason }
   | { type: "end"; hold: number; reason: EndReason; message: string }
   | { type: "saved"; call: number; error: SaveError | null }
@@ -66,7 +67,9 @@ export type Event =
   | { kind: "listingFailed"; error: string }
   | { kind: "kclLeader"; present: boolean }
   | { kind: "gaveUp"; key: string; attempts: number }
-  | { kind: "warning"; key: string; text: string };
+  | { kind: "warning"; key: string; text: string }
+  | { kind: "lapsed"; cause: string }
+  | { kind: "rejoined"; worker: string };
 export type Failure = { kind: StoreErrorKind; message: string };
 export type FailureCounts = { handler: number; listing: number; batch: number; read: number };
 export type Grant = {
@@ -97,7 +100,8 @@ export type Job =
   | { rewind: { key: string | null; to: Target } }
   | { undo: { record: string } }
   | { evict: { key: string } }
-  | { evictWorker: { worker: string } };
+  | { evictWorker: { worker: string } }
+  | "rescue";
 export type KclMode = "auto" | "member" | "leaderless";
 export type KclSettings = { mode: KclMode; coordinatorTable: string | null; metricsTable: string | null };
 export type Key = { key: string; parents: ReadonlyArray<string> };
@@ -186,7 +190,11 @@ export type Progress = { checkpoint: string } | { prepare: { cursor: string; sta
 export type RawDynamodbCall = { operation: Operation; table: string | null; suffix: string; members: string };
 export type Reply = { page: Page } | { found: Row } | "missing" | { written: Outcome } | { failed: Failure };
 export type Request =
-  { scan: { after: string | null } } | { get: { key: string } } | { write: Write } | { direct: RawDynamodbCall };
+  | { scan: { after: string | null } }
+  | { get: { key: string } }
+  | { write: Write }
+  | { direct: RawDynamodbCall }
+  | { workers: Request };
 export type Requests = {
   scan: number;
   get: number;
@@ -195,6 +203,8 @@ export type Requests = {
   renew: number;
   handoff: number;
   release: number;
+  watch: number;
+  heartbeat: number;
 };
 export type Restart = { windUpTimeoutMs: number; pauseMs: number };
 export type Role = "lock" | "candidate" | "observer";
@@ -215,6 +225,7 @@ export type Settings = {
   maxAttempts: number | null;
   windUpTimeoutMs: number | null;
   leaveTimeoutMs: number | null;
+  heartbeats: boolean;
   kcl: KclSettings;
   kinesis: KinesisSettings | null;
 };

@@ -7,7 +7,7 @@ import type { Rounds } from "../engine/exports.js";
 import { Engine, Refusal, randomSeed } from "../engine/index.js";
 import { Loader } from "../engine/loader.js";
 import type { Job, OperatorError, Request } from "../engine/messages.js";
-import { carryOut, withOpenStore } from "../store/requests.js";
+import { carryOut, route, withOpenStore, workerRowsOf } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
 import type { Row, Store } from "../store/types.js";
 import type { Status } from "./reports.js";
@@ -52,6 +52,20 @@ export function judge<T>(rows: readonly Row[], diagnoses: boolean): T {
   return JSON.parse(instance().call((exports) => exports.judge(rows, diagnoses)));
 }
 
+/** Most fleets have no worker rows. If their table matters, the first request for it says what is wrong. */
+function optional(table: Store | undefined): Pick<Store, "open" | "close"> {
+  let isOpen = false;
+  return {
+    open: async (options) => {
+      try {
+        await table?.open?.(options);
+        isOpen = true;
+      } catch {}
+    },
+    close: async () => (isOpen ? table?.close?.() : undefined),
+  };
+}
+
 /** A listener that throws cancels the job, and its error is thrown once the handoffs have been taken back. */
 export async function run<T>(store: Store, job: Job, settings: object, listeners: Listeners): Promise<T> {
   const { signal, onProgress, saveUndo, onFrame } = listeners;
@@ -77,10 +91,12 @@ export async function run<T>(store: Store, job: Job, settings: object, listeners
 
   signal?.addEventListener("abort", () => cancel.abort(), { signal: cancel.signal });
   try {
-    const operator = engine.call(({ Operator }) => new Operator(job, settings, seed));
-    const send = (request: Request, signal: AbortSignal) => carryOut(store, request, signal);
+    const workers = workerRowsOf(store);
+    const operator = engine.call(({ Operator }) => new Operator(job, { ...settings, workerRows: !!workers }, seed));
+    const send = (request: Request, signal: AbortSignal) => carryOut(...route(store, workers, request), signal);
     const work = () => runRounds(engine, operator, { send, toError, report, cancel: cancel.signal });
-    const output = await withOpenStore(store, signal, work, { create: false });
+    const withWorkers = () => withOpenStore(optional(workers), signal, work, { create: false });
+    const output = await withOpenStore(store, signal, withWorkers, { create: false });
     if (!failure) return JSON.parse(output);
   } catch (error) {
     failure ??= { error: error instanceof Refusal ? new RangeError(error.message) : error };

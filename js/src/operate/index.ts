@@ -115,6 +115,11 @@ export async function evict(store: Store, options: EvictOptions): Promise<Change
   return start(store, { evict: { key: checkText("key", key) } }, given);
 }
 
+/** Fences the workers whose heartbeats have stopped, and frees their leases for workers that have none. */
+export async function rescue(store: Store, options: ChangeOptions = {}): Promise<Changes> {
+  return start(store, "rescue", checkOptions("the options", options, CHANGING));
+}
+
 function checkRows(rows: readonly unknown[]): Row[] {
   return Array.from(rows, (row, index) => checkText(`rows[${index}]`, row));
 }

@@ -47,6 +47,8 @@ export interface LeaseStatus {
   readonly checkpointStillMs: number;
   /** Its holder's lease duration. KCL records none. */
   readonly leaseDurationMs: number | null;
+  /** Whether its holder's heartbeats keep it, so that its row is not renewed. */
+  readonly long: boolean;
   /** Whether its holder is stopping. */
   readonly leaving: boolean;
   /** Whether it is a Kinesis shard. */
@@ -73,6 +75,10 @@ export interface WorkerStatus {
   readonly outgoing: number;
   /** Whether it is stopping. */
   readonly leaving: boolean;
+  /** Whether it sends heartbeats. */
+  readonly heartbeats: boolean;
+  /** Whether its heartbeats were seen to go on or to stop; `null` if neither. */
+  readonly live: boolean | null;
 }
 
 /** A table at one moment. */
@@ -81,7 +87,7 @@ export interface Status {
   readonly leases: readonly LeaseStatus[];
   /** The rows that workers skip. */
   readonly problems: readonly Problem[];
-  /** In order of id. A worker that has no lease is not in the table, and so not here. */
+  /** In order of id. A worker that has no lease is here only if it sends heartbeats. */
   readonly workers: readonly WorkerStatus[];
   /** How long the table was watched; `null` if the rows were given, which proves nothing expired. */
   readonly watchedMs: number | null;
@@ -98,7 +104,8 @@ export type FindingKind =
   | "badRow"
   | "mixedDurations"
   | "imbalance"
-  | "failing";
+  | "failing"
+  | "stranded";
 
 /** One thing that is wrong, on any number of leases. */
 export interface Finding {
@@ -138,7 +145,7 @@ export interface Change {
   readonly message: string | null;
 }
 
-/** What a rewind, an undo or an eviction did, or would do. */
+/** What a rewind, an undo, an eviction or a rescue did, or would do. */
 export interface Changes {
   /** False for a preview. */
   readonly executed: boolean;

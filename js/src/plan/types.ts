@@ -16,7 +16,10 @@ export type Page =
 export interface PlanOptions {
   /** The table's name or ARN. It goes into each call, and a memo is good for this table alone. */
   table: string;
-  /** One whole scan: its only page, all its pages in order, or all its items. */
+  /**
+   * One whole scan: its only page, all its pages in order, or all its items. Beside workers with heartbeats, add the
+   * pages or items of a scan of their table, `NAME-leasekit`.
+   */
   rows: Page | readonly Page[] | readonly Item[];
   /** The id that goes into `leaseOwner`, as it is. Give each process its own, new at every start. */
   worker: string;
@@ -97,8 +100,10 @@ export interface Wait {
    * - `handoff`: its holder has been asked to hand it over.
    * - `blocked`: a parent is unfinished, or has no row and a later scan must confirm that.
    * - `surplus`: it is unowned or expired, but beyond the worker's share or cap.
+   * - `needsWorkerRows`: its holder sends heartbeats, and `rows` has no worker rows to tell whether that is alive.
+   * - `stranded`: its holder's heartbeats have stopped. A worker with heartbeats, or `rescue`, has to fence it first.
    */
-  reason: "held" | "unproven" | "own" | "handoff" | "blocked" | "surplus";
+  reason: "held" | "unproven" | "own" | "handoff" | "blocked" | "surplus" | "needsWorkerRows" | "stranded";
   /** Who the row says has it. */
   holder?: string;
   /** The unfinished parents of a blocked lease. */

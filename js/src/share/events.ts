@@ -40,6 +40,10 @@ export type WorkerEvent = {
   | { kind: "gaveUp"; key: string; attempts: number }
   /** Something is allowed, and is most likely a mistake. `text` says what, and `key` is an example or empty. */
   | { kind: "warning"; key: string; text: string }
+  /** The worker's heartbeats no longer count, for this `cause`. Every hold ends, and it joins again. */
+  | { kind: "lapsed"; cause: string }
+  /** After a lapse, the worker goes on with the id `worker`. */
+  | { kind: "rejoined"; worker: string }
   /** The WASM engine failed. Every hold has ended, and the worker starts again under a new identity. */
   | { kind: "engineFailed"; error: unknown }
 >;

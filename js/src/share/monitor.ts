@@ -47,8 +47,10 @@ export interface Snapshot {
     readonly lost: number;
     /** Times that it was stalled. */
     readonly stalls: number;
-    /** Its requests to the lease table that were answered or timed out. */
-    readonly requests: Readonly<Record<"scan" | "get" | "create" | "claim" | "renew" | "handoff" | "release", number>>;
+    /** Its requests to the store that were answered or timed out. `watch` and `heartbeat` are for the worker rows. */
+    readonly requests: Readonly<
+      Record<"scan" | "get" | "create" | "claim" | "renew" | "handoff" | "release" | "watch" | "heartbeat", number>
+    >;
     /** Those that the store throttled. */
     readonly throttled: number;
     /** Those that failed otherwise. */

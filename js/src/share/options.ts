@@ -1,4 +1,5 @@
 import {
+  checkFlag,
   checkFunction,
   checkLogger,
   checkOptions,
@@ -47,6 +48,11 @@ export interface ShareOptions {
   readonly windUpTimeoutMs?: number | undefined;
   /** How long a stopping worker works on while peers come for its leases; 0.7 lease durations by default. */
   readonly leaveTimeoutMs?: number | undefined;
+  /**
+   * Renews one row for this worker, in a second table, and not each key's; `false` by default. The store's bill then
+   * follows the number of workers. The lease duration is then at most an hour. Handlers see no difference.
+   */
+  readonly heartbeats?: boolean | undefined;
   /** How to behave beside KCL workers. By default the worker finds out by itself. */
   readonly kcl?: KclOptions | undefined;
   /** Aborting it stops the worker cleanly. */
@@ -67,6 +73,7 @@ export const WORKER_OPTIONS = [
   "worker",
   "maxLeases",
   ...DURATIONS,
+  "heartbeats",
   "kcl",
   "signal",
   "hurrySignal",
@@ -91,6 +98,7 @@ export function readOptions(given: unknown): Given<core.Settings> {
   const settings: Given<core.Settings> = {};
   if (keys !== undefined) settings.keys = typeof keys === "function" ? "polled" : { fixed: readKeys("keys", keys) };
   if (worker !== undefined) settings.worker = checkText("worker", worker);
+  if (checkFlag("heartbeats", options.heartbeats, false)) settings.heartbeats = true;
   if (options.kcl !== undefined) settings.kcl = readKclOptions(options.kcl);
   for (const name of ["maxLeases", "maxAttempts"] as const) {
     if (options[name] === undefined) continue;
@@ -105,7 +113,7 @@ export function readOptions(given: unknown): Given<core.Settings> {
   // One at a time, so that the error can name the option as JavaScript spells it.
   for (const [name, value] of Object.entries(settings)) {
     try {
-      engine().call((core) => core.checkSettings({ [name]: value }));
+      engine().call((core) => core.checkSettings({ heartbeats: settings.heartbeats ?? false, [name]: value }));
     } catch (error) {
       throw error instanceof Refusal ? new RangeError(`${name}: ${error.message}`) : error;
     }

@@ -5,7 +5,7 @@ import { sleep, unlessAborted } from "../base/time.js";
 import type { Given } from "../engine/exports.js";
 import { EngineFailure, engine } from "../engine/index.js";
 import type { Settings } from "../engine/messages.js";
-import { withOpenStore } from "../store/requests.js";
+import { withOpenStore, workerRowsOf } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import { Reporter } from "./events.js";
 import { feedOf } from "./monitor.js";
@@ -20,7 +20,9 @@ export async function run(
 ): Promise<void> {
   const { signal, hurrySignal, onEvent, logger, monitor } = options;
   const reporter = new Reporter(onEvent, logger);
-  const job: Job = { store, settings, application, reporter, feed: feedOf(monitor), running: new Map() };
+  const workers = settings.heartbeats ? workerRowsOf(store) : undefined;
+  if (settings.heartbeats && !workers) throw new TypeError(engine().call((core) => core.noWorkerRows()));
+  const job: Job = { store, workers, settings, application, reporter, feed: feedOf(monitor), running: new Map() };
   const restart = engine().call((core) => core.checkSettings(settings));
   const stop = new AbortController();
   const done = new AbortController();
@@ -51,7 +53,9 @@ export async function run(
   }
 
   try {
-    await withOpenStore(store, stop.signal, work, { logger: openingLogger(logger) });
+    const opening = { logger: openingLogger(logger) };
+    const withWorkers = workers ? () => withOpenStore(workers, stop.signal, work, opening) : work;
+    await withOpenStore(store, stop.signal, withWorkers, opening);
   } catch (error) {
     if (!stop.signal.aborted || error !== stop.signal.reason) throw error;
   } finally {

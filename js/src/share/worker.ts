@@ -5,7 +5,7 @@ import { Driver } from "../engine/driver.js";
 import type { Given } from "../engine/exports.js";
 import { engine, randomSeed } from "../engine/index.js";
 import type { Action, Grant, Input, Progress, Settings } from "../engine/messages.js";
-import { carryOut } from "../store/requests.js";
+import { carryOut, route } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import type { Reporter } from "./events.js";
 import { createHold, type Hold } from "./hold.js";
@@ -21,6 +21,7 @@ export type Application = (action: Action, worker: Worker) => void;
 /** What stays the same when a worker is replaced after an engine failure. */
 export interface Job {
   store: Store;
+  workers: Store | undefined;
   settings: Given<Settings>;
   application: Application;
   reporter: Reporter;
@@ -89,9 +90,10 @@ export class Worker {
   #act(action: Action): void {
     switch (action.type) {
       case "send": {
-        const { id, request } = action;
+        const { id } = action;
+        const [store, request] = route(this.job.store, this.job.workers, action.request);
         this.driver.request(id, async (signal) => ({
-          replied: { id, reply: await carryOut(this.job.store, request, signal, true) },
+          replied: { id, reply: await carryOut(store, request, signal, true) },
         }));
         break;
       }
@@ -105,6 +107,11 @@ export class Worker {
       case "extend":
         this.holds.get(action.hold)?.validity.extend(action.until);
         break;
+      case "extendAll": {
+        const except = new Set(action.except);
+        for (const [hold, { validity }] of this.holds) if (!except.has(hold)) validity.extend(action.until);
+        break;
+      }
       case "windUp": {
         const hold = this.holds.get(action.hold);
         const key = hold?.lease.key ?? "";

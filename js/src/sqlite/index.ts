@@ -45,6 +45,7 @@ class SqliteStore implements Store {
   readonly #creates: boolean;
   readonly #format = engine().call((core) => core.sqliteFormat());
   readonly #connect: () => Connection;
+  readonly workerRows: () => Store;
   #connection: Connection | undefined;
   #users = 0;
   #queue: Queued[] = [];
@@ -54,6 +55,10 @@ class SqliteStore implements Store {
     this.#creates = creates;
     this.#path = path;
     this.#connect = () => (this.#connection ??= new Connection(driver, path, scope, this.#format));
+    this.workerRows = () => {
+      const workers = engine().call((core) => core.workersTable(scope ?? this.#format.defaultScope));
+      return new SqliteStore(path, workers, creates, driver);
+    };
   }
 
   async open(options?: OpenOptions): Promise<void> {

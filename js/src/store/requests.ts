@@ -22,15 +22,28 @@ interface DirectCalls {
   [DIRECT]?(request: Request, signal: AbortSignal): Promise<Reply>;
 }
 
-export function checkStore(store: unknown): void {
+export function checkStore(store: unknown, name = "the store"): void {
   if (!isObject(store) || ["scan", "get", "write"].some((method) => typeof store[method] !== "function")) {
-    throw wrongType("the store", store, "memory(), sqlite(…), dynamodb(…) or an object with scan, get and write");
+    throw wrongType(name, store, "memory(), sqlite(…), dynamodb(…) or an object with scan, get and write");
   }
+}
+
+/** The store's table of worker rows, if it has one. */
+export function workerRowsOf(store: Store): Store | undefined {
+  if (typeof store.workerRows !== "function") return undefined;
+  const workers = store.workerRows();
+  checkStore(workers, "what the store's workerRows gave");
+  return workers;
+}
+
+/** The table that a request is for, and the request as that table takes it. */
+export function route(store: Store, workers: Store | undefined, request: Request): [Store, Request] {
+  return "workers" in request && workers ? [workers, request.workers] : [store, request];
 }
 
 /** Runs `work` between the store's `open` and `close`. If `signal` aborts first, rejects with its reason. */
 export async function withOpenStore<T>(
-  store: Store,
+  store: Pick<Store, "open" | "close">,
   signal: AbortSignal | undefined,
   work: () => Promise<T>,
   options: OpenOptions = {},
@@ -59,6 +72,7 @@ export async function carryOut(store: Store, request: Request, signal: AbortSign
   try {
     if ("scan" in request) return { page: readPage(await store.scan(request.scan.after ?? undefined, options)) };
     if ("direct" in request) return (await (store as DirectCalls)[DIRECT]?.(request, signal)) ?? "missing";
+    if ("workers" in request) throw new StoreError("invalid", "this store has no worker rows");
     if ("get" in request) {
       const row = optionalText("get", await store.get(request.get.key, options));
       return row === null ? "missing" : { found: row };

@@ -91,4 +91,9 @@ export interface Store {
   get(key: string, options?: CallOptions): Promise<Row | undefined>;
   /** Writes one row atomically. Throwing means that the outcome is unknown. */
   write(write: Write, options?: CallOptions): Promise<Outcome>;
+  /**
+   * A second table, which `heartbeats: true` needs. Every worker of the fleet must get the same.
+   * A worker or an operator asks once, and opens and closes it as it does this one.
+   */
+  workerRows?(): Store;
 }

@@ -5,7 +5,7 @@ import { share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
 
 const store = dynamodb({ client: new DynamoDBClient(), table: process.argv[2] });
-const onEvent = ({ type, key }) => type === "lost" && console.log(`@ lost ${key}`);
+const onEvent = ({ kind, key }) => kind === "lost" && console.log(`@ lost ${key}`);
 await share(store, { onEvent }, async (lease) => {
   console.log(`@ start ${lease.key}`);
   await once(lease.signal, "abort");

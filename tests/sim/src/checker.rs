@@ -136,7 +136,7 @@ impl Checker {
         let key = &*write.key;
         self.excuses += u64::from(is_claim);
         let history = self.history(key);
-        if is_claim || text_set_by(write, "leasekitDurationMs").is_some() {
+        if is_claim || ["leaseOwner", "leasekitDurationMs"].iter().all(|name| text_set_by(write, name).is_some()) {
             history.claimant = writer;
             let token = writer.and(text_set_by(write, "leaseCounter")).and_then(|counter| counter.parse().ok());
             history.claims.push(Claim { token, incarnation: history.incarnation });

@@ -11,6 +11,7 @@ const USAGE: &str = "usage: leasekit-sim seeds FIRST COUNT    run random seeds o
        leasekit-sim tell SEED            print one seed's whole timeline
        leasekit-sim traces COUNT         print the first seeds' traces as JSON lines
        leasekit-sim bench                measure balancing and cost, as JSON
+       leasekit-sim heartbeats           the same with heartbeats
        leasekit-sim scale LEASES WORKERS settle a large fleet";
 const MOST_FAILURES: u64 = 3;
 
@@ -25,7 +26,8 @@ fn main() -> ExitCode {
                 println!("{}", serde_json::to_string(&trace).expect("a trace is JSON"));
             }
         }
-        (Some("bench"), Some([])) => println!("{}", bench::report()),
+        (Some("bench"), Some([])) => println!("{}", bench::report(false)),
+        (Some("heartbeats"), Some([])) => println!("{}", bench::report(true)),
         (Some("scale"), Some(&[leases, workers])) => println!("{}", bench::scale(leases as usize, workers as usize)),
         _ => {
             eprintln!("{USAGE}");

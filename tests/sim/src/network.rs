@@ -37,6 +37,22 @@ pub struct CallFaults {
     pub staleness: Millis,
 }
 
+/// One of the two tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The lease table.
+    Keys,
+    /// The table of worker rows.
+    Workers,
+}
+
+impl Side {
+    /// Where a request goes.
+    pub fn of(request: &Request) -> Side {
+        if let Request::Workers(_) = request { Side::Workers } else { Side::Keys }
+    }
+}
+
 /// A call on its way out.
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
@@ -53,6 +69,8 @@ pub struct Call<'a> {
 pub struct FaultRates {
     rates: [u32; 11],
     scale: Millis,
+    /// How late a copy of a request can land at most, if that is later than other delays.
+    pub latest_ghost: Millis,
 }
 
 impl FaultRates {
@@ -63,7 +81,7 @@ impl FaultRates {
         if rng.u8(..4) > 0 {
             rates[10] = 0;
         }
-        FaultRates { rates, scale }
+        FaultRates { rates, scale, latest_ghost: 0 }
     }
 
     pub(crate) fn draw(&self, rng: &mut Rng) -> CallFaults {
@@ -73,6 +91,7 @@ impl FaultRates {
         let [slow_out, slow_back, lose_request, lose_reply, throttle, retry, ghost, echo, hide_row, stale, deny] =
             self.rates.map(|rate| rate > 0 && rng.u32(..1000) < rate);
         let loudly = rng.bool();
+        let late_ghost = (ghost && self.latest_ghost > 0 && rng.bool()).then(|| rng.u64(..=self.latest_ghost));
         let mut delay = |happens: bool| {
             happens.then(|| {
                 let most = [self.scale / 20, self.scale / 3, self.scale / 3, self.scale * 3 / 2][rng.usize(..4)];
@@ -83,7 +102,7 @@ impl FaultRates {
             request_delay: delay(slow_out).unwrap_or(0),
             reply_delay: delay(slow_back).unwrap_or(0),
             retry_after: delay(retry),
-            ghost_after: delay(ghost),
+            ghost_after: late_ghost.or(delay(ghost)),
             echo_after: delay(echo),
             staleness: delay(stale).unwrap_or(0),
             lose_request,

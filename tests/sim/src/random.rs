@@ -4,15 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use leasekit_core::{
     Millis,
+    operate::{self, Job},
     worker::{Key, Keys},
 };
 use serde_json::json;
 
 use crate::{
-    Behaviour, Clock, Fleet, Pid, Sickness, Spec,
+    Behaviour, Clock, Fleet, Mishap, Pid, Sickness, Spec,
     checker::Violation,
     kcl::{Version, sequence_number},
-    network::FaultRates,
+    network::{FaultRates, Side},
     released,
     table::shard_row,
 };
@@ -25,6 +26,8 @@ const MOST_DRIFT: i64 = 50;
 const SETTLE_WITHIN: Millis = 16;
 /// In lease durations: how long the fleet must then stay still. Every eighth run outlasts the core's longest timer.
 const STAY_STILL_FOR: [Millis; 8] = [13, 2, 2, 2, 2, 2, 2, 2];
+/// In lease durations: how late a copy of a request can land beside heartbeats. A dead worker row is kept for 6.
+const LATEST_GHOST: Millis = 10;
 /// No write but a checkpoint's touches it, so damage to it lasts.
 const DAMAGED_ATTRIBUTE: &str = "checkpointSubSequenceNumber";
 
@@ -33,6 +36,8 @@ const DAMAGED_ATTRIBUTE: &str = "checkpointSubSequenceNumber";
 struct Setup {
     keys: Vec<Key>,
     workers: usize,
+    /// Of four workers, how many send heartbeats.
+    heartbeats: u8,
     mixed_durations: bool,
     caps: bool,
     has_sick_workers: bool,
@@ -69,7 +74,9 @@ pub fn tell(seed: u64) -> String {
 
 pub(crate) fn play(fleet: &mut Fleet) {
     let mut setup = set_up(fleet);
-    (0..fleet.rng.usize(1..=setup.workers)).for_each(|_| start_worker(fleet, &setup));
+    // Rows turn long only while a worker has four of them.
+    let first = if setup.heartbeats > 0 && fleet.rng.bool() { 1 } else { fleet.rng.usize(1..=setup.workers) };
+    (0..first).for_each(|_| start_worker(fleet, &setup));
     let storm_ends_at = D * fleet.rng.u64(2..=10);
     while fleet.now() < storm_ends_at {
         let lull = fleet.rng.u64(..=D * 2 / 3);
@@ -90,7 +97,9 @@ fn set_up(fleet: &mut Fleet) -> Setup {
         _ => (4, 4),
     };
     let has_parents = rng.u8(..4) == 0;
-    let mut keys: Vec<Key> = (0..rng.usize(1..=most_keys)).map(|n| Key::new(format!("k{n}"))).collect();
+    let heartbeats = [0, 0, 0, 2, 4, 4][rng.usize(..6)];
+    let extra_keys = if heartbeats > 0 && rng.u8(..8) > 0 { 3 } else { 0 };
+    let mut keys: Vec<Key> = (0..rng.usize(1..=most_keys) + extra_keys).map(|n| Key::new(format!("k{n}"))).collect();
     for (n, key) in keys.iter_mut().enumerate().skip(1).filter(|_| has_parents) {
         key.parents.extend((0..rng.usize(..=2)).map(|_| format!("k{}", rng.usize(..n))));
         key.parents.dedup();
@@ -98,11 +107,13 @@ fn set_up(fleet: &mut Fleet) -> Setup {
     let kcl_version = [Version::Two, Version::Three, Version::Leader, Version::Native].get(rng.usize(..24)).copied();
     let setup = Setup {
         workers: rng.usize(2..=most_workers),
+        heartbeats,
         mixed_durations: rng.u8(..5) == 0,
         caps: rng.u8(..5) == 0,
         has_sick_workers: rng.u8(..5) == 0,
         drift: rng.bool(),
-        deletes_rows: kcl_version.is_none() && rng.u8(..8) == 0,
+        // A released worker that has seen a long row vanish keeps its key idle for a day.
+        deletes_rows: kcl_version.is_none() && (heartbeats == 0 || released::PROGRAM.is_none()) && rng.u8(..8) == 0,
         damages_rows: rng.u8(..8) == 0,
         suspends: rng.bool(),
         calm_at: 0,
@@ -122,6 +133,11 @@ fn set_up(fleet: &mut Fleet) -> Setup {
     };
     fleet.fault_rates = FaultRates::random(rng, D);
     fleet.table.page_rows = [2, 7, 1000, 1000][rng.usize(..4)].max(setup.keys.len() / 20);
+    if heartbeats > 0 {
+        fleet.workers.page_rows = [2, 1000, 1000][rng.usize(..3)].max(setup.workers / 2);
+        fleet.fault_rates.latest_ghost = if rng.u8(..4) == 0 { LATEST_GHOST * D } else { 0 };
+        fleet.drops_announcements = rng.u8(..10) == 0;
+    }
     fleet.settings.lease_duration_ms = Some(D);
     fleet.listing = Some(setup.keys.clone());
     fleet.settings.keys = match rng.u8(..4) {
@@ -149,7 +165,8 @@ fn start_worker(fleet: &mut Fleet, setup: &Setup) {
     let mut rng = fleet.rng.fork();
     // With so few names, one name often runs twice.
     fleet.start_with(["a", "b", "c"][rng.usize(..3)], |Spec { settings, clock, is_released, sickness }| {
-        *is_released = released::PROGRAM.is_some() && rng.bool();
+        settings.heartbeats = rng.u8(..4) < setup.heartbeats;
+        *is_released = released::PROGRAM.is_some() && !settings.heartbeats && rng.bool();
         if setup.has_sick_workers && rng.bool() {
             let kinds = [Sickness::Handlers(rng.u64(..=D / 2)), Sickness::Writes, Sickness::Listings];
             *sickness = rng.choice(kinds);
@@ -172,7 +189,8 @@ fn inject_fault(fleet: &mut Fleet, setup: &mut Setup) {
     let lasting = fleet.rng.u64(..=D * [1, 1, 3][fleet.now() as usize % 3]);
     let Some(&pid): Option<&Pid> = fleet.rng.choice(&members) else { return start_worker(fleet, setup) };
     let key = fleet.rng.choice(&setup.keys).expect("there are keys").key.clone();
-    match fleet.rng.u8(..15) {
+    let side = if fleet.rng.bool() { Side::Keys } else { Side::Workers };
+    match fleet.rng.u8(..if setup.heartbeats > 0 { 20 } else { 15 }) {
         0..=3 if members.len() < setup.workers => return start_worker(fleet, setup),
         4 => return fleet.crash(pid),
         5 => return fleet.stop(pid, lasting.is_multiple_of(3)),
@@ -198,6 +216,15 @@ fn inject_fault(fleet: &mut Fleet, setup: &mut Setup) {
             return fleet.edit(&key, DAMAGED_ATTRIBUTE, json!({ "S": "damaged" }));
         }
         14 if setup.damages_rows => return mend_row(fleet, &key),
+        15 | 16 => fleet.cut_off_from(pid, side, lasting),
+        17 if lasting.is_multiple_of(2) => members.iter().for_each(|&pid| fleet.cut_off_from(pid, side, lasting)),
+        17 => fleet.throttle(side, lasting),
+        // A join that lands again would bring the row back, under a worker that never knew it was gone.
+        18 if !fleet.is_join_under_way(pid) => return fleet.delete_worker_row(pid),
+        19 if lasting.is_multiple_of(4) => {
+            let with_heartbeats: Vec<Pid> = members.into_iter().filter(|&pid| fleet.has_heartbeats(pid)).collect();
+            return with_heartbeats.into_iter().for_each(|pid| fleet.crash(pid));
+        }
         _ => return,
     }
     setup.calm_at = setup.calm_at.max(fleet.now()) + lasting;
@@ -219,7 +246,9 @@ fn demand_calm(fleet: &mut Fleet, setup: &mut Setup) {
     fleet.cure();
     fleet.timeline.note(fleet.now(), "", None, || "THE FAULTS STOP".into());
     let longest = if setup.mixed_durations { 2 * D } else { D };
+    setup.calm_at = setup.calm_at.max(fleet.now() + fleet.fault_rates.latest_ghost);
     fleet.fault_rates = FaultRates::default();
+    fleet.drops_announcements = false;
     fleet.behaviour = Behaviour { reaction: D / 50, ..Behaviour::default() };
     fleet.listing = Some(setup.keys.clone());
     for peer in 0..fleet.peers.len() {
@@ -235,6 +264,11 @@ fn demand_calm(fleet: &mut Fleet, setup: &mut Setup) {
     while fleet.checker.violation.is_none() {
         if fleet.members().is_empty() && !fleet.runnable().is_empty() {
             start_worker(fleet, setup);
+        }
+        if fleet.is_stranded() {
+            let mut settings = operate::Settings::default();
+            settings.execute = true;
+            fleet.operate(Job::Rescue, settings, Mishap::None);
         }
         fleet.advance(longest / 2);
         if fleet.starts() != starts || !fleet.is_balanced() || fleet.is_anyone_stopping() {

@@ -30,7 +30,7 @@ impl Timeline {
 
 pub(crate) fn key_of(request: &Request) -> Option<&str> {
     match request {
-        Request::Scan { .. } | Request::Direct(_) => None,
+        Request::Scan { .. } | Request::Direct(_) | Request::Workers(_) => None,
         Request::Get { key } => Some(key),
         Request::Write(write) => Some(&write.key),
     }
@@ -41,6 +41,7 @@ pub(crate) fn describe_request(request: &Request) -> String {
         Request::Scan { .. } => return "scan".into(),
         Request::Get { key } => return format!("get {key}"),
         Request::Direct(_) => return "look for a KCL leader".into(),
+        Request::Workers(request) => return format!("in the worker rows, {}", describe_request(request)),
         Request::Write(write) => write,
     };
     let show = |value: Option<&Value>| match value {
@@ -50,7 +51,17 @@ pub(crate) fn describe_request(request: &Request) -> String {
     };
     let expected =
         write.expect.iter().map(|condition| format!("{}={}", condition.attribute, show(condition.equals.as_ref())));
-    let telling = ["leaseCounter", "leaseOwner", "checkpointOwner", "checkpoint", "leasekitCursor"];
+    let telling = [
+        "leaseCounter",
+        "leaseOwner",
+        "checkpointOwner",
+        "checkpoint",
+        "leasekitCursor",
+        "leasekitDurationMs",
+        "beat",
+        "dead",
+        "recent",
+    ];
     let changes =
         write.patch.iter().filter(|change| telling.contains(&&*change.attribute)).map(|change| match &change.edit {
             Edit::Set(value) => format!("{}={}", change.attribute, show(Some(value))),

@@ -8,7 +8,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use leasekit::plan::{self, MemoStatus, Page, Planner, Settings, WaitReason};
+use leasekit::plan::{self, MemoStatus, Planner, Settings, WaitReason};
 
 use crate::{failure::Failure, flags::duration, scan_file, text};
 
@@ -16,7 +16,7 @@ const DETAILS: &str = r#"FILE holds the output of `aws dynamodb scan` (one page 
 It may be gzipped. The limits are 256 MiB of text, a million rows and 100 levels of nesting.
 
 Rows carry no time, so a first plan finds nothing expired. Scan again later, and give that plan the first one's memo.
-Nothing is written to the table.
+Beside workers with heartbeats, add a scan of their table, NAME-leasekit. Nothing is written to the table.
 
 Exit status:
   0  There is a plan, even if some rows are bad
@@ -106,8 +106,7 @@ impl Plan {
         // After the reading, since a scan that is piped in has only just ended.
         let now = self.now.unwrap_or_else(|| since_1970(SystemTime::now()));
         let memo = self.memo_file.as_deref().map(read_memo).transpose()?.or(self.memo.clone());
-        let pages = [Page::Rows { rows: scan.rows, next: scan.is_partial.then(String::new) }];
-        let plan = plan::plan(&self.settings(), &pages, now, memo.as_deref());
+        let plan = plan::plan(&self.settings(), &scan.into_pages(), now, memo.as_deref());
         let plan = plan.map_err(|error| Failure::Usage(error.to_string()))?;
 
         if let Some(path) = &self.memo_file {
@@ -187,7 +186,14 @@ fn print_text(plan: &plan::Plan, out: &mut impl Write) -> io::Result<()> {
     let (takes, waiting, problems) = (plan.takes.len(), plan.waiting.len(), plan.problems.len());
     let again = humantime::format_duration(Duration::from_millis(plan.ask_again_ms));
     writeln!(out, "{takes} to take, {waiting} waiting, {problems} bad. Scan and plan again in {again}.")?;
-    if plan.memo_status == MemoStatus::Missing && plan.waiting.iter().any(|wait| wait.reason == WaitReason::Unproven) {
+    let has = |reason| plan.waiting.iter().any(|wait| wait.reason == reason);
+    if has(WaitReason::NeedsWorkerRows) {
+        writeln!(out, "Some holders send heartbeats. To tell if they live, add a scan of the table NAME-leasekit.")?;
+    }
+    if has(WaitReason::Stranded) {
+        writeln!(out, "Some heartbeats have stopped. If no worker with heartbeats is left, run `leasekit rescue`.")?;
+    }
+    if plan.memo_status == MemoStatus::Missing && has(WaitReason::Unproven) {
         writeln!(out, "One scan cannot show that a holder is dead. Plan over two or more with one --memo-file.")?;
     }
     Ok(())

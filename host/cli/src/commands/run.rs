@@ -88,11 +88,12 @@ impl Run {
         };
         let program = Program::find(self.command)?;
         let stop = Stop::listen()?;
-        let Common { store, no_create, lease_duration } = self.common;
+        let Common { store, no_create, lease_duration, heartbeats } = self.common;
         let wind_up_timeout = self.wind_up_timeout.unwrap_or(lease_duration);
 
         let mut share = leasekit::share(store.store(!no_create).await?)
             .lease_duration(lease_duration)
+            .heartbeats(heartbeats)
             .wind_up_timeout(wind_up_timeout)
             .kcl(self.kcl.into())
             .cancel_on(stop.leave)

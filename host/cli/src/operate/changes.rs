@@ -1,4 +1,4 @@
-//! What `rewind` and `evict` share: acting only when told to, and saying what became of each lease.
+//! What `rewind`, `evict` and `rescue` share: acting only when told to, and saying what became of each lease.
 
 use std::{process::ExitCode, time::Duration};
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{failure::Failure, flags::duration};
 
-const KINDS: [&str; 10] = [
+const KINDS: [&str; 11] = [
     "expired",
     "unowned",
     "stuckHandoff",
@@ -24,6 +24,7 @@ const KINDS: [&str; 10] = [
     "mixedDurations",
     "imbalance",
     "failing",
+    "stranded",
 ];
 /// The JSON has every key.
 const KEYS_SHOWN: usize = 8;

@@ -1,8 +1,9 @@
-//! The operator's commands: `status`, `doctor`, `rewind` and `evict`.
+//! The operator's commands: `status`, `doctor`, `rewind`, `evict` and `rescue`.
 
 mod changes;
 pub mod doctor;
 pub mod evict;
+pub mod rescue;
 pub mod rewind;
 mod screen;
 pub mod status;

@@ -119,7 +119,9 @@ impl View<'_> {
             let counts = [(worker.expired, "expired"), (worker.incoming, "incoming"), (worker.outgoing, "outgoing")];
             let notes =
                 counts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}"));
-            let notes: Vec<String> = notes.chain(worker.leaving.then(|| "leaving".into())).collect();
+            let beats = if worker.live == Some(false) { "heartbeats stopped" } else { "heartbeats" };
+            let signs = [worker.leaving.then_some("leaving"), worker.heartbeats.then_some(beats)];
+            let notes: Vec<String> = notes.chain(signs.into_iter().flatten().map(String::from)).collect();
             vec![
                 (escape(&worker.id), PLAIN),
                 (worker.held.to_string(), PLAIN),

@@ -12,7 +12,7 @@ use std::{
 use flate2::read::MultiGzDecoder;
 use leasekit::{
     plan::{MAX_ROWS, MAX_SCAN_BYTES},
-    store::Row,
+    store::{Page, Row},
 };
 
 use crate::{failure::Failure, text};
@@ -23,9 +23,21 @@ pub struct Scan {
     pub rows: Vec<Row>,
     /// Whether the last page says that another follows.
     pub is_partial: bool,
+    /// How many rows each file had, and whether its last page said so.
+    files: Vec<(usize, bool)>,
 }
 
 impl Scan {
+    /// One page for each file.
+    pub fn into_pages(self) -> Vec<Page> {
+        let mut rows = self.rows.into_iter();
+        let page = |(count, is_partial): (usize, bool)| Page::Rows {
+            rows: rows.by_ref().take(count).collect(),
+            next: is_partial.then(String::new),
+        };
+        self.files.into_iter().map(page).collect()
+    }
+
     fn push(&mut self, item: String) -> Result<(), String> {
         if self.rows.len() == MAX_ROWS {
             return Err(format!("there are more than {MAX_ROWS} rows"));
@@ -39,6 +51,7 @@ impl Scan {
 pub fn read(paths: &[PathBuf]) -> Result<Scan, Failure> {
     let (mut scan, mut room) = (Scan::default(), MAX_SCAN_BYTES);
     for path in paths {
+        let before = scan.rows.len();
         let outcome = bytes(path, room).and_then(|bytes| {
             room -= bytes.len();
             let text = text::decode(bytes)?;
@@ -46,6 +59,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Scan, Failure> {
         });
         let name = || if path == Path::new("-") { "standard input".into() } else { format!("the file {path:?}") };
         outcome.map_err(|fault| Failure::Usage(format!("{} {fault}", name())))?;
+        scan.files.push((scan.rows.len() - before, scan.is_partial));
     }
     Ok(scan)
 }

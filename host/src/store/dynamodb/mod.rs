@@ -7,7 +7,7 @@ use std::sync::Arc;
 use aws_sdk_dynamodb::Client;
 use leasekit_core::{
     dynamodb::{Opening, read_reply, render},
-    store::{RawDynamodbCall, Reply, Request},
+    store::{RawDynamodbCall, Reply, Request, workers_table},
 };
 
 use super::{DirectCalls, Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait, rounds};
@@ -73,6 +73,10 @@ fn into_error(reply: Reply) -> StoreError {
 impl Store for DynamodbStore {
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
         Some(self)
+    }
+
+    fn worker_rows(&self) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(DynamodbStore { table: workers_table(&self.table).into(), ..self.clone() }))
     }
 
     async fn open(&self) -> Result<(), StoreError> {

@@ -9,7 +9,10 @@ use std::{
     sync::{Arc, OnceLock, mpsc},
 };
 
-use leasekit_core::sqlite::{DEFAULT_SCOPE, failure};
+use leasekit_core::{
+    sqlite::{DEFAULT_SCOPE, failure},
+    store::workers_table,
+};
 pub use thread::between_commits;
 use thread::{Call, Job};
 use tokio::sync::oneshot;
@@ -78,5 +81,9 @@ impl Store for SqliteStore {
 
     async fn write(&self, write: Write) -> Result<Outcome, StoreError> {
         self.call(|answer| Call::Write(write, answer)).await
+    }
+
+    fn worker_rows(&self) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(self.clone().scope(workers_table(&self.scope))))
     }
 }

@@ -2,7 +2,7 @@
 
 use leasekit_core::Millis;
 
-use super::Figures;
+use super::{Figures, Run};
 use crate::{
     Fleet, Sickness,
     checker::Hold,
@@ -19,8 +19,8 @@ fn shard_key(number: usize) -> String {
 }
 
 /// A table of real-sized shards. Handlers take up to 100 ms to wind up.
-pub(super) fn shards(seed: u64, leases: usize) -> Fleet {
-    let mut fleet = Fleet::new(seed);
+pub(super) fn shards(run: Run, leases: usize) -> Fleet {
+    let mut fleet = run.fleet();
     fleet.table.pages = Pages::Shared(0);
     fleet.behaviour.reaction = 100;
     for key in (0..leases).map(shard_key) {
@@ -53,8 +53,8 @@ fn settle(fleet: &mut Fleet, leases: usize) -> Millis {
 }
 
 /// Workers that started at different times, so that their scans are out of step.
-fn settled(seed: u64, leases: usize, workers: usize) -> Fleet {
-    let mut fleet = shards(seed, leases);
+fn settled(run: Run, leases: usize, workers: usize) -> Fleet {
+    let mut fleet = shards(run, leases);
     if workers > 0 {
         start_over(&mut fleet, workers, seconds(5));
         settle(&mut fleet, leases);
@@ -81,8 +81,8 @@ fn overlap((earlier, later): (&Hold, &Hold)) -> Millis {
 }
 
 /// `joiners` start within `spread` beside a settled fleet of `workers`.
-pub fn join(seed: u64, leases: usize, workers: usize, joiners: usize, spread: Millis) -> Figures {
-    let mut fleet = settled(seed, leases, workers);
+pub fn join(run: Run, leases: usize, workers: usize, joiners: usize, spread: Millis) -> Figures {
+    let mut fleet = settled(run, leases, workers);
     let before = fleet.starts();
     start_over(&mut fleet, joiners, spread);
     let last_join = fleet.now();
@@ -97,8 +97,8 @@ pub fn join(seed: u64, leases: usize, workers: usize, joiners: usize, spread: Mi
 }
 
 /// One of ten workers is killed.
-pub fn crash(seed: u64) -> Figures {
-    let mut fleet = settled(seed, 1000, 10);
+pub fn crash(run: Run) -> Figures {
+    let mut fleet = settled(run, 1000, 10);
     let (before, crashed_at, victim) = (fleet.starts(), fleet.now(), fleet.rng.usize(..10));
     let orphans = fleet.count(victim);
     fleet.crash(victim);
@@ -107,8 +107,8 @@ pub fn crash(seed: u64) -> Figures {
 }
 
 /// Each worker in turn stops cleanly, and its replacement starts two seconds after it has exited.
-pub fn rolling_restart(seed: u64) -> Figures {
-    let mut fleet = settled(seed, 1000, 10);
+pub fn rolling_restart(run: Run) -> Figures {
+    let mut fleet = settled(run, 1000, 10);
     let began = fleet.now();
     for pid in 0..10 {
         fleet.stop(pid, false);
@@ -130,9 +130,9 @@ pub fn rolling_restart(seed: u64) -> Figures {
 }
 
 /// One sick worker joins a healthy one. The figure is the share of the time from 5 D to 65 D that keys went without work.
-pub fn beside_sick(seed: u64, sickness: Sickness) -> Figures {
+pub fn beside_sick(run: Run, sickness: Sickness) -> Figures {
     const KEYS: usize = 40;
-    let mut fleet = settled(seed, KEYS, 1);
+    let mut fleet = settled(run, KEYS, 1);
     fleet.start_with("sick", |spec| spec.sickness = Some(sickness));
     fleet.run_for(seconds(50));
     let (mut idle, samples) = (0, 6000);
@@ -144,8 +144,8 @@ pub fn beside_sick(seed: u64, sickness: Sickness) -> Figures {
 }
 
 /// One worker runs 1,000 jobs of 0.5 s, eight at a time.
-pub fn short_jobs(seed: u64) -> Figures {
-    let mut fleet = Fleet::new(seed).with_keys(1000);
+pub fn short_jobs(run: Run) -> Figures {
+    let mut fleet = run.fleet().with_keys(1000);
     fleet.behaviour.job = Some((500, true));
     fleet.settings.max_leases = Some(8);
     let pid = fleet.start("worker");
@@ -155,25 +155,49 @@ pub fn short_jobs(seed: u64) -> Figures {
 }
 
 /// A settled fleet with uneven counts is left alone.
-pub fn hour_at_rest(seed: u64) -> Figures {
-    let mut fleet = settled(seed, 100, 7);
+pub fn hour_at_rest(run: Run) -> Figures {
+    let mut fleet = settled(run, 100, 7);
     let before = fleet.starts();
     fleet.run_for(seconds(3600));
     vec![("idleMoves", (fleet.starts() - before) as f64)]
 }
 
+fn usage_over(fleet: &mut Fleet, duration: Millis) -> [Usage; 2] {
+    (fleet.table.usage, fleet.workers.usage) = Default::default();
+    fleet.run_for(duration);
+    [fleet.table.usage, fleet.workers.usage]
+}
+
 /// Our counted requests over KCL's measured rates: 18.1 renewals a lease and 3 scans a worker each minute.
-pub fn cost(seed: u64, checkpoint_every: Option<Millis>) -> Figures {
-    let mut fleet = shards(seed, 1000);
+pub fn cost(run: Run, leases: usize, workers: usize, checkpoint_every: Option<Millis>) -> Figures {
+    let mut fleet = shards(run, leases);
     fleet.behaviour.checkpoint_every = checkpoint_every;
+    if leases > 10_000 {
+        // About a megabyte a page, and up to half a second stale.
+        (fleet.table.page_rows, fleet.table.pages) = (3000, Pages::Shared(500));
+    }
     // KCL's rows lack our attributes, and have an owner with a name as long as a UUID.
     let kcl_row = item_size(fleet.table.row(&shard_key(0)).expect("it was stored")) + "leaseOwner".len() + 36;
-    start_over(&mut fleet, 20, 0);
-    settle(&mut fleet, 1000);
-    fleet.table.usage = Usage::default();
-    fleet.run_for(seconds(60));
+    start_over(&mut fleet, workers, 0);
+    settle(&mut fleet, leases);
+    let counted: f64 = usage_over(&mut fleet, seconds(60)).iter().map(Usage::cost).sum();
+    // A long row is renewed every eight hours, which no minute so soon after the start shows.
+    let ours = counted + 5.0 * fleet.long_rows() as f64 / (8.0 * 60.0);
 
     let checkpoints = checkpoint_every.map_or(0.0, |every| 60_000.0 / every as f64);
-    let kcl = 5.0 * 1000.0 * (18.1 + checkpoints) + 20.0 * 3.0 * (1000 * kcl_row).div_ceil(4096) as f64 / 2.0;
-    vec![("cost", fleet.table.usage.cost() / kcl)]
+    let scans = workers as f64 * 3.0 * (leases * kcl_row).div_ceil(4096) as f64 / 2.0;
+    vec![("cost", ours / (5.0 * leases as f64 * (18.1 + checkpoints) + scans)), ("units", ours / 60.0)]
+}
+
+/// Of 1,000 handlers on 10 workers, so many return each second. The figure is the reads with heartbeats over those without.
+pub fn churn(seed: u64, returns: u32) -> Figures {
+    let reads = |heartbeats| {
+        let mut fleet = shards(Run { seed, heartbeats }, 1000);
+        fleet.behaviour.checkpoint_every = Some(1000);
+        start_over(&mut fleet, 10, seconds(5));
+        settle(&mut fleet, 1000);
+        fleet.behaviour.returns = returns;
+        usage_over(&mut fleet, seconds(120)).iter().map(|usage| usage.gets as f64 + usage.scan_units).sum::<f64>()
+    };
+    vec![("reads", reads(true) / reads(false))]
 }

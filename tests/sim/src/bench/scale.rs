@@ -1,6 +1,9 @@
 //! A very large fleet from a cold start.
 
-use super::cases::{shards, start_over};
+use super::{
+    Run,
+    cases::{shards, start_over},
+};
 use crate::{
     seconds,
     table::{Pages, Usage},
@@ -11,7 +14,7 @@ const REST_SECONDS: u64 = 22;
 
 /// Starts `workers` within a second on `leases`, and says how they settle and what they then cost at rest.
 pub fn scale(leases: usize, workers: usize) -> String {
-    let mut fleet = shards(0, leases);
+    let mut fleet = shards(Run { seed: 0, heartbeats: false }, leases);
     // About a megabyte a page, and up to half a second stale.
     (fleet.table.page_rows, fleet.table.pages) = (3000, Pages::Shared(500));
     start_over(&mut fleet, workers, seconds(1));

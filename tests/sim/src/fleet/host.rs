@@ -7,9 +7,9 @@ use leasekit_core::{
     worker::{Action, Event, Input},
 };
 
-use super::{Core, Fleet, Pid, Scheduled, Sickness};
+use super::{Core, Fleet, Handler, Pid, Scheduled, Sickness};
 use crate::{
-    network::{CALL_MS, Call, CallFaults, THOUSAND_ROWS_MS},
+    network::{CALL_MS, Call, CallFaults, Side, THOUSAND_ROWS_MS},
     timeline::{describe_reply, describe_request, key_of},
 };
 
@@ -112,6 +112,13 @@ impl Fleet {
             }
             Action::Start(grant) => self.start_handler(pid, grant),
             Action::Extend { hold, until } => self.extend_hold(pid, hold, until),
+            Action::ExtendAll { until, except } => {
+                let is_open = |handler: &Handler| self.checker.holds[handler.index].ended_at.is_none();
+                let holds = self.processes[pid].handlers.iter().filter(|(id, it)| is_open(it) && !except.contains(id));
+                for hold in holds.map(|(id, _)| *id).collect::<Vec<_>>() {
+                    self.extend_hold(pid, hold, until);
+                }
+            }
             Action::WindUp { hold, .. } => self.tell_handler(pid, hold, None),
             Action::End { hold, reason, .. } => self.tell_handler(pid, hold, Some(reason)),
             Action::Saved { call, error } => self.saved(pid, call, error),
@@ -125,6 +132,9 @@ impl Fleet {
                     _ => None,
                 };
                 self.note(pid, key, || format!("** {message}"));
+                if let Event::Rejoined { worker } = &event {
+                    self.processes[pid].id.clone_from(worker);
+                }
                 self.processes[pid].events.push(event);
             }
             Action::Stopped { error } => {
@@ -154,7 +164,8 @@ impl Fleet {
         let call = Call { from: &process.name, request: &request, time: self.time };
         let mut faults =
             self.rule.as_mut().and_then(|rule| rule(call)).unwrap_or_else(|| self.fault_rates.draw(&mut self.rng));
-        faults.lose_request |= process.cut_off_until > self.time;
+        faults.lose_request |= process.cut_off_until[Side::of(&request) as usize] > self.time;
+        faults.throttle |= self.throttled_until[Side::of(&request) as usize] > self.time;
         if process.sickness == Some(Sickness::Writes) && matches!(request, Request::Write(_)) {
             faults.lose_reply = true;
             self.suffer(pid);
@@ -184,6 +195,27 @@ impl Fleet {
         self.schedule(CALL_MS, Scheduled::Deliver(pid, Input::Replied { id, reply: Reply::Failed(error) }));
     }
 
+    pub(super) fn call_workers(&mut self, request: &Request, faults: CallFaults) -> Reply {
+        match request {
+            Request::Scan { after } => {
+                Reply::Page(self.workers.scan(after, self.time, faults.staleness, &mut self.rng).0)
+            }
+            Request::Get { key } => {
+                self.workers.usage.gets += 1;
+                self.workers.row(key).cloned().map_or(Reply::Missing, Reply::Found)
+            }
+            Request::Write(write) => {
+                let mut write = write.clone();
+                write.patch.retain(|change| !self.drops_announcements || change.attribute != "changes");
+                Reply::Written(match self.workers.write(&write, self.time) {
+                    Outcome::Rejected(row) => Outcome::Rejected(row.filter(|_| !faults.hide_row)),
+                    applied => applied,
+                })
+            }
+            _ => panic!("{request:?} is not for the worker rows"),
+        }
+    }
+
     fn arrive(&mut self, pid: Pid, id: Option<Id>, request: Request, faults: CallFaults) {
         let mut delay = CALL_MS - OUTBOUND_MS + faults.reply_delay;
         let reply = match &request {
@@ -196,6 +228,7 @@ impl Fleet {
                 self.table.usage.gets += 1;
                 self.table.row(key).cloned().map_or(Reply::Missing, Reply::Found)
             }
+            Request::Workers(request) => self.call_workers(request, faults),
             Request::Direct(call) => self.kcl_state(self.id(pid).to_owned(), call),
             Request::Write(write) => Reply::Written(match self.table.write(write, self.time) {
                 Outcome::Rejected(row) => Outcome::Rejected(row.filter(|_| !faults.hide_row)),
@@ -208,7 +241,7 @@ impl Fleet {
             }),
         };
         let Some(id) = id else { return };
-        if faults.lose_reply || self.processes[pid].cut_off_until > self.time {
+        if faults.lose_reply || self.processes[pid].cut_off_until[Side::of(&request) as usize] > self.time {
             return self.fail_call(pid, id, faults);
         }
         if let Some(after) = faults.echo_after {

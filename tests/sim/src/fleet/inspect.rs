@@ -1,8 +1,9 @@
 //! What a test can ask of a fleet, promise 4 among it.
 
 use leasekit_core::{
+    base::limits::MAX_DURATION_MS,
     lease::Lease,
-    store::{Request, StoreError, StoreErrorKind},
+    store::{Request, StoreError, StoreErrorKind, Write},
     worker::{Event, Keys},
 };
 
@@ -10,7 +11,7 @@ use super::{Fleet, Pid, Scheduled};
 use crate::{checker::Hold, trace::Trace};
 
 impl Fleet {
-    /// The worker's `name#nonce`.
+    /// The worker's id, as of its last join.
     pub fn id(&self, pid: Pid) -> &str {
         &self.processes[pid].id
     }
@@ -37,6 +38,36 @@ impl Fleet {
             }
             _ => false,
         })
+    }
+
+    pub(crate) fn is_join_under_way(&self, pid: Pid) -> bool {
+        let is_join = |write: &Write| write.key == self.id(pid) && write.expect.iter().all(|it| it.equals.is_none());
+        self.agenda.values().any(|scheduled| match scheduled {
+            Scheduled::Arrive(_, _, Request::Workers(request), _) => {
+                matches!(&**request, Request::Write(write) if is_join(write))
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether the worker sends heartbeats.
+    pub fn has_heartbeats(&self, pid: Pid) -> bool {
+        self.processes[pid].has_heartbeats
+    }
+
+    /// How many rows are held, and kept by heartbeats.
+    pub fn long_rows(&self) -> usize {
+        let is_long = |lease: &Lease| {
+            let is_marked = lease.holder().is_some_and(|id| id.contains('~'));
+            is_marked && lease.written_by_leasekit && lease.duration_ms == Some(MAX_DURATION_MS)
+        };
+        self.table.leases().filter(is_long).count()
+    }
+
+    /// Whether long rows are left, and no worker that would free them.
+    pub fn is_stranded(&self) -> bool {
+        let mut with_heartbeats = self.processes.iter().filter(|process| process.has_heartbeats).peekable();
+        with_heartbeats.peek().is_some() && with_heartbeats.all(|it| it.worker.is_none()) && self.long_rows() > 0
     }
 
     /// The error with which the worker stopped.

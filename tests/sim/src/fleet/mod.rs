@@ -25,7 +25,7 @@ use crate::{
     Clock,
     checker::Checker,
     kcl::Peer,
-    network::{Call, CallFaults, FaultRates},
+    network::{Call, CallFaults, FaultRates, Side},
     released,
     table::Table,
     timeline::Timeline,
@@ -62,6 +62,7 @@ pub(crate) struct Process {
     worker: Option<Core>,
     cap: usize,
     duration: Millis,
+    has_heartbeats: bool,
     sickness: Option<Sickness>,
     setbacks: Option<Setbacks>,
     clock: Clock,
@@ -69,7 +70,8 @@ pub(crate) struct Process {
     /// The true time of the earliest wake-up in the agenda.
     alarm: Millis,
     frozen_until: Millis,
-    cut_off_until: Millis,
+    /// By [`Side`].
+    cut_off_until: [Millis; 2],
     stopping: bool,
     failure: Option<StoreError>,
     handlers: BTreeMap<Id, Handler>,
@@ -96,6 +98,10 @@ type Rule = Box<dyn FnMut(Call<'_>) -> Option<CallFaults>>;
 pub struct Fleet {
     /// The lease table.
     pub table: Table,
+    /// The table of worker rows.
+    pub workers: Table,
+    /// Whether heartbeats lose what they announce.
+    pub drops_announcements: bool,
     /// What every hold did, and the first broken promise.
     pub checker: Checker,
     /// How handlers behave.
@@ -114,6 +120,8 @@ pub struct Fleet {
     pub(crate) peers: Vec<Peer>,
     processes: Vec<Process>,
     agenda: BTreeMap<(Millis, u64), Scheduled>,
+    /// By [`Side`].
+    throttled_until: [Millis; 2],
     sequence: u64,
     time: Millis,
     rule: Option<Rule>,
@@ -125,6 +133,9 @@ impl Fleet {
     pub fn new(seed: u64) -> Fleet {
         Fleet {
             table: Table::default(),
+            workers: Table::default(),
+            drops_announcements: false,
+            throttled_until: [0; 2],
             checker: Checker::default(),
             behaviour: Behaviour::default(),
             fault_rates: FaultRates::default(),
@@ -218,13 +229,14 @@ impl Fleet {
             worker: Some(core),
             cap: spec.settings.max_leases.map_or(usize::MAX, |cap| cap as usize),
             duration: spec.settings.lease_duration_ms.unwrap_or(10_000),
+            has_heartbeats: spec.settings.heartbeats,
             sickness: spec.sickness,
             setbacks: None,
             clock: spec.clock,
             wake_at: None,
             alarm: Millis::MAX,
             frozen_until: 0,
-            cut_off_until: 0,
+            cut_off_until: [0; 2],
             stopping: false,
             failure: None,
             handlers: BTreeMap::new(),
@@ -274,9 +286,27 @@ impl Fleet {
 
     /// Loses everything between a worker and the store.
     pub fn cut_off(&mut self, pid: Pid, duration: Millis) {
-        self.note(pid, None, || format!("IS CUT OFF for {duration} ms"));
-        let process = &mut self.processes[pid];
-        process.cut_off_until = process.cut_off_until.max(self.time + duration);
+        self.cut_off_from(pid, Side::Keys, duration);
+        self.cut_off_from(pid, Side::Workers, duration);
+    }
+
+    /// Loses everything between a worker and one table.
+    pub fn cut_off_from(&mut self, pid: Pid, side: Side, duration: Millis) {
+        self.note(pid, None, || format!("IS CUT OFF from the {side:?} for {duration} ms"));
+        let until = &mut self.processes[pid].cut_off_until[side as usize];
+        *until = (self.time + duration).max(*until);
+    }
+
+    /// Makes one table refuse every worker for lack of capacity.
+    pub fn throttle(&mut self, side: Side, duration: Millis) {
+        self.timeline.note(self.time, "table", None, || format!("THROTTLES the {side:?} for {duration} ms"));
+        self.throttled_until[side as usize] = self.time + duration;
+    }
+
+    /// Deletes a worker's own row, as an operator might.
+    pub fn delete_worker_row(&mut self, pid: Pid) {
+        self.note(pid, None, || "HAS ITS ROW DELETED".into());
+        self.workers.put(&self.processes[pid].id, None, self.time);
     }
 
     /// Lets time pass. Panics with the timeline if a promise is broken.

@@ -39,7 +39,8 @@ pub struct Operation {
 
 impl Fleet {
     /// Runs a job to its end, while the fleet goes on. No hold may be valid when the operator takes a row.
-    pub fn operate(&mut self, job: Job, settings: Settings, mishap: Mishap) -> Operation {
+    pub fn operate(&mut self, job: Job, mut settings: Settings, mishap: Mishap) -> Operation {
+        settings.worker_rows = true;
         let mut run = Operation::default();
         let mut operator = Operator::new(job, settings, self.rng.u64(..)).expect("the settings are possible");
         let mut replies = Vec::new();
@@ -97,6 +98,7 @@ impl Fleet {
                         applied => applied,
                     }))
                 }
+                Request::Workers(request) => Some(self.call_workers(request, faults)),
                 Request::Direct(_) => Some(Reply::Missing),
             };
             took = took.max(faults.reply_delay.min(timeout_ms));

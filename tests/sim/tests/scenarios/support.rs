@@ -68,7 +68,7 @@ pub fn kind(request: &Request) -> Kind {
     let Request::Write(write) = request else { return Kind::Read };
     let edit = |name: &str| write.patch.iter().find(|change| change.attribute == name).map(|change| &change.edit);
     match () {
-        () if edit("leasekitDurationMs").is_some() => Kind::Claim,
+        () if edit("leasekitDurationMs").is_some() && matches!(edit("leaseOwner"), Some(Edit::Set(_))) => Kind::Claim,
         () if edit("leaseCounter").is_none() => Kind::Request,
         () if [edit("leaseOwner"), edit("checkpointOwner")].contains(&Some(&Edit::Remove)) => Kind::Release,
         () if matches!(edit("leasekitCursor").or(edit("checkpoint")), Some(Edit::Set(Value::Text(_)))) => {

@@ -89,6 +89,7 @@ impl Consume {
             .min_read_interval(self.min_read_interval)
             .checkpoint_interval(self.checkpoint_interval)
             .lease_duration(self.common.lease_duration)
+            .heartbeats(self.common.heartbeats)
             .kcl(self.kcl.into())
             .cancel_on(stop.leave)
             .hurry_on(stop.hurry.clone());

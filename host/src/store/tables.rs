@@ -1,0 +1,36 @@
+//! A store together with its table of worker rows.
+
+use std::sync::Arc;
+
+use leasekit_core::store::Request;
+
+use super::{Store, StoreError};
+
+#[derive(Clone)]
+pub(crate) struct Tables {
+    pub leases: Arc<dyn Store>,
+    pub workers: Option<Arc<dyn Store>>,
+}
+
+impl Tables {
+    pub async fn open(&self) -> Result<(), StoreError> {
+        for table in [&self.leases].into_iter().chain(&self.workers) {
+            table.open().await?;
+        }
+        Ok(())
+    }
+
+    /// The table that a request is for, and the request as that table takes it.
+    pub fn route(&self, request: Request) -> (Arc<dyn Store>, Request) {
+        match (request, &self.workers) {
+            (Request::Workers(request), Some(workers)) => (workers.clone(), *request),
+            (request, _) => (self.leases.clone(), request),
+        }
+    }
+}
+
+impl From<Arc<dyn Store>> for Tables {
+    fn from(leases: Arc<dyn Store>) -> Tables {
+        Tables { leases, workers: None }
+    }
+}
