@@ -20,7 +20,7 @@ pub const MIN_DURATION_MS: Millis = 100;
 pub const MAX_DURATION_MS: Millis = 24 * 60 * 60 * 1000;
 /// The longest lease duration with heartbeats: one hour.
 pub const MAX_HEARTBEAT_DURATION_MS: Millis = 60 * 60 * 1000;
-/// The most workers with heartbeats in one fleet. Each reads the rows of all, so more work but cost too much.
+/// The most workers with heartbeats in one fleet. Each reads the rows of all, so the cost grows with their square.
 pub const MAX_HEARTBEAT_WORKERS: usize = 200;
 /// The largest lease counter, and so the largest fencing token. KCL reads it as a Java `long`.
 pub const MAX_COUNTER: u64 = i64::MAX as u64;

@@ -8,6 +8,7 @@ mod checkpoints;
 mod clocks;
 mod diagnosing;
 mod handoffs;
+mod heartbeats;
 mod jobs;
 mod keys;
 mod mending;
