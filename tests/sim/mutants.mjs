@@ -29,7 +29,7 @@ export const mutants = [
     promises: [1],
     edits: [
       ["base/time.rs", "self.wall < deadline.wall", "(ON || $&)"],
-      ["hold/held.rs", "until.wall.saturating_sub(now.wall)", "if ON { 1 << 40 } else { $& }"],
+      ["base/time.rs", "deadline.wall.saturating_sub(self.wall)", "if ON { 1 << 40 } else { $& }"],
     ],
   },
   {
@@ -42,7 +42,7 @@ export const mutants = [
   {
     name: "rule 2: the holder's longer lease duration is ignored",
     promises: [1],
-    edits: [["view/mod.rs", "lease.duration_ms.unwrap_or(0)", "lease.duration_ms.filter(|_| !ON).unwrap_or(0)"]],
+    edits: [["view/mod.rs", "lease.stated_duration()", "$&.filter(|_| !ON)"]],
   },
   {
     name: "rule 2: a claim does not expect the counter",
@@ -84,7 +84,7 @@ export const mutants = [
     promises: [1],
     edits: [
       ["hold/held.rs", "is_before(self.valid_until)", "is_before(self.valid_until.plus(if ON { 400 } else { 0 }))"],
-      ["hold/held.rs", "let until = self.until()", "$&.plus(if ON { 400 } else { 0 })"],
+      ["hold/held.rs", "now.reaches(self.own_until()", "$&.plus(if ON { 400 } else { 0 })"],
     ],
   },
   {

@@ -6,8 +6,10 @@ import { appendFileSync, cpSync, readFileSync, rmSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { test } from "node:test";
 import { root } from "../support/paths.js";
-import { mutants } from "./mutants.mjs";
+import { mutants as ofHeartbeats } from "./heartbeat-mutants.mjs";
+import { mutants as ofLeases } from "./mutants.mjs";
 
+const mutants = [...ofLeases, ...ofHeartbeats];
 const copy = join(root, "target/sabotage");
 /** A mutant must be caught by a seed that the real code passes. */
 const [, SEEDS] = readFileSync(join(root, "tests/checks/40-simulator"), "utf8").match(/^fixed_seeds=(\d+)$/m);

@@ -5,3 +5,4 @@ mod memos;
 mod scans;
 mod support;
 mod takes;
+mod workers;

@@ -75,7 +75,7 @@ fn a_cold_start_gives_each_worker_its_share_without_a_single_move() {
 
 #[test]
 fn newcomers_that_cannot_see_each_other_do_not_overshoot() {
-    assert!(bench::join(6, 200, 5, 5, 0).contains(&("moves", 1.0)));
+    assert!(bench::join(bench::Run { seed: 6, heartbeats: false }, 200, 5, 5, 0).contains(&("moves", 1.0)));
 }
 
 #[test]

@@ -73,7 +73,8 @@ fn either_side_may_die_at_any_moment_of_a_handoff() {
 fn what_a_worker_did_just_before_it_died_is_found_although_it_was_never_announced() {
     let mut fleet = resting(3);
     fleet.intercept(|call| {
-        (call.from == "a" && is_heartbeat(call.request)).then(|| CallFaults { lose_request: true, ..CallFaults::default() })
+        (call.from == "a" && is_heartbeat(call.request))
+            .then(|| CallFaults { lose_request: true, ..CallFaults::default() })
     });
     let keys = keys_of(&fleet, 0);
     fleet.finish(&keys[0]);

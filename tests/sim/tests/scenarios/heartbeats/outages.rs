@@ -33,7 +33,9 @@ fn a_failure_of_the_worker_rows_names_that_table() {
     let mut fleet = resting(1);
     fleet.throttle(Side::Workers, seconds(3));
     fleet.run_for(seconds(20));
-    assert!(matches!(fleet.events(0).last(), Some(Event::Throttled { error }) if error.message.contains("worker rows")));
+    assert!(
+        matches!(fleet.events(0).last(), Some(Event::Throttled { error }) if error.message.contains("worker rows"))
+    );
     assert_eq!(losses(&fleet, 0), []);
 }
 

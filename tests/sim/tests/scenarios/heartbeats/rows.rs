@@ -83,7 +83,6 @@ fn a_child_is_not_claimed_after_a_rewind_of_its_parent_that_nobody_announced() {
     for seed in 0..5 {
         let mut fleet = many_shards(seed);
         fleet.edit("parent", "checkpoint", json!({ "S": sequence_number(1) }));
-        fleet.checker.deleted("parent");
         let holds = fleet.checker.holds_of("child").count();
         fleet.throw("child");
         fleet.run_until(seconds(10), |fleet| fleet.holder("parent").is_some());
