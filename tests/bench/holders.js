@@ -11,8 +11,8 @@ const TABLE = "leases";
 export const KINDS = {
   KCL: (leases, mode = "shipped") => java("Holder", [TABLE, leases, mode]),
   "KCL tuned": (leases, mode = "tuned") => java("Holder", [TABLE, leases, mode], SMALL_JVM),
-  Rust: () => rust("holder", [TABLE]),
-  Node: () => node("holder", [TABLE]),
+  Rust: (_, mode = "short") => rust("holder", [TABLE, mode]),
+  Node: (_, mode = "short") => node("holder", [TABLE, mode]),
 };
 
 /** A table of unowned shards, for workers of one kind. */
@@ -22,8 +22,8 @@ export async function newFleet(kind, leases) {
   await fill(dynamo, TABLE, leases);
   const workers = [];
   return {
-    start(mode) {
-      const worker = start(...KINDS[kind](leases, mode), { env: dynamo.env });
+    start(mode, host = kind) {
+      const worker = start(...KINDS[host](leases, mode), { env: dynamo.env });
       const told = (event) =>
         Array.from(worker.output.matchAll(new RegExp(`^@ ${event} (.*)$`, "gm")), ([, key]) => key);
       const reach = (what, probe, everyMs = 50) =>

@@ -117,6 +117,28 @@ describe("the operator's commands", { concurrency: 3 }, () => {
     );
   });
 
+  test("a fleet with heartbeats is seen, evicted, killed and rescued", async (t) => {
+    const store = ["--store", `sqlite:${join(scratch(), "leases.db")}`];
+    const fleet = new Fleet(t, { store: store[1], keys: [..."abcdefgh"], leaseDurationMs: 4000, heartbeats: true });
+    const workers = [await fleet.start("native"), await fleet.start("node")];
+    await fleet.spreadBecomes({ native: 4, node: 4 });
+    assert.match((await leasekit(0, ["status", ...store])).out, /^native#\S+ .* heartbeats$/m);
+    const starts = fleet.journal.holds().length;
+    await leasekit(0, ["evict", "a", "--execute", ...store]);
+    await until("a new hold", () => fleet.journal.holds().length > starts);
+    await fleet.spreadBecomes({ native: 4, node: 4 });
+    assert.deepEqual((await leasekit(0, ["rescue", "--execute", "--json", ...store])).json.changes, []);
+
+    await Promise.all(workers.map((worker) => worker.kill()));
+    await fleet.start("native", { name: "heir", heartbeats: false });
+    assert.match((await leasekit(4, ["doctor", ...store])).out, /leasekit rescue/);
+    assert.match((await leasekit(0, ["rescue", ...store])).out, /--execute/);
+    assert.equal(fleet.journal.spread().heir, undefined);
+    assert.equal((await leasekit(0, ["rescue", "--execute", "--json", ...store])).json.changes.length, 8);
+    await fleet.spreadBecomes({ heir: 8 });
+    assert.deepEqual(fleet.journal.violations({ interrupted: ["native", "node"] }), []);
+  });
+
   test("an interrupted eviction takes its request back", async () => {
     const table = await dynamo.loadTable([row("a", { leaseOwner: { S: "java" } })]);
     const args = ["evict", "a", "--execute", "--store", `dynamodb://${table}`, "--lease-duration", "1h"];

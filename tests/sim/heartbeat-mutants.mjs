@@ -50,7 +50,6 @@ export const mutants = [
         "announcing(if_alive(id).edit(",
         "announcing((if ON { Write::to(id).expecting(KEY, Some(Value::text(id))) } else { if_alive(id) }).edit(",
       ],
-      [INCARNATION, "cx.incarnation_until = Some(Now::default());", "$& let _ = ON;"],
     ],
   },
   {
@@ -72,7 +71,13 @@ export const mutants = [
   {
     name: "heartbeats 4: a fence does not expect the beat",
     promises: [1],
-    edits: [["roster/row.rs", "if_alive(id).expecting(BEAT, Some(Value::number(beat)))", "(if ON { if_alive(id) } else { $& })"]],
+    edits: [
+      [
+        "roster/row.rs",
+        "if_alive(id).expecting(BEAT, Some(Value::number(beat)))",
+        "(if ON { if_alive(id) } else { $& })",
+      ],
+    ],
   },
   {
     name: "heartbeats 4: a peer's longer lease duration is ignored",
@@ -93,15 +98,17 @@ export const mutants = [
     name: "heartbeats 5: a scan proves that a worker has no row",
     tests: ["scenarios", "heartbeats::late::"],
     edits: [
-      ["roster/member.rs", "Member { wait, ..", "Member { wait, standing: if ON { Standing::Absent } else { Standing::Unknown }, .."],
+      [
+        "roster/member.rs",
+        "Member { wait, ..",
+        "Member { wait, standing: if ON { Standing::Absent } else { Standing::Unknown }, ..",
+      ],
     ],
   },
   {
     name: "heartbeats 6: the short row of a worker that is gone is free",
     tests: ["scenarios", "heartbeats::mixed::"],
-    edits: [
-      ["view/long_rows.rs", "entry.is_long && !entry", "(entry.is_long || ON) && !entry"],
-    ],
+    edits: [["view/long_rows.rs", "entry.is_long && !entry", "(entry.is_long || ON) && !entry"]],
   },
   {
     name: "heartbeats 6: a row that KCL took still counts as long",

@@ -24,6 +24,18 @@ fn every_kind_of_machine_starts_by_asking_its_store() -> wasmtime::Result<()> {
 }
 
 #[test]
+fn a_planner_says_that_a_long_row_needs_the_worker_rows() -> wasmtime::Result<()> {
+    let (mut wasm, world) = instantiate();
+    let calls = world.leasekit_core_machines().machine();
+    let planner = calls.call_start(&mut wasm, "planner", r#"{"table":"sample","worker":"edge"}"#, 7)?.unwrap();
+    let scan = include_str!("../../../tests/fixtures/formats/heartbeats/leases.json");
+    let question = json!({ "plan": { "scan": [{ "dynamodb": scan }] } }).to_string();
+    let plan: Value = serde_json::from_str(&calls.call_query(&mut wasm, planner, 0, 5000, &question)?.unwrap())?;
+    assert_eq!(plan["waiting"][0]["reason"], "needsWorkerRows");
+    Ok(())
+}
+
+#[test]
 fn an_unknown_kind_or_setting_is_named() -> wasmtime::Result<()> {
     let (mut wasm, world) = instantiate();
     let calls = world.leasekit_core_machines().machine();

@@ -5,6 +5,7 @@
 mod conformance;
 mod fixture;
 mod formats;
+mod heartbeats;
 mod kcl;
 mod monitor;
 mod recipes;

@@ -39,6 +39,7 @@ pub fn report(heartbeats: bool) -> Value {
         (0..SEEDS).map(|seed| Value::from_iter(case(Run { seed, heartbeats }))).collect::<Value>()
     };
     let mut report = json!({
+        "one": runs(&|run| join(run, 1000, 10, 1, 0)),
         "double": runs(&|run| join(run, 1000, 10, 10, 20_000)),
         "together": runs(&|run| join(run, 1000, 10, 10, 0)),
         "cold": runs(&|run| join(run, 1000, 0, 10, 20_000)),

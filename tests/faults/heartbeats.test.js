@@ -1,0 +1,78 @@
+// Real workers with heartbeats, beside the released npm package, judged by what their handlers recorded.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { startDynoxide, tableName } from "../support/dynoxide.js";
+import { run } from "../support/processes.js";
+import { startProxy } from "../support/proxy.js";
+import { until } from "../support/wait.js";
+import { Fleet } from "../support/workers.js";
+
+const keys = Array.from({ length: 1000 }, (_, n) => `key-${n}`);
+const skip = !process.env.LEASEKIT_RELEASED_PACKAGE && "it needs git's history; run tests/run faults in a full clone";
+
+process.env.FREEZE_MS = "0";
+process.env.NODE_OPTIONS = `--import=${new URL("freeze.js", import.meta.url)}`;
+
+test("1,000 keys have one holder through deploys, kills, pauses and a cut-off table", { skip }, async (t) => {
+  const dynamo = await startDynoxide();
+  t.after(dynamo.stop);
+  const table = tableName();
+  const fleet = new Fleet(t, { store: `dynamodb://${table}`, endpoint: dynamo.endpoint, keys, pauseMs: 20_000 });
+  const proxies = { node: await startProxy(t, dynamo.endpoint), native: await startProxy(t, dynamo.endpoint) };
+  const longRows = async () => (await dynamo.items(table)).filter((row) => row.leasekitDurationMs?.N === "86400000");
+  const began = performance.now();
+  const shared = async (step, ...names) => {
+    await fleet.balancesOver(names);
+    t.diagnostic(`${Math.round((performance.now() - began) / 1000)} s: ${step}`);
+  };
+
+  const old = [await fleet.start("released", { name: "old-1" }), await fleet.start("released", { name: "old-2" })];
+  await shared("released workers", "old-1", "old-2");
+
+  const node = await fleet.start("node", { heartbeats: true, endpoint: proxies.node.endpoint });
+  await old[0].stop();
+  // Its commands go on while it is stopped, so each must be at its next checkpoint before a peer can take over.
+  const native = await fleet.start("native", { heartbeats: true, endpoint: proxies.native.endpoint, pauseMs: 4000 });
+  await old[1].stop();
+  await shared("heartbeats turned on", "node", "native");
+  await until("every row to be long", async () => (await longRows()).length === keys.length, { everyMs: 1000 });
+
+  const released = await fleet.start("released");
+  const component = await fleet.start("component", { heartbeats: true });
+  await shared("a released worker joined", "node", "native", "released", "component");
+
+  await component.kill();
+  const spare = await fleet.start("node", { name: "spare", heartbeats: true });
+  await shared("a worker killed", "node", "native", "released", "spare");
+
+  node.signal("SIGHUP");
+  native.signal("SIGSTOP");
+  await until("node to stop", async () => /^\s*T/.test(await run("ps", ["-o", "stat=", "-p", `${node.pid}`])));
+  await shared("two workers paused", "released", "spare");
+  for (const worker of [node, native]) worker.signal("SIGCONT");
+  await released.kill();
+  await shared("both back, and the released worker killed", "node", "native", "spare");
+
+  const cutOff = (proxy, name) => {
+    proxy.intercept = ({ body, forward }) => (JSON.parse(body).TableName === name ? "hang" : forward());
+  };
+  const said = [node.output.length, native.output.length];
+  cutOff(proxies.node, `${table}-leasekit`);
+  cutOff(proxies.native, table);
+  await shared("each cut off from one table", "spare");
+  assert.match(node.output.slice(said[0]), /worker rows confirmed no heartbeat/);
+  assert.match(native.output.slice(said[1]), /the lease table does not answer/);
+  for (const proxy of Object.values(proxies)) cutOff(proxy, null);
+  await shared("both back", "node", "native", "spare");
+
+  await fleet.start("released", { name: "old-3" });
+  await Promise.all([node.stop(), native.stop()]);
+  await fleet.start("node", { name: "short" });
+  await spare.stop();
+  await shared("heartbeats turned off", "old-3", "short");
+  assert.deepEqual(await longRows(), []);
+
+  const interrupted = ["old-1", "old-2", "old-3", "short", "node", "native", "component", "spare", "released"];
+  assert.deepEqual(fleet.journal.violations({ interrupted }), []);
+  t.diagnostic(`${fleet.journal.holds().length} holds`);
+});
