@@ -164,7 +164,12 @@ impl Fleet {
     /// The broken promise, if there is one, after the timeline that led to it.
     pub fn story(&self) -> Option<String> {
         let violation = self.checker.violation.as_ref()?;
-        Some(format!("{}\n{violation}", self.timeline.tell(violation.key.as_deref(), 120)))
+        Some(format!("{}\n{violation}", self.tell(violation.key.as_deref(), 120)))
+    }
+
+    /// The last lines of the timeline, of one key or of all.
+    pub fn tell(&self, key: Option<&str>, lines: usize) -> String {
+        self.timeline.tell(key, lines)
     }
 
     /// Every worker's recorded steps.

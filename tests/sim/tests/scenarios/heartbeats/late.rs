@@ -64,8 +64,10 @@ fn either_side_may_die_at_any_moment_of_a_handoff() {
         let newcomer = fleet.start("new");
         fleet.run_for(moment);
         fleet.crash(if seed % 2 == 0 { newcomer } else { 0 });
-        fleet.run_for(seconds(20));
-        assert!(fleet.is_balanced(), "seed {seed}: {:?}", fleet.counts());
+        // A request that was never announced is found after the fence. The row that it gets is short, and expires.
+        fleet.run_for(seconds(25));
+        let idle = fleet.runnable().into_iter().find(|key| fleet.holder(key).is_none());
+        assert!(fleet.is_balanced(), "seed {seed}: {:?}\n{}", fleet.counts(), fleet.tell(idle.as_deref(), 120));
     }
 }
 

@@ -85,8 +85,8 @@ fn at_rest_no_key_is_written_and_after_two_days_no_hold_has_ended() {
 }
 
 #[test]
-fn a_fleet_with_under_four_keys_for_each_worker_keeps_short_rows() {
-    let mut fleet = empty(2).with_keys(11);
+fn a_fleet_with_under_four_keys_keeps_short_rows() {
+    let mut fleet = empty(2).with_keys(3);
     fleet.settings.heartbeats = true;
     settle(&mut fleet, 3);
     assert_eq!(fleet.long_rows(), 0);

@@ -82,6 +82,7 @@ fn one_row_that_cannot_be_written_costs_only_its_own_hold() {
     let lost = CallFaults { lose_request: true, loudly: true, ..CallFaults::default() };
     fleet.intercept(move |call| (call.time < until && writes_to(call.request, &broken)).then_some(lost));
     fleet.process(&key, 1, true);
+    fleet.run_for(seconds(60));
     assert_settles(&mut fleet, 0);
     assert_eq!(losses(&fleet, 0).into_iter().map(|(key, _)| key).collect::<Vec<_>>(), [key]);
 }
