@@ -126,7 +126,8 @@ impl LeaseManager {
         if self.store.as_dynamodb().is_none() {
             self.opened.get_or_try_init(|| self.store.open()).await?;
         }
-        let answer = run_with(rounds, Driver::new(clock), self.store.clone(), |_| ControlFlow::Continue(())).await?;
+        let answer =
+            run_with(rounds, Driver::new(clock), self.store.clone().into(), |_| ControlFlow::Continue(())).await?;
         for problem in &answer.problems {
             tracing::warn!(target: "leasekit", "{problem}");
         }

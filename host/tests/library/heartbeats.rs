@@ -59,7 +59,7 @@ async fn the_leases_of_a_dead_worker_are_stranded_until_a_rescue(engine: Engine)
     assert_eq!(operate(store.clone()).rescue().await.unwrap().changes.len(), KEYS.len());
     tokio::time::sleep(LEASE * 3).await;
     assert!(heir.held().is_empty());
-    assert!(operate(store.clone()).execute(true).rescue().await.unwrap().complete);
+    assert!(operate(store.clone()).execute().rescue().await.unwrap().complete);
     until("the heir holds every key", || heir.held().len() == KEYS.len()).await;
 }
 

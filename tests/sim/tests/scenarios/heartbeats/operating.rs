@@ -31,7 +31,8 @@ fn change(fleet: &mut Fleet, job: Job, execute: bool) -> Changes {
 #[test]
 fn status_shows_long_rows_as_held_and_lists_idle_workers() {
     let mut fleet = resting(1);
-    let idle = fleet.start_with("idle", |spec| spec.settings.keys = leasekit_core::worker::Keys::Prefixed(vec!["other".into()]));
+    let idle = fleet
+        .start_with("idle", |spec| spec.settings.keys = leasekit_core::worker::Keys::Prefixed(vec!["other".into()]));
     fleet.run_for(seconds(5));
     let began = fleet.now();
     let status = status(&mut fleet);
