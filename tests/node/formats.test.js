@@ -140,3 +140,20 @@ describe("the formats of 0.1.0", { concurrency: true }, () => {
     });
   }
 });
+
+test("worker rows say who lives, and a long row is free once its holder is fenced", async (t) => {
+  const path = join(scratch(), "leasekit.db");
+  copyFileSync(join(folder, "../heartbeats/leasekit.db"), path);
+  const { leases, workers } = await status(sqlite(path), { leaseDurationMs: 100 });
+  assert.deepEqual(
+    leases.map(({ state, long, leaseDurationMs }) => [state, long, leaseDurationMs]),
+    Array(4).fill(["expired", true, 2000]),
+  );
+  assert.deepEqual(
+    workers.map(({ id, live }) => [id, live]),
+    [["web-1#996518fbea86~2000", false]],
+  );
+  const worker = startWorker(t, sqlite(path), { heartbeats: true });
+  await until("four holds", () => worker.holds.length === 4);
+  assert.ok(worker.holds.every(({ cursor }) => cursor === "5"));
+});

@@ -107,16 +107,16 @@ describe("heartbeats", { concurrency: true }, () => {
     const doomed = switched(store);
     await holding(startWorker(t, doomed, options), 12);
     Object.assign(doomed.down, { leases: true, workers: true });
-    const heir = startWorker(t, store, { keys, leaseDurationMs });
 
-    const finding = (await doctor(store, { leaseDurationMs })).findings.find(({ kind }) => kind === "stranded");
-    assert.match(finding.remedy, /leasekit rescue/);
     const scan = async (name) => ({ Items: await dynamo.items(name) });
     const reasons = ({ waiting }) => [...new Set(waiting.map(({ reason }) => reason))];
     const question = { table, worker: "edge", rows: [await scan(table), await scan(`${table}-leasekit`)] };
     assert.deepEqual(reasons(plan({ ...question, rows: question.rows[0] })), ["needsWorkerRows"]);
     assert.deepEqual(reasons(plan({ ...question, memo: plan(question).memo, now: Date.now() + 60_000 })), ["stranded"]);
 
+    const heir = startWorker(t, store, { keys, leaseDurationMs });
+    const finding = (await doctor(store, { leaseDurationMs })).findings.find(({ kind }) => kind === "stranded");
+    assert.match(finding.remedy, /leasekit rescue/);
     const outcomes = async (execute) => (await rescue(store, { execute })).changes.map(({ outcome }) => outcome);
     assert.deepEqual([await outcomes(false), heir.holds], [Array(12).fill("planned"), []]);
     assert.deepEqual(await outcomes(true), Array(12).fill("changed"));

@@ -99,3 +99,12 @@ fn a_memo_proves_that_rows_have_stood_still() {
     };
     assert_eq!((expired(1_800_000_011_999), expired(1_800_000_012_000)), (0, 3));
 }
+
+#[test]
+fn a_worker_row_shows_that_the_heartbeats_of_a_long_row_have_stopped() {
+    let page = |name| Page::Dynamodb(fs::read(sample(&format!("../heartbeats/{name}.json"))).unwrap());
+    let (scan, settings) = ([page("leases"), page("workers")], plan::Settings::new("sample", "me"));
+    let memo = plan::plan(&settings, &scan, 1_800_000_000_000, None).unwrap().memo;
+    let waiting = plan::plan(&settings, &scan, 1_800_000_012_000, Some(&memo)).unwrap().waiting;
+    assert_eq!(waiting.iter().filter(|wait| wait.reason == plan::WaitReason::Stranded).count(), 4);
+}
