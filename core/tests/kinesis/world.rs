@@ -219,6 +219,7 @@ impl World {
     fn store(&mut self, request: Request, then: impl FnOnce(&mut World, Reply) + 'static) {
         self.soon(move |world| {
             let reply = match request {
+                Request::Workers(_) => unreachable!("only workers with heartbeats send it"),
                 Request::Scan { after } => {
                     let rest = world.table.iter().filter(|(key, _)| Some(*key) > after.as_ref());
                     let page: Vec<_> = rest.take(4).collect();

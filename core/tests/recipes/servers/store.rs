@@ -15,6 +15,7 @@ impl Server for Table {
     fn handle(&mut self, caller: Caller, request: &Request, _now: Millis) -> Replies {
         let Request::Store(request) = request else { panic!("{request:?} is not for a store") };
         let reply = match request {
+            store::Request::Workers(_) => unreachable!("only workers with heartbeats send it"),
             store::Request::Scan { .. } => {
                 store::Reply::Page(Page::Rows { rows: self.0.values().cloned().collect(), next: None })
             }
