@@ -106,5 +106,6 @@ fn a_worker_row_shows_that_the_heartbeats_of_a_long_row_have_stopped() {
     let (scan, settings) = ([page("leases"), page("workers")], plan::Settings::new("sample", "me"));
     let memo = plan::plan(&settings, &scan, 1_800_000_000_000, None).unwrap().memo;
     let waiting = plan::plan(&settings, &scan, 1_800_000_012_000, Some(&memo)).unwrap().waiting;
-    assert_eq!(waiting.iter().filter(|wait| wait.reason == plan::WaitReason::Stranded).count(), 4);
+    // It asks for the other two, as it would ask a live holder.
+    assert_eq!(waiting.iter().map(|wait| wait.reason).collect::<Vec<_>>(), [plan::WaitReason::Stranded; 2]);
 }
