@@ -28,7 +28,7 @@ fn without_worker_rows_a_long_row_says_why_it_waits_until_its_day_is_over() {
 
 #[test]
 fn a_holder_is_held_while_it_beats_and_stranded_once_it_stands_still() {
-    let settings = me(|settings| settings.max_leases = Some(0));
+    let settings = me(|_| ());
     let scan = |beat| [long_row(), worker_row(PEER, beat)];
     let start = first(&settings, &scan(1));
     assert_eq!(waits(&start), [WaitReason::Unproven]);
