@@ -4,7 +4,7 @@ const INCARNATION = "worker/heartbeats/incarnation.rs";
 export const mutants = [
   {
     name: "heartbeats 1: an incarnation counts from the reply, not from the send",
-    promises: [1],
+    tests: ["scenarios", "heartbeats::late::a_slow_reply"],
     edits: [[INCARNATION, "Some(call.sent_at.plus(", "Some((if ON { cx.now } else { call.sent_at }).plus("]],
   },
   {
@@ -43,7 +43,7 @@ export const mutants = [
   },
   {
     name: "heartbeats 3: a heartbeat lands on a row that is dead",
-    promises: [1],
+    tests: ["scenarios", "heartbeats::rows::"],
     edits: [
       [
         "roster/row.rs",
@@ -54,7 +54,7 @@ export const mutants = [
   },
   {
     name: "heartbeats 3: an id joins twice",
-    tests: ["scenarios", "heartbeats::"],
+    tests: ["scenarios", "heartbeats::outages::"],
     edits: [[INCARNATION, "cx.table.rename(&id);", "if !ON { $& }"]],
   },
   {
@@ -125,7 +125,7 @@ export const mutants = [
   },
   {
     name: "heartbeats 7: a row shortens under a hold that is long",
-    tests: ["scenarios", "heartbeats::mixed::"],
+    tests: ["scenarios", "heartbeats::rows::"],
     edits: [["hold/held.rs", "if releases { cx.timing", "if releases || (ON && !cx.states_day) { cx.timing"]],
   },
   {
@@ -145,7 +145,7 @@ export const mutants = [
   },
   {
     name: "nobody audits",
-    promises: [4],
+    tests: ["scenarios", "heartbeats::rows::"],
     edits: [["worker/heartbeats/review.rs", "if is_mine &&", "$& !ON &&"]],
   },
   {

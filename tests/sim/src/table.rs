@@ -107,7 +107,8 @@ impl Table {
         self.rows.keys().filter_map(|key| self.lease(key))
     }
 
-    pub(crate) fn put(&mut self, key: &str, row: Option<Row>, time: Millis) {
+    /// Stores or deletes a row, whatever it held.
+    pub fn put(&mut self, key: &str, row: Option<Row>, time: Millis) {
         let stored = match self.rows.get_mut(key) {
             Some(stored) => stored,
             None => self.rows.entry(key.to_owned()).or_default(),

@@ -110,3 +110,16 @@ fn scans_of_the_keys_that_are_older_than_the_watch_hide_nothing() {
         fleet.run_until(seconds(8), |fleet| fleet.counts() == [12, 12]);
     }
 }
+
+#[test]
+fn a_slow_reply_to_the_last_heartbeat_lengthens_no_hold() {
+    for seed in 0..10 {
+        let mut fleet = resting(seed);
+        let mut is_last = true;
+        fleet.intercept(move |call| {
+            let faults = |is_last: bool| CallFaults { reply_delay: 3200, lose_request: !is_last, ..Default::default() };
+            (call.from == "a" && worker_write(call.request).is_some()).then(|| faults(std::mem::take(&mut is_last)))
+        });
+        fleet.run_until(seconds(17), |fleet| fleet.count(1) + fleet.count(2) == KEYS);
+    }
+}

@@ -106,3 +106,13 @@ fn a_stop_that_cannot_release_its_rows_says_so_and_its_peers_take_them() {
     assert!(matches!(fleet.events(0).last(), Some(Event::Warning { text, .. }) if text.contains("leasekit rescue")));
     fleet.run_until(seconds(13), Fleet::is_balanced);
 }
+
+#[test]
+fn a_worker_that_cannot_join_writes_no_key() {
+    let mut fleet = empty(7).with_keys(KEYS);
+    fleet.settings.heartbeats = true;
+    fleet.intercept(|call| worker_write(call.request).map(|_| CallFaults { lose_request: true, ..Default::default() }));
+    fleet.start("a");
+    fleet.run_for(seconds(60));
+    assert_eq!(fleet.table.usage.writes, 0);
+}

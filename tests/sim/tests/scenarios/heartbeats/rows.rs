@@ -5,6 +5,7 @@ use leasekit_sim::{kcl::sequence_number, network::Side, seconds, table::shard_ro
 use serde_json::json;
 
 use super::*;
+use crate::support::{owned_by, with};
 
 #[test]
 fn a_deleted_long_row_is_not_run_by_a_peer_while_its_holder_may_still_work() {
@@ -34,6 +35,44 @@ fn a_worker_whose_own_row_is_deleted_stops_at_its_next_heartbeat_and_joins_again
     fleet.run_until(seconds(4), |fleet| !lapses(fleet, 0).is_empty());
     assert!(lapses(&fleet, 0)[0].contains("fenced or deleted"));
     assert_settles(&mut fleet, 10);
+}
+
+#[test]
+fn a_worker_that_is_fenced_too_early_stops_at_its_next_heartbeat() {
+    let mut fleet = resting(1);
+    let (id, now) = (fleet.id(0).to_owned(), fleet.now());
+    (1..3).for_each(|pid| fleet.crash(pid));
+    let fenced = with(fleet.workers.row(&id).unwrap(), "dead", json!({ "S": "fenced" }));
+    fleet.workers.put(&id, Some(fenced), now);
+    fleet.run_until(seconds(4), |fleet| !lapses(fleet, 0).is_empty());
+}
+
+#[test]
+fn a_row_stays_short_while_the_holder_of_the_deleted_one_is_waited_out() {
+    let mut fleet = resting(2);
+    let slow = fleet.start_with("slow", |spec| {
+        (spec.settings.heartbeats, spec.settings.lease_duration_ms) = (false, Some(seconds(60)));
+    });
+    assert_settles(&mut fleet, 300);
+    let key = keys_of(&fleet, slow).remove(0);
+    let long_rows = fleet.long_rows();
+    fleet.cut_off(slow, seconds(600));
+    fleet.delete(&key);
+    fleet.run_until(seconds(15), |fleet| fleet.table.lease(&key).is_some());
+    fleet.run_for(seconds(15));
+    assert_eq!(fleet.long_rows(), long_rows);
+}
+
+#[test]
+fn a_row_of_kcl_shortens_no_row_under_a_hold() {
+    let mut fleet = shards(3, KEYS);
+    fleet.behaviour.checkpoint_every = Some(seconds(1));
+    let mut fleet = at_rest(fleet);
+    fleet.put("added", owned_by(&shard_row("added", "TRIM_HORIZON", &[]), "kcl"));
+    for _ in 0..60 {
+        fleet.run_for(seconds(1));
+        assert!(fleet.long_rows() >= KEYS);
+    }
 }
 
 #[test]
