@@ -20,12 +20,14 @@ export function environment(dynamo, stream) {
 }
 
 /** The program and arguments of a worker of the kind "rust", "node", or a KCL release. */
-export function workerLine(kind, { stream, table, name, durationMs, output = "lines", binary = command, jvmFlags }) {
+export function workerLine(kind, setup) {
+  const { stream, table, name, durationMs, output = "lines", binary = command, jvmFlags, heartbeats } = setup;
+  const more = heartbeats ? ["--heartbeats"] : [];
   const args = [stream.name, table, name, String(durationMs), output];
-  if (kind === "node") return [process.execPath, [join(root, "tests/kinesis/worker.js"), ...args]];
+  if (kind === "node") return [process.execPath, [join(root, "tests/kinesis/worker.js"), ...args, ...more]];
   if (kind !== "rust") return java(kind, "StreamWorker", args, jvmFlags);
   const flags = ["--store", `dynamodb://${table}`, "--worker", name, "--lease-duration", `${durationMs}ms`];
-  return [binary, ["consume", stream.name, ...flags]];
+  return [binary, ["consume", stream.name, ...flags, ...more]];
 }
 
 /** Worker processes on one stream and table. They append to one file, which so has the order of all deliveries. */

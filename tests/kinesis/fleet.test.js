@@ -8,16 +8,18 @@ const dynamo = await startDynoxide();
 after(() => dynamo.stop());
 
 /** 100,000 records flow through four splits and three merges, while workers come and `end` makes them go. */
-async function flow(t, options, end) {
+async function flow(t, { heartbeats, ...options }, end) {
   const kinesis = await startKinesis({ faultRate: 0.05, ...options });
   t.after(() => kinesis.stop());
   const stream = await kinesis.createStream(4);
-  const fleet = new Fleet(t, { dynamo, stream, table: tableName(), durationMs: options.durationMs });
+  const fleet = new Fleet(t, { dynamo, stream, table: tableName(), durationMs: options.durationMs, heartbeats });
   const workers = [];
   const join = async (kind) => workers.push(await fleet.join(kind));
   const leave = () => end(workers.shift(), workers.length);
+  const isLong = (row) => row.leasekitDurationMs?.N === "86400000";
+  const longRows = () => fleet.until("long rows", async () => (await fleet.rows()).some(isLong));
   const stages = [
-    [() => join("rust"), () => {}],
+    [() => join("rust"), () => heartbeats && longRows()],
     [() => join("node"), () => stream.split(0)],
     [() => join("rust"), () => stream.merge(2)],
     [leave, () => stream.split(1)],
@@ -55,4 +57,9 @@ test("with clean stops, every record arrives once and each key is in order", asy
 test("with kills and no ChildShards, every record arrives and each key's first deliveries are in order", async (t) => {
   const repeats = await flow(t, { childShards: false, durationMs: 4000 }, (worker) => worker.kill());
   t.diagnostic(`${repeats} records came twice`);
+});
+
+test("with heartbeats, every record arrives in order through stops and kills", async (t) => {
+  const end = (worker, others) => (others % 2 === 0 ? worker.kill() : worker.stop());
+  await flow(t, { childShards: true, durationMs: 4000, heartbeats: true }, end);
 });
