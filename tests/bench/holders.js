@@ -22,8 +22,9 @@ export async function newFleet(kind, leases) {
   await fill(dynamo, TABLE, leases);
   const workers = [];
   return {
-    start(mode, host = kind) {
-      const worker = start(...KINDS[host](leases, mode), { env: dynamo.env });
+    endpoint: dynamo.endpoint,
+    start(mode, host = kind, env = dynamo.env) {
+      const worker = start(...KINDS[host](leases, mode), { env });
       const told = (event) =>
         Array.from(worker.output.matchAll(new RegExp(`^@ ${event} (.*)$`, "gm")), ([, key]) => key);
       const reach = (what, probe, everyMs = 50) =>

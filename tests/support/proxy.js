@@ -21,8 +21,8 @@ export async function startProxy(t, target) {
       const body = await buffer(request);
       const { host, connection, "content-length": length, ...headers } = request.headers;
       const operation = headers["x-amz-target"].split(".")[1];
-      const forward = async () => {
-        const answer = await fetch(target, { method: "POST", headers, body });
+      const forward = async (sent = body) => {
+        const answer = await fetch(target, { method: "POST", headers, body: sent });
         return { status: answer.status, body: Buffer.from(await answer.arrayBuffer()) };
       };
       proxy.operations.push(operation);

@@ -1,4 +1,6 @@
 // Ten workers with heartbeats, five of each host, hold 100,000 keys for ten minutes.
+import { fakeAws } from "../../support/processes.js";
+import { startProxy } from "../../support/proxy.js";
 import { sleep, until } from "../../support/wait.js";
 import { newFleet } from "../holders.js";
 import { usage } from "../programs.js";
@@ -8,8 +10,16 @@ const [KEYS, WORKERS, MINUTES] = [100_000, 10, 10];
 const KINDS = ["Rust", "Node"];
 
 const fleet = await newFleet("Rust", KEYS);
+// Without a limit, dynoxide reads the whole rest of the table for each page, and answers nobody meanwhile.
+const closers = [];
+const proxy = await startProxy({ after: (close) => closers.push(close) }, fleet.endpoint);
+proxy.intercept = ({ operation, body, forward }) =>
+  forward(operation === "Scan" ? JSON.stringify({ ...JSON.parse(body), Limit: 1000 }) : body);
+
 const began = performance.now();
-const workers = Array.from({ length: WORKERS }, (_, n) => fleet.start("heartbeats", KINDS[n % 2]));
+const workers = Array.from({ length: WORKERS }, (_, n) =>
+  fleet.start("heartbeats", KINDS[n % 2], fakeAws(proxy.endpoint)),
+);
 const total = (event) => workers.reduce((sum, worker) => sum + worker.told(event).length, 0);
 const counts = () => workers.map((worker) => worker.told("start").length - worker.told("end").length);
 await until(
@@ -24,6 +34,7 @@ await sleep(MINUTES * 60_000);
 const readings = workers.map(({ pid }, n) => ({ ...usage(pid), cpuMs: usage(pid).cpuMs - before[n].cpuMs }));
 const [ended, lost] = [total("end") - (balanced.starts - KEYS), total("lost") - balanced.lost];
 await fleet.stop();
+for (const close of closers) close();
 
 printTable(
   `Balanced after ${figure(balanced.seconds)} s and ${balanced.starts} holds, of which ${balanced.lost} were lost. ` +

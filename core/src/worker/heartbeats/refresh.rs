@@ -13,6 +13,9 @@ use crate::{
 /// A scan reads about this many small rows for the price of one get.
 const ROWS_PER_GET: usize = 64;
 const MOST_CALLS: usize = 32;
+/// While changes go on, it scans for at most one part in so many of the time. A whole fleet that scans a large table
+/// without pause holds up the very writes that it waits for.
+const SCAN_SPACING: Millis = 6;
 
 #[derive(Debug, Default)]
 pub(super) struct Refresh {
@@ -70,8 +73,13 @@ impl Refresh {
         let Some(scanned_at) = self.scanned_at else { return Some(0) };
         let settles_at = heard_at + timing.max_scan_lag();
         let is_hurried = heard_at < self.hurried_since + 2 * timing.duration;
-        let not_before = if is_hurried { 0 } else { scanned_at + timing.scan_interval() };
+        let not_before = if is_hurried { 0 } else { scanned_at + timing.scan_interval().max(self.spacing()) };
         (scanned_at < settles_at).then(|| not_before.max(if self.is_behind() { 0 } else { settles_at }))
+    }
+
+    /// The least time between the starts of two scans that are not hurried.
+    pub fn spacing(&self) -> Millis {
+        SCAN_SPACING * self.scan_took
     }
 
     pub fn is_idle(&self, calls: &Calls) -> bool {

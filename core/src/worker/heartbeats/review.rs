@@ -66,7 +66,7 @@ impl Heartbeats {
             leaving,
             has_seen_newcomers: self.watched_at >= self.newcomers_seen_at(cx),
             // A peer hears of a change at its next watch, and may have to wait for a scan after that.
-            timeout: cx.timing.duration * 3 / 2 + 2 * self.refresh.scan_took,
+            timeout: cx.timing.duration * 3 / 2 + self.refresh.spacing() + self.refresh.scan_took,
         })
     }
 
