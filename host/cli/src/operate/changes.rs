@@ -78,6 +78,7 @@ fn describe(changes: &Changes, shows_checkpoints: bool) -> Vec<String> {
     let number = |outcome| count(changes.changes.iter().filter(|change| change.outcome == outcome).count(), "lease");
     let verdict = match changes.executed {
         true => format!("Changed {}.", number(ChangeOutcome::Changed)),
+        false if rows.is_empty() => "There is nothing to change.".to_owned(),
         false => format!("This is a preview. Add --execute to change {}.", number(ChangeOutcome::Planned)),
     };
     // A command gets one line however long, so that all of it is copied.
