@@ -3,7 +3,10 @@
 use super::calls::{Calls, Purpose};
 use crate::{
     Millis,
-    base::{hash::Map, time::Exchange},
+    base::{
+        hash::Map,
+        time::{Exchange, Timing},
+    },
     hold::key_state::observe,
     store::{Reply, Request},
     view::Source,
@@ -13,8 +16,8 @@ use crate::{
 /// A scan reads about this many small rows for the price of one get.
 const ROWS_PER_GET: usize = 64;
 const MOST_CALLS: usize = 32;
-/// While changes go on, it scans for at most one part in so many of the time. A whole fleet that scans a large table
-/// without pause holds up the very writes that it waits for.
+/// While changes go on, scans start this many times their length apart, up to as many lease durations. A whole fleet
+/// that scans a large table without pause holds up the very writes that it waits for.
 const SCAN_SPACING: Millis = 6;
 
 #[derive(Debug, Default)]
@@ -26,7 +29,7 @@ pub(super) struct Refresh {
     /// When it last heard of a change that only a scan will show, and when the present run of those began.
     heard_at: Option<Millis>,
     hurried_since: Millis,
-    /// When the last complete scan began, and how long it took.
+    /// When the last complete scan began, and how long a scan takes outside an outage.
     pub scanned_at: Option<Millis>,
     pub scan_took: Millis,
 }
@@ -73,13 +76,13 @@ impl Refresh {
         let Some(scanned_at) = self.scanned_at else { return Some(0) };
         let settles_at = heard_at + timing.max_scan_lag();
         let is_hurried = heard_at < self.hurried_since + 2 * timing.duration;
-        let not_before = if is_hurried { 0 } else { scanned_at + timing.scan_interval().max(self.spacing()) };
+        let not_before = if is_hurried { 0 } else { scanned_at + timing.scan_interval().max(self.spacing(timing)) };
         (scanned_at < settles_at).then(|| not_before.max(if self.is_behind() { 0 } else { settles_at }))
     }
 
     /// The least time between the starts of two scans that are not hurried.
-    pub fn spacing(&self) -> Millis {
-        SCAN_SPACING * self.scan_took
+    pub fn spacing(&self, timing: Timing) -> Millis {
+        SCAN_SPACING * self.scan_took.min(timing.duration)
     }
 
     pub fn is_idle(&self, calls: &Calls) -> bool {

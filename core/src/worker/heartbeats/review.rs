@@ -66,7 +66,7 @@ impl Heartbeats {
             leaving,
             has_seen_newcomers: self.watched_at >= self.newcomers_seen_at(cx),
             // A peer hears of a change at its next watch, and may have to wait for a scan after that.
-            timeout: cx.timing.duration * 3 / 2 + self.refresh.spacing() + self.refresh.scan_took,
+            timeout: cx.timing.duration * 3 / 2 + self.refresh.spacing(cx.timing) + self.refresh.scan_took,
         })
     }
 
@@ -153,7 +153,9 @@ impl Worker {
         let Some(heartbeats) = &mut self.heartbeats else { return };
         let now = self.cx.now.monotonic;
         heartbeats.refresh.scanned_at = Some(scan.started_at);
-        heartbeats.refresh.scan_took = now - scan.started_at;
+        if !scan.follows_outage {
+            heartbeats.refresh.scan_took = now - scan.started_at;
+        }
         for key in self.cx.table.changed.take().unwrap_or_default() {
             heartbeats.incarnation.announce(&key, now);
         }
