@@ -5,14 +5,13 @@ mod mixed;
 mod operating;
 mod outages;
 mod rows;
-
-use std::{cell::Cell, rc::Rc};
+mod scans;
 
 use leasekit_core::{
     store::{Edit, Request, Write},
-    worker::{Event, Keys},
+    worker::Event,
 };
-use leasekit_sim::{Fleet, Pid, network::CallFaults, seconds};
+use leasekit_sim::{Fleet, Pid, seconds};
 
 use crate::support::{empty, settle, shards};
 
@@ -123,23 +122,4 @@ fn the_rows_of_dead_workers_are_collected() {
     assert_eq!(ids.each_ref().map(|id| end_of(&fleet, id).unwrap()), ["fenced", "quit"]);
     fleet.run_for(seconds(50));
     assert!(ids.iter().all(|id| fleet.workers.row(id).is_none()) && fleet.count(2) == KEYS);
-}
-
-#[test]
-fn under_constant_change_slow_scans_leave_the_store_time_for_writes() {
-    let mut fleet = resting(5);
-    let slow = CallFaults { reply_delay: seconds(3), ..CallFaults::default() };
-    let scans = Rc::new(Cell::new(0));
-    let count = scans.clone();
-    fleet.intercept(move |call| {
-        let is_scan = call.from == "a" && matches!(call.request, Request::Scan { after: None });
-        count.set(count.get() + u32::from(is_scan && call.time > seconds(100)));
-        is_scan.then_some(slow)
-    });
-    while fleet.now() < seconds(280) {
-        fleet.start_with("idle", |spec| spec.settings.keys = Keys::Prefixed(vec!["other".into()]));
-        fleet.run_for(seconds(4));
-        fleet.crash(*fleet.members().last().unwrap());
-    }
-    assert!((5..=11).contains(&scans.get()), "{scans:?}");
 }

@@ -116,10 +116,3 @@ fn a_worker_that_cannot_join_writes_no_key() {
     fleet.run_for(seconds(60));
     assert_eq!(fleet.table.usage.writes, 0);
 }
-
-#[test]
-fn a_scan_that_an_outage_held_up_does_not_put_the_next_ones_off() {
-    for seed in [56_235, 303_256] {
-        leasekit_sim::random::run(seed).map(drop).unwrap();
-    }
-}
