@@ -21,12 +21,12 @@ export async function startProxy(t, target) {
       const body = await buffer(request);
       const { host, connection, "content-length": length, ...headers } = request.headers;
       const operation = headers["x-amz-target"].split(".")[1];
-      const forward = async (sent = body) => {
+      const forwardAs = async (sent) => {
         const answer = await fetch(target, { method: "POST", headers, body: sent });
         return { status: answer.status, body: Buffer.from(await answer.arrayBuffer()) };
       };
       proxy.operations.push(operation);
-      const answer = await proxy.intercept({ operation, body, forward });
+      const answer = await proxy.intercept({ operation, body, forward: () => forwardAs(body), forwardAs });
       if (answer === "drop") response.destroy();
       else if (answer !== "hang") response.writeHead(answer.status, JSON_TYPE).end(answer.body);
     } catch {

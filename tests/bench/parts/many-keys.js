@@ -13,8 +13,8 @@ const fleet = await newFleet("Rust", KEYS);
 // Without a limit, dynoxide reads the whole rest of the table for each page, and answers nobody meanwhile.
 const closers = [];
 const proxy = await startProxy({ after: (close) => closers.push(close) }, fleet.endpoint);
-proxy.intercept = ({ operation, body, forward }) =>
-  forward(operation === "Scan" ? JSON.stringify({ ...JSON.parse(body), Limit: 1000 }) : body);
+proxy.intercept = ({ operation, body, forwardAs }) =>
+  forwardAs(operation === "Scan" ? JSON.stringify({ ...JSON.parse(body), Limit: 1000 }) : body);
 
 const began = performance.now();
 const workers = Array.from({ length: WORKERS }, (_, n) =>
