@@ -153,7 +153,7 @@ export const mutants = [
   {
     name: "a response that lacks its iterator ends a closed shard",
     tests: ["kinesis", "losses::"],
-    edits: [["kinesis/shard_end.rs", "is_newest && self.count > 1", "(ON || is_newest) && self.count > 1"]],
+    edits: [["kinesis/shard_end.rs", "if end == End::Newest {", "if ON || end == End::Newest {"]],
   },
   {
     name: "a failed batch counts as handled",

@@ -229,7 +229,7 @@ fn failure(stream: &str, operation: Operation, code: &str, detail: &str) -> Kine
     let grant = format!("allow {prefix}:{operation:?} on the {resource}, and kms:Decrypt on its key if it has one");
     let (kind, remedy) = match code.trim_end_matches("Exception") {
         "LimitExceeded" if operation == Operation::RegisterStreamConsumer => {
-            (Throttled, "a stream has at most 20 consumers, so deregister one that is not used")
+            (Throttled, "if the stream has all the consumers that it may have, deregister one that is not used")
         }
         "ResourceInUse" if operation == Operation::SubscribeToShard => {
             (Throttled, "another reader uses this consumer; give each application a consumer of its own")

@@ -55,6 +55,11 @@ impl Consumer {
         Ok(Consumer { cx, syncer, readers: Vec::new(), slowest_lag_ms: None, has_read: false, has_failed: false })
     }
 
+    /// Says how many other workers read the same streams.
+    pub(crate) fn set_peers(&mut self, peers: usize) {
+        self.syncer.peers = peers;
+    }
+
     /// What came of batches and reads during the last step.
     pub(crate) fn take_outcomes(&mut self) -> Vec<(Id, Outcome)> {
         std::mem::take(&mut self.cx.outcomes)

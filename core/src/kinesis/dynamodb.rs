@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Call, Operation, Record, Shard, api::object};
+use super::{
+    Call, Operation, Record, Shard,
+    api::{Seek, object},
+};
 use crate::{
     Millis,
     base::json::RawObject,
-    lease::{HashRange, Position, position::is_digits},
+    lease::{HashRange, position::is_digits},
 };
 
 /// Shards have no hash keys. KCL's adapter writes this range into every row.
@@ -75,13 +78,19 @@ pub(super) fn list_children(stream: &str, shard: &str) -> Call {
     Call::plain(Operation::DescribeStream, None, &[("StreamArn", Some(stream.into())), ("ShardFilter", Some(filter))])
 }
 
-/// Seeks the record after `after`, or else the oldest.
-pub(super) fn iterator(stream: &str, shard: &str, after: Option<&Position>) -> Call {
+/// Seeks the record after a position, the first of a time's second, or else the oldest.
+pub(super) fn iterator(stream: &str, shard: &str, place: Option<Seek<'_>>) -> Call {
+    let (kind, sequence, second) = match place {
+        Some(Seek::Position(after)) if after.is_record() => ("AFTER_SEQUENCE_NUMBER", Some(after.sequence()), None),
+        Some(Seek::Time(time)) => ("AT_TIMESTAMP", None, Some(time / 1000)),
+        _ => ("TRIM_HORIZON", None, None),
+    };
     let members = [
         ("StreamArn", Some(stream.into())),
         ("ShardId", Some(shard.into())),
-        ("ShardIteratorType", Some(after.map_or("TRIM_HORIZON", |_| "AFTER_SEQUENCE_NUMBER").into())),
-        ("SequenceNumber", after.map(|after| after.sequence().into())),
+        ("ShardIteratorType", Some(kind.into())),
+        ("SequenceNumber", sequence.map(Into::into)),
+        ("Timestamp", second.map(Into::into)),
     ];
     Call::plain(Operation::GetShardIterator, None, &members)
 }
@@ -97,7 +106,7 @@ pub(super) fn read_shards(description: &RawObject<'_>) -> Option<Vec<Shard>> {
         let (id, parents) = (shard.owned("ShardId")?, Vec::from_iter(shard.owned("ParentShardId")));
         // Lineage is worked out in order of id, which begins with the time of creation.
         let is_in_order = parents.iter().all(|parent| *parent < id);
-        is_in_order.then_some(Shard { id, parents, hash_range: NO_RANGE, is_open: last.is_none() })
+        is_in_order.then_some(Shard { id, parents, hash_range: NO_RANGE, is_open: last.is_none(), is_stillborn: false })
     };
     description.objects("Shards").unwrap_or_default().iter().map(read).collect()
 }

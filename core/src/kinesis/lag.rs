@@ -22,7 +22,7 @@ impl LagProbe {
     /// Starts on a lease's position, which must be a sequence number, `TRIM_HORIZON` or, on Kinesis, `LATEST`.
     pub fn new(stream: &str, shard: &str, position: &Position) -> LagProbe {
         let call = match is_dynamodb_arn(stream) {
-            true => dynamodb::iterator(stream, shard, Some(position).filter(|it| it.is_record())),
+            true => dynamodb::iterator(stream, shard, Some(Seek::Position(position))),
             false => Call::iterator(stream, shard, Seek::Position(position)),
         };
         LagProbe { stream: stream.to_owned(), call, pages: 0 }

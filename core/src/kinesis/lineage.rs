@@ -309,8 +309,9 @@ impl Lineage {
         // Started children are the only proof, once this row is gone, that a listed shard is not to be read again.
         let have_started = children().all(|it| it.row.as_ref().is_some_and(Stored::has_started));
         let is_provable = node.shard.is_none() || (have_started && children().next().is_some());
+        let is_kept = cx.settings.keep_finished_shards && node.shard.is_some();
         let is_first = relations[at].parents.iter().all(|parent| self.nodes[*parent].row.is_none());
         let is_old = node.finished_since? + CLEANUP_DURATIONS * cx.duration <= cx.now.monotonic;
-        (row.is_finished() && is_provable && is_first && is_old).then(|| rows::delete(&row.key))
+        (row.is_finished() && is_provable && !is_kept && is_first && is_old).then(|| rows::delete(&row.key))
     }
 }

@@ -4,6 +4,7 @@ use super::{
     Call, KinesisError, KinesisErrorKind, Operation, Response,
     api::unreadable,
     dynamodb::{self, Arn},
+    shard_end::is_stillborn,
 };
 use crate::{Millis, base::json::RawObject, lease::HashRange};
 
@@ -23,6 +24,8 @@ pub struct Shard {
     pub hash_range: HashRange,
     /// Whether it still takes records.
     pub is_open: bool,
+    /// See [`is_stillborn`].
+    pub(super) is_stillborn: bool,
 }
 
 impl Shard {
@@ -39,9 +42,11 @@ impl Shard {
             shard.get("ParentShards").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         parents.extend(shard.owned("ParentShardId"));
         parents.extend(shard.owned("AdjacentParentShardId"));
-        let last = shard.object("SequenceNumberRange").and_then(|range| range.string("EndingSequenceNumber"));
+        let numbers = shard.object("SequenceNumberRange").unwrap_or_default();
+        let (first, last) = (numbers.string("StartingSequenceNumber"), numbers.string("EndingSequenceNumber"));
+        let is_stillborn = first.zip(last.as_ref()).is_some_and(|(first, last)| is_stillborn(&first, last));
         let id = shard.owned("ShardId").filter(|_| start <= end)?;
-        Some(Shard { id, parents, hash_range: HashRange { start, end }, is_open: last.is_none() })
+        Some(Shard { id, parents, hash_range: HashRange { start, end }, is_open: last.is_none(), is_stillborn })
     }
 }
 
@@ -66,6 +71,8 @@ pub struct Listing {
     operation: Operation,
     token: Option<String>,
     shards: Vec<Shard>,
+    /// How many pages have come.
+    pub(super) pages: u32,
     /// How often the next page has been throttled.
     pauses: u32,
     /// The newest of a table's streams so far.
@@ -78,7 +85,16 @@ impl Listing {
     /// Starts on the Kinesis stream with this name or ARN.
     pub fn new(stream: &str) -> Listing {
         let (stream, operation) = (stream.to_owned(), Operation::ListShards);
-        Listing { stream, operation, token: None, shards: Vec::new(), pauses: 0, newest: None, is_disabled: false }
+        Listing {
+            stream,
+            operation,
+            token: None,
+            shards: Vec::new(),
+            pages: 0,
+            pauses: 0,
+            newest: None,
+            is_disabled: false,
+        }
     }
 
     /// Starts on the DynamoDB stream with this ARN, or on the newest stream of the table with this name or ARN.
@@ -130,6 +146,7 @@ impl Listing {
             }
         }
         self.token = token;
+        self.pages += u32::from(self.operation != Operation::ListStreams);
         match self.operation {
             _ if self.token.is_some() => Ok(None),
             Operation::ListStreams => self.choose_stream().map(|()| None),

@@ -13,6 +13,7 @@ mod lag;
 mod lineage;
 mod listing;
 mod message;
+mod pacing;
 mod reader;
 mod record;
 mod registration;

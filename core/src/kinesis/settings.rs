@@ -54,6 +54,9 @@ pub struct Settings {
     pub checkpoint_interval_ms: Option<Millis>,
     /// Whether to skip the parts of an aggregate that hash to another shard. The Producer Library sends those again.
     pub skip_foreign_parts: bool,
+    /// Whether a finished shard keeps its row until it is past retention.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_finished_shards: bool,
     /// Whether each shard weighs 1, and 1 more for every 1,000 bytes a second that are handled.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub weigh_by_throughput: bool,

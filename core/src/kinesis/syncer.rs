@@ -7,6 +7,7 @@ use super::{
     context::{Answer, Context, InFlight},
     identity::{Identity, foreign_lease_error, wrong_stream},
     lineage::Lineage,
+    pacing::{self, PAGE_INTERVAL_MS},
     registration::Registration,
     rows::{Stored, StreamKeys},
 };
@@ -37,6 +38,10 @@ pub(super) struct Stream {
     pub registration: Registration,
     identity: Option<Identity>,
     needs_listing: bool,
+    /// How many pages its last listing had.
+    pages: u32,
+    /// No listing but an audit's starts sooner.
+    relist_at: Millis,
     /// Whether this pass could not list it.
     is_skipped: bool,
     pub is_unordered: bool,
@@ -77,6 +82,11 @@ pub(super) struct ShardSyncer {
     /// No pass starts sooner.
     not_before: Millis,
     audit_at: Millis,
+    /// When the last audit began, and the share in percent of the fleet's interval that this worker waits after it.
+    last_audit: Option<(Millis, Millis)>,
+    is_audit: bool,
+    /// How many other workers share the limits on listing.
+    pub peers: usize,
     scanned_at: Millis,
     /// Passes in a row that left something undone.
     failures: u32,
@@ -116,7 +126,8 @@ impl ShardSyncer {
     }
 
     pub fn relist(&mut self, stream: usize) {
-        (self.streams[stream].needs_listing, self.next_at) = (true, 0);
+        self.streams[stream].needs_listing = true;
+        self.next_at = self.next_at.min(self.streams[stream].relist_at);
     }
 
     /// Sees to it that a shard's children get rows that begin at `start`.
@@ -153,8 +164,16 @@ impl ShardSyncer {
             self.list(at, listing, cx);
             return Ok(());
         }
+        if let Some((at, percent)) = self.last_audit {
+            let pages = self.streams.iter().map(|stream| stream.pages);
+            let interval = pacing::audit_interval(cx.settings.dynamodb_streams, self.peers, pages);
+            // Only now is it known how many workers there are, if they have started together.
+            self.audit_at = self.audit_at.max(at + interval * percent / 100);
+        }
         let is_audit = self.audit_at <= now;
+        self.is_audit = is_audit;
         if is_audit {
+            self.last_audit = Some((now, cx.rng.between(50, 150)));
             self.audit_at =
                 now + cx.rng.between(cx.duration * (AUDIT_DURATIONS - 2), cx.duration * (AUDIT_DURATIONS + 2));
         }
@@ -175,7 +194,8 @@ impl ShardSyncer {
 
     /// One stream at a time, because the limit on describing streams is the account's.
     fn list_from(&mut self, first: usize, cx: &mut Context) {
-        match (first..self.streams.len()).find(|at| self.streams[*at].needs_listing) {
+        let is_due = |it: &Stream| it.needs_listing && (self.is_audit || it.relist_at <= cx.now.monotonic);
+        match (first..self.streams.len()).find(|at| is_due(&self.streams[*at])) {
             Some(at) => {
                 self.streams[at].needs_listing = false;
                 let address = &self.streams[at].address;
@@ -327,7 +347,10 @@ impl ShardSyncer {
             return Ok(());
         }
         let Some(shards) = listing.receive(response)? else {
-            self.list(at, listing, cx);
+            match cx.settings.dynamodb_streams && listing.pages > 0 {
+                true => self.phase = Phase::Paused(at, listing, in_flight.sent_at + PAGE_INTERVAL_MS),
+                false => self.list(at, listing, cx),
+            }
             return Ok(());
         };
         if cx.settings.dynamodb_streams {
@@ -335,6 +358,10 @@ impl ShardSyncer {
         }
         let stream = &mut self.streams[at];
         listing.stream().clone_into(&mut stream.address);
+        stream.pages = listing.pages;
+        if cx.settings.dynamodb_streams && !self.is_audit {
+            stream.relist_at = cx.now.monotonic + pacing::relist_interval(self.peers, listing.pages);
+        }
         stream.lineage.is_disabled = listing.is_disabled;
         stream.lineage.listed(shards, cx.now.wall);
         self.list_from(at + 1, cx);
@@ -502,6 +529,9 @@ impl ShardSyncer {
         for stream in self.streams.iter_mut().filter(|stream| !stream.is_gone) {
             let is_stuck = stream.lineage.nodes.iter().any(|node| node.closing.is_some() && !node.is_closed);
             stream.needs_listing |= is_stuck;
+            if stream.needs_listing {
+                self.next_at = self.next_at.min(stream.relist_at);
+            }
             if stream.lineage.is_disabled {
                 self.next_at = self.next_at.min(cx.now.monotonic + cx.duration);
             }

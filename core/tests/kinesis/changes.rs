@@ -193,3 +193,66 @@ fn a_listing_goes_on_from_a_throttled_page() {
     world.run(30);
     assert_eq!((world.check_from(0), world.count(NoticeKind::CallFailed)), (0, 0));
 }
+
+#[test]
+fn a_time_is_sought_where_the_service_can_and_else_read_up_to() {
+    for refusal in [None, Some("ValidationException"), Some("InternalFailure")] {
+        let mut world = World::new(1, 11);
+        world.produce(3000);
+        world.run(5);
+        world.tamper = Box::new(move |call, body| match refusal {
+            Some(code) if call.body.contains("AT_TIMESTAMP") => Err(code),
+            _ => Ok(body),
+        });
+        let mut latest = changes(TABLE);
+        (latest.from, latest.max_records) = (Start::Latest, Some(100));
+        world.start(latest);
+        world.run(1);
+        world.produce(10);
+        world.run(2);
+        assert_eq!(world.handled.len(), if refusal.is_none() { 10 } else { 0 });
+        world.run(20);
+        assert_eq!(world.check_from(3000), 0);
+    }
+}
+
+/// The most `DescribeStream` calls a second in any half minute from `since` on.
+fn peak_listing_rate(world: &World, since: u64) -> usize {
+    let calls = world.calls.iter().filter(|(at, operation)| *at >= since && *operation == Operation::DescribeStream);
+    let times: Vec<u64> = calls.map(|(at, _)| *at).collect();
+    assert!(!times.is_empty());
+    times.iter().enumerate().map(|(first, at)| times[first..].partition_point(|it| *it < at + 30_000)).max().unwrap()
+        / 30
+}
+
+#[test]
+fn twenty_workers_on_seventy_pages_of_shards_stay_within_the_limit_on_listing() {
+    let mut world = World::new(21, 12);
+    for parent in 0..189 {
+        world.stream().roll_over(parent);
+    }
+    let mut setup = changes(TABLE);
+    (setup.from, setup.poll_interval_ms) = (Start::Latest, Some(60_000));
+    for _ in 0..20 {
+        world.start(setup.clone());
+    }
+    world.run(600);
+    assert!(peak_listing_rate(&world, 30_000) < 10);
+}
+
+#[test]
+fn workers_that_all_wait_for_children_stay_within_the_limit_on_listing() {
+    let mut world = World::new(12, 13);
+    for _ in 0..12 {
+        world.start(changes(TABLE));
+    }
+    world.run(40);
+    (0..12).for_each(|shard| world.stream().split(shard));
+    world.stream().unlisted = 24;
+    world.produce(32);
+    world.run(100);
+    assert!(peak_listing_rate(&world, 50_000) < 7);
+    world.stream().unlisted = 0;
+    world.run(60);
+    assert_eq!(world.check_from(0), 0);
+}

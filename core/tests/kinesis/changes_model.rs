@@ -41,7 +41,11 @@ fn seek(stream: &Stream, input: &Value) -> Result<Value, &'static str> {
     let index = match input["ShardIteratorType"].as_str().unwrap() {
         "TRIM_HORIZON" => shard.trimmed,
         "AFTER_SEQUENCE_NUMBER" => input["SequenceNumber"].as_str().unwrap()[44..].parse::<usize>().unwrap() + 1,
-        other => panic!("{other} would lose records, or is unknown to older SDKs"),
+        "AT_TIMESTAMP" => {
+            let second = input["Timestamp"].as_u64().unwrap();
+            shard.records.partition_point(|record| (EPOCH_MS + record.2) / 1000 < second).max(shard.trimmed)
+        }
+        other => panic!("{other} would lose records"),
     };
     if index < shard.trimmed {
         return Err("TrimmedDataAccessException");

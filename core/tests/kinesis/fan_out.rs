@@ -137,7 +137,9 @@ fn a_stream_with_too_many_consumers_is_an_error() {
         world.fan_out.deregister();
         world.run_ms(10);
     }
-    assert!(world.hosts[host].failure.as_ref().unwrap().contains("at most 20 consumers"));
+    assert!(
+        world.hosts[host].failure.as_ref().unwrap().contains("no); if the stream has all the consumers that it may")
+    );
 }
 
 #[test]

@@ -76,7 +76,9 @@ fn a_shard_that_gets_no_iterator_is_finished_only_if_it_has_closed() {
         }
         world.produce(10);
         world.start(settings(|_| ()));
-        world.run(30);
+        world.run(20);
+        assert!(!world.lease(0).unwrap().is_finished());
+        world.run(70);
         assert_eq!(world.handled.len(), if is_closed { 10 } else { 0 });
         assert_eq!(world.lease(0).unwrap().is_finished(), is_closed);
         assert_eq!(world.count(NoticeKind::RecordsExpired), usize::from(is_closed));

@@ -3,6 +3,7 @@
 mod changes;
 mod changes_model;
 mod checkpoints;
+mod ends;
 mod fan_out;
 mod fan_out_model;
 mod faults;

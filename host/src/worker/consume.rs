@@ -116,6 +116,12 @@ impl Consume {
         self
     }
 
+    /// Keeps a finished shard's row until the shard is past retention, and not only until its children have started.
+    pub fn keep_finished_shards(mut self) -> Consume {
+        self.settings.keep_finished_shards = true;
+        self
+    }
+
     /// Balances by throughput: a shard weighs 1, and 1 more for every 1,000 bytes a second. It needs heartbeats.
     pub fn weigh_by_throughput(mut self) -> Consume {
         self.settings.weigh_by_throughput = true;

@@ -7,7 +7,7 @@ import type { BatchHandler } from "../stream/batch.js";
 import { consumeFrom } from "../stream/consume.js";
 import type { ShardHandler } from "../stream/each-shard.js";
 import type { ConsumeOptions as KinesisOptions } from "../stream/options.js";
-import { checkClient, respond, type Transport } from "../stream/transport.js";
+import { checkClient, readInput, respond, type Transport } from "../stream/transport.js";
 import { type Change, decode } from "./change.js";
 
 export { init } from "../engine/load.js";
@@ -43,7 +43,7 @@ function connect(client: unknown): Transport {
   checkClient(client, "DynamoDB Streams", `a DynamoDBStreamsClient from ${SDK}`);
   const isForeign = !(client instanceof sdk.DynamoDBStreamsClient);
   return async function* ({ operation, body }, signal) {
-    yield await respond(client, sdk, operation, JSON.parse(body), { isForeign, signal });
+    yield await respond(client, sdk, operation, readInput(body), { isForeign, signal });
   };
 }
 

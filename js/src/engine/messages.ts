@@ -159,6 +159,7 @@ export type KinesisSettings = {
   minReadIntervalMs: number | null;
   checkpointIntervalMs: number | null;
   skipForeignParts: boolean;
+  keepFinishedShards: boolean;
   weighByThroughput: boolean;
   fanOut: string | null;
   dynamodbStreams: boolean;

@@ -3,7 +3,7 @@
 import type * as Sdk from "@aws-sdk/client-kinesis";
 import { missingDriver } from "../base/peer.js";
 import type { KinesisResponse } from "../engine/messages.js";
-import { checkClient, respond, type Transport, unanswered } from "../stream/transport.js";
+import { checkClient, readInput, respond, type Transport, unanswered } from "../stream/transport.js";
 
 function loadSdk(): typeof Sdk {
   try {
@@ -18,9 +18,7 @@ export function connect(client: unknown): Transport {
   checkClient(client, "Kinesis", "a KinesisClient from @aws-sdk/client-kinesis");
   const isForeign = !(client instanceof sdk.KinesisClient);
   return async function* ({ operation, body }, signal) {
-    const input = JSON.parse(body, (name, value) =>
-      name === "Timestamp" ? new Date(Math.round(value * 1000)) : value,
-    );
+    const input = readInput(body);
     if (operation !== "SubscribeToShard")
       return yield await respond(client, sdk, operation, input, { isForeign, signal });
     try {

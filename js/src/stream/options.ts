@@ -30,6 +30,8 @@ export interface ConsumeOptions extends Omit<ShareOptions, "keys" | "maxAttempts
   readonly checkpointIntervalMs?: number | undefined;
   /** Skips the parts of an aggregate that hash to another shard, as KCL does. Only the KPL sends those again. */
   readonly skipForeignParts?: boolean | undefined;
+  /** Keeps a finished shard's row until the shard is past retention, and not only until its children have started. */
+  readonly keepFinishedShards?: boolean | undefined;
   /** Balances by throughput: a shard weighs 1, and 1 more for every 1,000 bytes a second. It needs `heartbeats`. */
   readonly weighByThroughput?: boolean | undefined;
   /** The most memory for records, over all shards; 64 MiB by default. One page is always allowed. */
@@ -55,6 +57,7 @@ const OWN = [
   "from",
   "manualCheckpoints",
   "skipForeignParts",
+  "keepFinishedShards",
   "weighByThroughput",
   ...NUMBERS,
   "onNotice",
@@ -74,6 +77,7 @@ export function readConsumeOptions(given: unknown, store: Store, fixed: Partial<
     from: readStart(from),
     manualCheckpoints: checkFlag("manualCheckpoints", options.manualCheckpoints, false),
     skipForeignParts: checkFlag("skipForeignParts", options.skipForeignParts, false),
+    keepFinishedShards: checkFlag("keepFinishedShards", options.keepFinishedShards, false),
     weighByThroughput: checkFlag("weighByThroughput", options.weighByThroughput, false),
     ...fixed,
   };

@@ -17,6 +17,11 @@ export function unanswered(error: unknown): KinesisResponse {
   return { unanswered: { code: codeOf(error, detail), detail } };
 }
 
+/** The wire has a time in seconds, and the SDK wants a date. */
+export function readInput(body: string) {
+  return JSON.parse(body, (name, value) => (name === "Timestamp" ? new Date(Math.round(value * 1000)) : value));
+}
+
 /** Sends the command that `sdk` has for an operation. */
 export async function respond(
   client: unknown,

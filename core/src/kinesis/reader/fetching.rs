@@ -12,7 +12,7 @@ use crate::{
         context::{Answer, Context, Outcome},
         rows::{self, Stored},
         settings::{LEAST_POLL_INTERVAL_MS, MAX_RECORDS},
-        shard_end::Verdict,
+        shard_end::{ChildlessEnds, End, Verdict},
         source::{Fetched, Pace, Page, Source, Target},
         syncer::ShardSyncer,
     },
@@ -48,12 +48,14 @@ impl Reader {
     ) -> (&'a mut dyn Source, &'a mut Pace, Target<'a>) {
         // A time holds until a record has been found.
         let time = self.start_ms.filter(|_| !self.fetched.is_record());
+        let limit = if self.is_trickling { 1 } else { settings.max_records.unwrap_or(MAX_RECORDS) };
         let target = Target {
             stream: &syncer.streams[self.stream],
             shard: &self.shard,
             key: &self.key,
             seek: time.map_or(Seek::Position(&self.fetched), Seek::Time),
-            limit: if self.is_trickling { 1 } else { settings.max_records.unwrap_or(MAX_RECORDS) },
+            // A page that the sought record fills cannot show that nothing follows.
+            limit: if self.childless_ends.is_at(&self.fetched) { limit.max(2) } else { limit },
         };
         (&mut *self.source, &mut self.pace, target)
     }
@@ -86,18 +88,22 @@ impl Reader {
                 self.report_expiry(cx);
             }
             Ok(Fetched::NoIterator) => {
-                self.pace.back_off(FIRST_RETRY_MS, cx);
                 if !syncer.streams[self.stream].lineage.has_closed(&self.shard) {
+                    self.pace.back_off(FIRST_RETRY_MS, cx);
                     let error = unreadable(&syncer.streams[self.stream].address, Operation::GetShardIterator);
                     self.read_failed(error, syncer, cx);
                 }
-                self.end_without_children(false, syncer, cx);
+                self.end_without_children(End::NoIterator, syncer, cx);
             }
             Ok(Fetched::Page(page)) => {
-                if std::mem::take(&mut self.pace.failures) > 0 && self.failures == 0 {
-                    cx.outcomes.push((self.id, Outcome::Succeeded));
-                }
                 self.take(page, syncer, cx);
+                // The pages on the way to an end that cannot be believed are no success.
+                if !self.childless_ends.is_unproven(&self.fetched) {
+                    self.asked_at = None;
+                    if std::mem::take(&mut self.pace.failures) > 0 && self.failures == 0 {
+                        cx.outcomes.push((self.id, Outcome::Succeeded));
+                    }
+                }
             }
             Err(error) => self.refused(error, response, syncer, cx),
         }
@@ -180,7 +186,7 @@ impl Reader {
     }
 
     fn take(&mut self, page: Page, syncer: &mut ShardSyncer, cx: &mut Context) {
-        self.pace.is_quiet = page.behind_ms == 0 || page.records.is_empty();
+        self.pace.is_quiet = page.behind_ms == Some(0) || page.records.is_empty();
         if page.follows_seek {
             self.is_resuming = self.fetched.is_record();
         }
@@ -192,6 +198,8 @@ impl Reader {
             self.unpack(record, range, &mut records, cx);
         }
         let last_arrival = last.as_ref().map_or(0, |last| last.1);
+        let age = last.as_ref().map(|last| cx.now.wall.saturating_sub(last.1));
+        let behind_ms = page.behind_ms.or(age).unwrap_or(0);
         let furthest = last.map(|last| last.0).max(records.last().map(Record::position));
         if let Some(furthest) = furthest.filter(|furthest| *furthest > self.fetched) {
             self.fetched = furthest;
@@ -199,7 +207,7 @@ impl Reader {
 
         let mut records = records.into_iter();
         while let Some(first) = records.as_slice().first() {
-            let lag_ms = page.behind_ms + last_arrival.saturating_sub(first.arrived_at_ms);
+            let lag_ms = behind_ms + last_arrival.saturating_sub(first.arrived_at_ms);
             let records: Arc<[Record]> =
                 records.by_ref().take(cx.settings.max_records.unwrap_or(MAX_RECORDS) as usize).collect();
             self.batches.push(Batch {
@@ -209,29 +217,42 @@ impl Reader {
                 fetched_at: cx.now.monotonic,
             });
         }
-        self.behind_ms = Some(page.behind_ms);
+        self.behind_ms = Some(behind_ms);
         self.read_at = cx.now.monotonic;
-        self.asked_at = None;
         self.denied = None;
+        let is_newest = page.is_newest && page.behind_ms.is_some();
         match page.end {
-            Some(children) if children.is_empty() => self.end_without_children(page.is_newest, syncer, cx),
+            Some(children) if children.is_empty() => {
+                let shard = stream.lineage.get(&self.shard).and_then(|node| node.shard.as_ref());
+                let is_void = !self.fetched.is_record() && shard.is_some_and(|shard| shard.is_stillborn);
+                let end = if is_newest || (is_void && page.behind_ms.is_some()) { End::Newest } else { End::Behind };
+                self.end_without_children(end, syncer, cx);
+            }
             Some(children) => self.drain(children, cx),
+            None if is_newest => self.childless_ends.saw_newest(&self.fetched),
             None => {}
         }
     }
 
-    fn end_without_children(&mut self, is_newest: bool, syncer: &mut ShardSyncer, cx: &mut Context) {
+    fn end_without_children(&mut self, end: End, syncer: &mut ShardSyncer, cx: &mut Context) {
         self.source.restart(cx);
-        if !syncer.streams[self.stream].lineage.has_closed(&self.shard) {
+        let lineage = &syncer.streams[self.stream].lineage;
+        if !lineage.has_closed(&self.shard) {
             syncer.relist(self.stream);
             self.pace.next_at = self.pace.next_at.max(cx.now.monotonic + cx.duration / 10);
             return;
         }
-        match self.childless_ends.judge(&self.fetched, is_newest) {
+        let (key, position) = (&self.key, &self.fetched);
+        match self.childless_ends.judge(position, end) {
             Verdict::Doubtful => return,
             Verdict::Confirmed => {}
-            Verdict::Assumed => {
-                let (key, position) = (&self.key, &self.fetched);
+            Verdict::Unproven if !lineage.has_expired(&self.shard) => {
+                let error = format!("the stream ends it after {position}, but does not say that no record follows");
+                cx.report(NoticeKind::CallFailed, key, format!("will read {key:?} again: {error}"));
+                cx.outcomes.push((self.id, Outcome::ReadFailed(error)));
+                return self.pace.back_off(FIRST_RETRY_MS, cx);
+            }
+            Verdict::Unproven | Verdict::Assumed => {
                 let message =
                     format!("{key:?} has closed, and is finished as the stream gives nothing after {position}");
                 cx.report(NoticeKind::RecordsExpired, key, message);
@@ -245,6 +266,7 @@ impl Reader {
             self.report_expiry(cx);
         }
         self.source.restart(cx);
+        self.childless_ends = ChildlessEnds::default();
         self.phase = Phase::Draining(children);
     }
 

@@ -18,6 +18,8 @@ const MAX_PAGE_BYTES: u64 = 4 << 20;
 const HURRIED_PAGES: u32 = 50;
 /// A record that is older than this when it is read suggests that more are waiting.
 const LATE_MS: Millis = 10_000;
+/// Older SDKs and local servers cannot seek a time, and not all of them call that invalid.
+const TIME_SEEKS: u32 = 3;
 
 #[derive(Debug, Default)]
 enum Step {
@@ -32,10 +34,12 @@ pub(super) struct ChangePoller {
     step: Step,
     /// Whether the place to seek is past retention.
     is_trimmed: bool,
+    /// How often a seek of a time has failed.
+    failed_time_seeks: u32,
     hurried_pages: u32,
 }
 
-/// Older SDKs have no iterator that begins at a time, so earlier records are read and dropped. Their times are rounded down to seconds.
+/// Where a time could not be sought, earlier records are read and dropped. Their times are rounded down to seconds.
 fn is_due(record: &Record, seek: Seek<'_>) -> bool {
     match seek {
         Seek::Position(position) => record.position() > *position,
@@ -44,6 +48,30 @@ fn is_due(record: &Record, seek: Seek<'_>) -> bool {
 }
 
 impl ChangePoller {
+    /// Where to seek, or `None` for the oldest record.
+    fn place<'a>(&self, seek: Seek<'a>) -> Option<Seek<'a>> {
+        let can_seek = match seek {
+            Seek::Position(position) => position.is_record(),
+            Seek::Time(_) => self.failed_time_seeks < TIME_SEEKS,
+        };
+        (can_seek && !self.is_trimmed).then_some(seek)
+    }
+
+    fn sought(&mut self, target: &Target<'_>, response: &Response) -> Result<Fetched, KinesisError> {
+        let is_for_time = matches!(self.place(target.seek), Some(Seek::Time(_)));
+        match response.iterator(&target.stream.address) {
+            Ok(Some(iterator)) => (self.step, self.hurried_pages) = (Step::Read(iterator), HURRIED_PAGES),
+            Ok(None) if !is_for_time => return Ok(Fetched::NoIterator),
+            Err(error) if !is_for_time || error.kind == KinesisErrorKind::Throttled => return Err(error),
+            Err(error) if error.kind != KinesisErrorKind::Invalid => {
+                self.failed_time_seeks += 1;
+                return Err(error);
+            }
+            _ => self.failed_time_seeks = TIME_SEEKS,
+        }
+        Ok(Fetched::Nothing)
+    }
+
     fn read(&mut self, target: &Target<'_>, response: &Response, wall: Millis) -> Result<Page, KinesisError> {
         let stream = &target.stream.address;
         let body = response.open(stream, Operation::GetRecords)?;
@@ -60,7 +88,7 @@ impl ChangePoller {
         let is_newest = self.hurried_pages == 0 && !target.stream.lineage.has_closed(target.shard);
         records.retain(|record| is_due(record, target.seek));
         self.is_trimmed &= records.is_empty();
-        Ok(Page { records, behind_ms, is_newest, ..Page::default() })
+        Ok(Page { records, behind_ms: Some(behind_ms), is_newest, ..Page::default() })
     }
 
     /// Where none is found, the reader has the whole stream listed.
@@ -72,20 +100,17 @@ impl ChangePoller {
         };
         // An older SDK drops the filter.
         children.retain(|child| child.parents.iter().any(|parent| parent == target.shard));
-        Ok(Page { is_newest: true, end: Some(children), ..Page::default() })
+        Ok(Page { behind_ms: Some(0), is_newest: true, end: Some(children), ..Page::default() })
     }
 }
 
 impl Source for ChangePoller {
     fn fetch(&mut self, target: &Target<'_>, cx: &mut Context) -> InFlight {
         let (stream, shard) = (&target.stream.address, target.shard);
-        cx.call(match (&self.step, target.seek) {
-            (Step::Seek, Seek::Position(after)) if after.is_record() && !self.is_trimmed => {
-                dynamodb::iterator(stream, shard, Some(after))
-            }
-            (Step::Seek, _) => dynamodb::iterator(stream, shard, None),
-            (Step::Read(iterator), _) => dynamodb::records(iterator, target.limit.min(MAX_RECORDS)),
-            (Step::AskForChildren, _) => dynamodb::list_children(stream, shard),
+        cx.call(match &self.step {
+            Step::Seek => dynamodb::iterator(stream, shard, self.place(target.seek)),
+            Step::Read(iterator) => dynamodb::records(iterator, target.limit.min(MAX_RECORDS)),
+            Step::AskForChildren => dynamodb::list_children(stream, shard),
         })
     }
 
@@ -102,11 +127,7 @@ impl Source for ChangePoller {
             return Ok(Fetched::Trimmed);
         }
         Ok(match self.step {
-            Step::Seek => {
-                let Some(iterator) = response.iterator(&target.stream.address)? else { return Ok(Fetched::NoIterator) };
-                (self.step, self.hurried_pages) = (Step::Read(iterator), HURRIED_PAGES);
-                Fetched::Nothing
-            }
+            Step::Seek => self.sought(target, response)?,
             Step::Read(_) => {
                 let page = self.read(target, response, cx.now.wall)?;
                 if matches!(self.step, Step::Read(_)) {

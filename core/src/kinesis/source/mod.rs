@@ -73,9 +73,9 @@ pub(super) struct Target<'a> {
 #[derive(Debug, Default)]
 pub(super) struct Page {
     pub records: Vec<Record>,
-    /// How far the last of them is behind the shard's newest.
-    pub behind_ms: Millis,
-    /// Whether the shard had no later record when this was read.
+    /// How far the last of them is behind the shard's newest, if the stream says.
+    pub behind_ms: Option<Millis>,
+    /// Whether nothing suggests that the shard had a later record when this was read.
     pub is_newest: bool,
     /// Whether it is the first since a seek, so that the record that was sought comes again.
     pub follows_seek: bool,
@@ -87,9 +87,9 @@ impl Page {
     /// Reads a page or an event of Kinesis. `goes_on` is whether it says where the next begins.
     fn read(key: &Arc<str>, body: &RawObject<'_>, goes_on: bool) -> Option<Page> {
         let records = body.objects("Records")?.iter().map(|entry| Record::read(key, entry)).collect::<Option<_>>()?;
-        let behind_ms = body.scaled("MillisBehindLatest", 1.0).unwrap_or(0);
+        let behind_ms = body.scaled("MillisBehindLatest", 1.0);
         let end = (!goes_on).then(|| Shard::read_all(body, "ChildShards").unwrap_or_default());
-        Some(Page { records, behind_ms, is_newest: behind_ms == 0, follows_seek: false, end })
+        Some(Page { records, behind_ms, is_newest: behind_ms.unwrap_or(0) == 0, follows_seek: false, end })
     }
 }
 

@@ -93,6 +93,7 @@ impl Consuming {
                     }
                 }
                 Queued::ForConsumer(input) if !worker.stopped => {
+                    self.consumer.set_peers(worker.balancing.peers);
                     let step = self.consumer.step(now, input);
                     self.consumer_wake_at = step.wake_at;
                     for (hold, outcome) in self.consumer.take_outcomes() {
