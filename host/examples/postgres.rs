@@ -11,7 +11,7 @@ use leasekit::{
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let config: Config = std::env::var("DATABASE_URL").map_err(|_| "set DATABASE_URL")?.parse()?;
-    let store = leasekit::postgres(config.clone(), NoTls);
+    let store = leasekit::postgres(config.clone(), NoTls).scope("pages");
     let workers = leasekit::share(store.clone()).keys(["acme", "globex"]);
     Ok(workers.run(|lease| copy(lease, store.clone(), config.clone())).await?)
 }

@@ -18,7 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     base::{clock::Clock, driver::Driver, panics::locked},
-    store::{Store, StoreError, StoreErrorKind, Tables, carry_out},
+    store::{Store, StoreError, StoreErrorKind, Tables, carry_out, require_scope},
 };
 
 /// Reads who holds what on `store`, and follows the changes in a task until the last clone of the result is dropped.
@@ -41,6 +41,7 @@ use crate::{
 ///
 /// If the store refuses the first scan, as for a missing permission.
 pub async fn directory(store: impl Store) -> Result<Directory, StoreError> {
+    require_scope(&store)?;
     let closed = CancellationToken::new();
     let rounds = Arc::new(Mutex::new(Rounds::new(core::Directory::default())));
     let directory = Directory { rounds: rounds.clone(), _open: Arc::new(closed.clone().drop_guard()) };

@@ -90,14 +90,24 @@ describe("the DynamoDB store", { concurrency: true }, () => {
   for (const [fault, answer, message] of [
     ["cuts connections", "drop", /ECONNRESET.*check the endpoint/],
     ["never answers", "hang", /no answer in 5000 ms.*check the endpoint/],
-    ["is not DynamoDB", { status: 404, body: "<h1>Not found</h1>" }, /HTTP 404.*Not found.*check the endpoint/],
   ]) {
-    test(`gives up at the start on an endpoint that ${fault}`, async (t) => {
+    test(`waits at the start for an endpoint that ${fault}, and says so`, async (t) => {
       const proxy = await startProxy(t, dynamo.endpoint);
+      const { intercept } = proxy;
       proxy.intercept = () => answer;
-      await refuses(clientFor(proxy.endpoint), tableName(), "unavailable", message);
+      const worker = startWorker(t, dynamodb({ client: clientFor(proxy.endpoint), table: tableName() }), { keys: ["a"] });
+      assert.match(await until("a warning", () => worker.warnings[0]), message);
+      proxy.intercept = intercept;
+      await worker.hold();
+      await worker.stop();
     });
   }
+
+  test("gives up at the start on an endpoint that is not DynamoDB", async (t) => {
+    const proxy = await startProxy(t, dynamo.endpoint);
+    proxy.intercept = () => ({ status: 404, body: "<h1>Not found</h1>" });
+    await refuses(clientFor(proxy.endpoint), tableName(), "unavailable", /HTTP 404.*Not found.*check the endpoint/);
+  });
 
   test("acknowledges a checkpoint whose reply was lost and which the SDK sent again", async (t) => {
     const [proxy, table] = [await startProxy(t, dynamo.endpoint), tableName()];

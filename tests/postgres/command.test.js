@@ -36,7 +36,7 @@ async function expect(code, words, ...args) {
 }
 
 test("the commands work on a URL with a password", async () => {
-  await expect(0, /created the PostgreSQL table/, job, url);
+  await expect(0, /created the PostgreSQL table/, job, `${url}?scope=leases`);
   await expect(0, /a +.*finished/, ["status"], url.replace("postgres:", "postgresql:"));
   await expect(0, /./, ["doctor"], url);
   await expect(0, /^locked$/m, ["lock", "report", "--", "echo", "locked"], url);
@@ -75,10 +75,10 @@ test("sslmode and the root certificate mean what they do in libpq", async () => 
 
 test("wrong settings are named, and never repeated", async () => {
   const at = `127.0.0.1:${server.port}`;
-  await expect(1, /check the user, the password/, job, `postgres://secret:hunter2@${at}/postgres`);
-  await expect(1, /database that does not exist/, job, url.replace(/postgres$/, "absent"));
+  await expect(1, /check the user, the password/, job, `postgres://secret:hunter2@${at}/postgres?scope=a`);
+  await expect(1, /database that does not exist/, job, url.replace(/postgres$/, "absent?scope=a"));
   await expect(1, /out of reach/, ["status"], urlAt(await freePort(), "secret:hunter2"));
-  await expect(1, /does not exist/, ["status"], `${url}?schema=absent`);
+  await expect(1, /does not exist/, ["status"], `${url}?leasekit_schema=absent`);
   await expect(2, /%40 for @/, job, `postgres://secret:p@hunter2@${at}/postgres`);
   await expect(2, /%2F for \//, job, `postgres://secret:hunter2/x@${at}/postgres`);
   await expect(2, /unknown option `colour`/, job, `${url}?colour=red`);
@@ -87,7 +87,7 @@ test("wrong settings are named, and never repeated", async () => {
 });
 
 test("what `schema` prints is all that a worker needs", async () => {
-  const store = `${urlAt(server.port, "limited")}?schema=${newSchema()}`;
+  const store = `${urlAt(server.port, "limited")}?scope=a&leasekit_schema=${newSchema()}`;
   await server.query("CREATE ROLE limited LOGIN");
   await expect(1, /leasekit schema/, job, store);
   await server.query((await expect(0, /GRANT USAGE .* TO "limited"/, ["schema"], store)).output);

@@ -8,7 +8,7 @@ import { kinesisClient } from "../kinesis/streams.js";
 
 const [job, connectionString, schema, argument] = process.argv.slice(2);
 const pool = new pg.Pool({ connectionString, max: 24 }).on("connect", (client) => client.on("error", () => {}));
-const [store, stop] = [postgres({ pool, schema }), new AbortController()];
+const [store, stop] = [postgres({ pool, schema, scope: "leases" }), new AbortController()];
 const options = { worker: "node", leaseDurationMs: 3000, signal: stop.signal, logger: { warn: console.error } };
 process.removeAllListeners("SIGTERM").on("SIGTERM", () => stop.abort());
 

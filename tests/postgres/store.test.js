@@ -21,19 +21,19 @@ const finish = (lease) => lease.finish();
 for (const [route, at] of Object.entries(server.routes)) {
   describe(route, () => {
     test("the store conforms in Node", (t) =>
-      checkConformance(postgres({ pool: server.pool(t, { at }), schema: newSchema() })));
+      checkConformance(postgres({ pool: server.pool(t, { at }), schema: newSchema(), scope: "leases" })));
 
     test("the store conforms in Rust", () => run(copier, ["conform", urlAt(at), newSchema()]));
 
     test("twenty workers create the tables at once, and one says so", async (t) => {
       const [schema, news] = [newSchema(), []];
-      const stores = Array.from({ length: 20 }, () => postgres({ pool: server.pool(t, { at }), schema }));
+      const stores = Array.from({ length: 20 }, () => postgres({ pool: server.pool(t, { at }), schema, scope: "leases" }));
       await Promise.all(stores.map((store) => store.open({ logger: { info: (text) => news.push(text) } })));
       assert.deepEqual(news, [`created the PostgreSQL table "leases" in the schema "${schema}"`]);
     });
 
     test("two workers share keys with heartbeats, beside a lock and an election", async (t) => {
-      const store = postgres({ pool: server.pool(t, { at }), schema: newSchema() });
+      const store = postgres({ pool: server.pool(t, { at }), schema: newSchema(), scope: "leases" });
       const keys = Array.from({ length: 300 }, (_, n) => `key-${n}`);
       const workers = [1, 2].map((capacity) => startWorker(t, store, { ...options, keys, capacity }));
       await until("shares by capacity", () => workers[1].heldKeys().length > 180 && workers[0].heldKeys().length > 90);
@@ -48,7 +48,7 @@ for (const [route, at] of Object.entries(server.routes)) {
 
 test("the store conforms where transactions are serializable by default", (t) => {
   const pool = server.pool(t, { options: "-c default_transaction_isolation=serializable" });
-  return checkConformance(postgres({ pool, schema: newSchema() }));
+  return checkConformance(postgres({ pool, schema: newSchema(), scope: "leases" }));
 });
 
 test("names stay text, and scopes stay apart", async (t) => {
@@ -75,9 +75,9 @@ test("names stay text, and scopes stay apart", async (t) => {
 test("a user with the least grants can work, and one without them learns the remedy", async (t) => {
   await server.query("CREATE ROLE app LOGIN");
   const [pool, schema] = [server.pool(t, { user: "app" }), newSchema()];
-  const store = postgres({ pool, schema });
+  const store = postgres({ pool, schema, scope: "leases" });
   await assert.rejects(share(store, options, finish), { kind: "denied", message: /leasekit schema/ });
-  await assert.rejects(share(postgres({ pool, schema, create: false }), options, finish), { kind: "missingTable" });
+  await assert.rejects(share(postgres({ pool, schema, scope: "leases", create: false }), options, finish), { kind: "missingTable" });
   await server.query(store.schemaSql("app"));
   await checkConformance(store);
   await share(store, options, async (lease) => {
@@ -97,7 +97,7 @@ test("a user with the least grants can work, and one without them learns the rem
 test("another application's table, and a later format, are refused and left alone", async (t) => {
   const [pool, schema] = [server.pool(t), newSchema()];
   await server.query(`CREATE SCHEMA ${schema}; CREATE TABLE ${schema}.leases AS SELECT 1 AS flat`);
-  await assert.rejects(postgres({ pool, schema }).open(), { kind: "invalid", message: /choose another name/ });
+  await assert.rejects(postgres({ pool, schema, scope: "leases" }).open(), { kind: "invalid", message: /choose another name/ });
   assert.deepEqual(await server.query(`TABLE ${schema}.leases`), [{ flat: 1 }]);
   await server.query(`CREATE FUNCTION ${schema}.later_format() RETURNS integer LANGUAGE sql AS 'SELECT 2'`);
   await assert.rejects(postgres({ pool, schema, table: "later" }).open(), /has format 2.*upgrade leasekit/);
@@ -105,7 +105,7 @@ test("another application's table, and a later format, are refused and left alon
 
 test("the stored sample opens, and its holder's last transaction counts", async (t) => {
   await server.query(readFileSync(join(root, "tests/fixtures/formats/postgres/dump.sql"), "utf8"));
-  const [store, cursors] = [postgres({ pool: server.pool(t), schema: "sample", create: false }), {}];
+  const [store, cursors] = [postgres({ pool: server.pool(t), schema: "sample", scope: "leases", create: false }), {}];
   await share(store, { ...options, keys: ["plain", "transacted"] }, (lease) => {
     cursors[lease.key] = lease.cursor;
     return lease.finish();
@@ -116,7 +116,7 @@ test("the stored sample opens, and its holder's last transaction counts", async 
 
 test("an exhausted pool is named with its remedy, and the worker goes on when it is free", async (t) => {
   const pool = server.pool(t, { max: 2 });
-  const worker = startWorker(t, postgres({ pool, schema: newSchema() }), options);
+  const worker = startWorker(t, postgres({ pool, schema: newSchema(), scope: "leases" }), options);
   await worker.hold();
   const taken = await Promise.all([pool.connect(), pool.connect()]);
   const isNamed = () => worker.warnings.some((text) => /every connection of the pool.*a pool of its own/.test(text));
@@ -128,7 +128,7 @@ test("an exhausted pool is named with its remedy, and the worker goes on when it
 
 test("writes that are due together share a round trip", async (t) => {
   const pool = server.pool(t);
-  const store = postgres({ pool, schema: newSchema() });
+  const store = postgres({ pool, schema: newSchema(), scope: "leases" });
   await store.open();
   let trips = 0;
   pool.on("acquire", () => trips++);
@@ -138,7 +138,7 @@ test("writes that are due together share a round trip", async (t) => {
 
 test("a crash loses no acknowledged write; a replica is named, and its promotion is waited out", async (t) => {
   const [pool, schema] = [server.pool(t), newSchema()];
-  const store = postgres({ pool, schema });
+  const store = postgres({ pool, schema, scope: "leases" });
   const worker = startWorker(t, store, options);
   await (await worker.hold()).checkpoint("before");
   await server.restart({ asReplica: true });
@@ -146,7 +146,7 @@ test("a crash loses no acknowledged write; a replica is named, and its promotion
     () => `a warning among ${worker.warnings}`,
     () => worker.warnings.some((text) => /read-only/.test(text)),
   );
-  await assert.rejects(share(postgres({ pool, schema }), options, finish), /connect to the primary/);
+  await assert.rejects(share(postgres({ pool, schema, scope: "leases" }), options, finish), /connect to the primary/);
   await until("the loss", () => worker.heldKeys().length === 0);
   await server.query("SELECT pg_promote()");
   assert.equal((await worker.hold(1)).cursor, "before");
@@ -156,9 +156,9 @@ test("a write that no synchronous replica has is not acknowledged when statement
   const primary = await startPostgres();
   t.after(primary.stop);
   const schema = newSchema();
-  await postgres({ pool: primary.pool(t), schema }).open();
+  await postgres({ pool: primary.pool(t), schema, scope: "leases" }).open();
   await primary.query("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
   await primary.restart();
-  const store = postgres({ pool: primary.pool(t, { statement_timeout: 2000 }), schema });
+  const store = postgres({ pool: primary.pool(t, { statement_timeout: 2000 }), schema, scope: "leases" });
   await assert.rejects(tamper(store, "a", { note: { text: "x" } }), /synchronous replica may lack this write/);
 });

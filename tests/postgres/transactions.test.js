@@ -25,13 +25,13 @@ async function setUp(t, at) {
     t.after(() => client.release(true));
     return client;
   };
-  return { schema, store: postgres({ pool, schema }), client: await connect(), connect };
+  return { schema, store: postgres({ pool, schema, scope: "leases" }), client: await connect(), connect };
 }
 
 /** A holder of "a" that can be cut off from its leases, while its transactions go on. */
 async function cutOffLater(t, schema) {
   const relay = await startRelay(server.port);
-  const worker = startWorker(t, postgres({ pool: server.pool(t, { at: relay.port }), schema }), options);
+  const worker = startWorker(t, postgres({ pool: server.pool(t, { at: relay.port }), schema, scope: "leases" }), options);
   t.after(relay.stop);
   return { lease: await worker.hold(), cut: relay.cut };
 }

@@ -31,6 +31,21 @@ pub fn schema(place: JsValue, role: &str) -> Answer<String> {
     table(place)?.schema_sql(role).map_err(refusal)
 }
 
+#[wasm_bindgen(js_name = postgresCheckScope)]
+pub fn check_scope(place: JsValue) -> Answer<()> {
+    table(place)?.check_scope().map_err(refusal)
+}
+
+#[wasm_bindgen(js_name = postgresListScopes)]
+pub fn list_scopes(place: JsValue) -> Answer {
+    Ok(write(&table(place)?.list_scopes()))
+}
+
+#[wasm_bindgen(js_name = postgresOnlyScope)]
+pub fn only_scope(place: JsValue, result: JsValue) -> Answer {
+    answer(table(place)?.only_scope(outcome(result)?))
+}
+
 #[wasm_bindgen(js_name = postgresInspect)]
 pub fn inspect(place: JsValue) -> Answer {
     Ok(write(&table(place)?.inspect()))

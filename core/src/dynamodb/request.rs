@@ -166,7 +166,7 @@ pub fn failure(table: &str, operation: Operation, code: &str, detail: &str) -> S
         | "RequestLimitExceeded"
         | "LimitExceededException" => (Throttled, "raise the table's capacity, or lengthen the lease duration"),
         "TransactionConflictException" => (Throttled, "a transaction was using the row; make fewer of those"),
-        "ClientError" => (Unavailable, "give a real client and no mock, and install one version of the AWS SDK"),
+        "ClientError" => (Invalid, "give a real client and no mock, and install one version of the AWS SDK"),
         "AccessDeniedException" => (Denied, &*grant),
         "NoCredentials"
         | "UnrecognizedClientException"

@@ -5,6 +5,7 @@
 mod batch;
 mod failure;
 mod names;
+mod scopes;
 mod text;
 mod transaction;
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::{
     base::{InvalidSetting, text::excerpt},
     sqlite::DEFAULT_SCOPE,
+    store::check_scope,
 };
 
 /// PostgreSQL would silently cut a longer one.
@@ -24,7 +25,7 @@ pub struct Names {
     pub schema: Option<String>,
     /// `leases` by default. The other objects have this name with an ending.
     pub table: Option<String>,
-    /// Which of the independent lease tables in it; `leases` by default.
+    /// Which of the independent lease tables in it. A job's keys need one; locks without one are in `leases`.
     pub scope: Option<String>,
 }
 
@@ -32,8 +33,10 @@ pub struct Names {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Table {
     schema: String,
-    table: String,
+    pub(super) table: String,
     pub(super) scope: String,
+    /// Whether the scope was given.
+    pub(super) has_scope: bool,
 }
 
 pub(super) fn check<'a>(what: &str, name: &'a str, most: usize) -> Result<&'a str, InvalidSetting> {
@@ -56,10 +59,12 @@ impl Table {
         let name = |what, given: &Option<String>, default, most| {
             check(what, given.as_deref().unwrap_or(default), most).map(str::to_owned)
         };
+        names.scope.as_deref().map_or(Ok(()), check_scope)?;
         Ok(Table {
             schema: name("schema", &names.schema, "leasekit", MAX_NAME_BYTES)?,
             table: name("table", &names.table, "leases", MAX_NAME_BYTES - LONGEST_SUFFIX.len())?,
             scope: name("scope", &names.scope, DEFAULT_SCOPE, MAX_SCOPE_BYTES)?,
+            has_scope: names.scope.is_some(),
         })
     }
 

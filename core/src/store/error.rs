@@ -38,6 +38,12 @@ impl StoreError {
         StoreError { kind, message: message.into() }
     }
 
+    /// What a call that has timed out counts as.
+    #[doc(hidden)]
+    pub fn late() -> StoreError {
+        StoreError::new(StoreErrorKind::Unavailable, "the store did not answer in time")
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> StoreError {
         StoreError::new(StoreErrorKind::Invalid, message)
     }

@@ -6,6 +6,7 @@
 //! It may use `base`.
 
 mod apply;
+mod away;
 pub(crate) mod direct;
 mod error;
 pub(crate) mod item;
@@ -14,10 +15,13 @@ mod rounds;
 use std::borrow::Cow;
 
 pub use apply::apply;
+pub use away::{LEAST_OPENING_MS, Reopening};
 pub use direct::{Operation, RawDynamodbCall};
 pub use error::{StoreError, StoreErrorKind};
 pub use rounds::{Procedure, Round, Rounds, RoundsAction, RoundsInput};
 use serde::{Deserialize, Serialize};
+
+use crate::base::InvalidSetting;
 
 /// One row, as the JSON text of a DynamoDB item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -216,6 +220,15 @@ pub fn workers_table(lease_table: &str) -> String {
     format!("{lease_table}-leasekit")
 }
 
+/// Refuses a scope that has the worker rows of another.
+pub fn check_scope(scope: &str) -> Result<(), InvalidSetting> {
+    let Some(owner) = scope.strip_suffix(&workers_table("")) else { return Ok(()) };
+    Err(InvalidSetting(format!(
+        "the scope {scope:?} is kept for the worker rows of {owner:?}; choose one that does not end in -leasekit, and \
+         move any rows that it has there"
+    )))
+}
+
 /// A store's answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -236,7 +249,7 @@ pub enum Reply {
 impl Reply {
     /// What a request that timed out counts as.
     pub(crate) fn late() -> Reply {
-        Reply::Failed(StoreError::new(StoreErrorKind::Unavailable, "the store did not answer in time"))
+        Reply::Failed(StoreError::late())
     }
 
     /// Why a scan that got this reply has no page.

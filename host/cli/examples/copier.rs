@@ -120,7 +120,7 @@ async fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [job, url, schema, rest @ ..] = &arguments[..] else { return Err("give JOB URL SCHEMA [ARGUMENT]".into()) };
     let (config, argument): (Config, String) = (url.parse()?, rest.concat());
-    let store = leasekit::postgres(config.clone(), NoTls).schema(schema);
+    let store = leasekit::postgres(config.clone(), NoTls).schema(schema).scope("leases");
     let copier = Copier { config, store: store.clone(), schema: schema.clone() };
     let stop = CancellationToken::new();
     let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;

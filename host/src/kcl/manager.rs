@@ -122,6 +122,7 @@ impl LeaseManager {
     where
         P: Procedure<Output = Answer, Error = LeasingError>,
     {
+        crate::store::require_scope(&*self.store)?;
         // Opening would create a missing DynamoDB table.
         if self.store.as_dynamodb().is_none() {
             self.opened.get_or_try_init(|| self.store.open()).await?;

@@ -45,7 +45,7 @@ use crate::{
         clock::{Clock, millis, random_seed},
         driver::Driver,
     },
-    store::{Store, Tables, rounds::run_with},
+    store::{Store, StoreErrorKind, Tables, rounds::run_with},
 };
 
 type Saver = Box<dyn FnMut(&str) -> io::Result<()> + Send>;
@@ -233,10 +233,16 @@ impl Operate {
     }
 
     async fn run(mut self, job: Job, view: &mut Viewer<'_>) -> Result<Report, Error> {
-        let tables = Tables { workers: self.store.worker_rows(), leases: self.store };
+        let mut tables = Tables { workers: self.store.worker_rows(), leases: self.store };
         self.settings.worker_rows = tables.workers.is_some();
         let mut rounds = Rounds::new(Operator::new(job, self.settings, random_seed())?);
         self.cancel.run_until_cancelled(tables.leases.open_existing()).await.ok_or(Error::Cancelled)??;
+        match self.cancel.run_until_cancelled(tables.leases.find_scope()).await.ok_or(Error::Cancelled)? {
+            Ok(Some(leases)) => tables = Tables { workers: leases.worker_rows(), leases },
+            Ok(None) => {}
+            Err(error) if error.kind == StoreErrorKind::Invalid => return Err(Error::Invalid(error.message)),
+            Err(error) => return Err(error.into()),
+        }
         if let Some(workers) = &tables.workers {
             // Most fleets have no such table. If it matters, the first request for it says what is wrong.
             _ = self.cancel.run_until_cancelled(workers.open_existing()).await;

@@ -12,7 +12,7 @@ use leasekit_core::{
 
 use crate::{
     base::{clock::Clock, error::CheckpointError, panics::locked},
-    store::{Store, StoreError, carry_out_once},
+    store::{Store, StoreError, carry_out_once, require_scope},
 };
 
 /// Sends a take's write, and returns the hold that it has begun. There is none if someone was quicker, or if the take
@@ -20,6 +20,7 @@ use crate::{
 ///
 /// On a store whose rejections come without the row, any rejected write ends the hold.
 pub async fn claim(store: impl Store, take: &Take) -> Result<Option<Claim>, StoreError> {
+    require_scope(&store)?;
     let (store, clock) = (Arc::new(store), Clock::start());
     let sent_at = clock.now();
     let reply = carry_out_once(&*store, Request::Write(take.write.clone())).await;

@@ -37,7 +37,7 @@ impl Connection {
         Connection { connect, idle: None }
     }
 
-    async fn run(&mut self, statement: Statement) -> Result<String, Fault> {
+    pub async fn run(&mut self, statement: Statement) -> Result<String, Fault> {
         match tokio::time::timeout(Duration::from_millis(TIMEOUT_MS), self.try_run(statement)).await {
             Ok(outcome) => outcome.map_err(|error| fault(&error)),
             Err(_) => Err(Fault { code: String::new(), message: "no answer in time".into() }),

@@ -5,7 +5,7 @@
 //!
 //! # async fn example() -> Result<(), leasekit::BoxError> {
 //! let config: Config = "postgres://app@localhost/shop".parse()?;
-//! let store = leasekit::postgres(config.clone(), NoTls);
+//! let store = leasekit::postgres(config.clone(), NoTls).scope("pages");
 //! let worker = leasekit::share(store.clone()).keys(["tenant-a", "tenant-b"]).run(|lease: Hold| {
 //!     let (store, config) = (store.clone(), config.clone());
 //!     async move {

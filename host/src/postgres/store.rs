@@ -38,7 +38,8 @@ where
             Ok((client, AbortOnDropHandle::new(tokio::spawn(connection))))
         })
     });
-    PostgresStore { connect, names: Names::default(), creates: true, is_of_workers: false, queues: Arc::default() }
+    let (names, queues) = (Names::default(), Arc::default());
+    PostgresStore { connect, names, foreign_schema: None, creates: true, is_of_workers: false, queues }
 }
 
 /// The store from [`postgres`]. Clones share their connections.
@@ -46,6 +47,7 @@ where
 pub struct PostgresStore {
     connect: Connect,
     names: Names,
+    foreign_schema: Option<String>,
     creates: bool,
     is_of_workers: bool,
     /// For the leases and for the worker rows. A heartbeat never waits behind a batch of keys.
@@ -67,7 +69,8 @@ impl PostgresStore {
         PostgresStore { queues: Arc::default(), ..self }
     }
 
-    /// Chooses one of the independent fleets in that table. The default is `leases`.
+    /// Names the job, which keeps its keys apart from those of other jobs in that table. `share` and `consume` need it.
+    /// Locks, elections and `once` do not; without it they are in the scope `leases`.
     #[must_use]
     pub fn scope(mut self, name: impl Into<String>) -> PostgresStore {
         self.names.scope = Some(name.into());
@@ -78,6 +81,13 @@ impl PostgresStore {
     #[must_use]
     pub fn create(self, creates: bool) -> PostgresStore {
         PostgresStore { creates, ..self }
+    }
+
+    /// Refuses to open if leasekit has tables in this schema, which the command's URL names for another program.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn foreign_schema(self, name: String) -> PostgresStore {
+        PostgresStore { foreign_schema: Some(name), ..self }
     }
 
     /// The SQL that creates the tables, and the least grants for `role`.
@@ -96,7 +106,11 @@ impl PostgresStore {
     }
 
     async fn open_creating(&self, creates: bool) -> Result<(), StoreError> {
-        Connection::new(self.connect.clone()).open(&self.lease_table()?, creates).await
+        let (mut connection, table) = (Connection::new(self.connect.clone()), self.lease_table()?);
+        if let Some(schema) = &self.foreign_schema {
+            table.found_elsewhere(schema, connection.run(table.look_in(schema)).await)?;
+        }
+        connection.open(&table, creates).await
     }
 
     fn enqueue(&self, job: Job) -> Result<(), StoreError> {
@@ -156,6 +170,17 @@ impl Store for PostgresStore {
 
     fn heartbeats_by_default(&self) -> bool {
         true
+    }
+
+    fn check_scope(&self) -> Result<(), InvalidSetting> {
+        Table::new(&self.names)?.check_scope()
+    }
+
+    async fn find_scope(&self) -> Result<Option<Arc<dyn Store>>, StoreError> {
+        let table = self.lease_table()?;
+        let Some(listing) = table.list_scopes() else { return Ok(None) };
+        let scope = table.only_scope(Connection::new(self.connect.clone()).run(listing).await)?;
+        Ok(Some(Arc::new(self.clone().scope(scope))))
     }
 }
 

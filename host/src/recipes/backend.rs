@@ -1,12 +1,12 @@
 //! Where turns are decided, and how a contender's requests get there.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, stream::BoxStream};
 use leasekit_core::recipes::{self as core, Reply, Request};
 use tokio::sync::OnceCell;
 
-use crate::store::{Store, StoreError, StoreErrorKind, async_trait, carry_out_once};
+use crate::store::{Store, StoreError, StoreErrorKind, async_trait, carry_out_once, open_patiently};
 
 /// Every reply to one request. Dropping it aborts the request.
 pub(super) type Replies = BoxStream<'static, Reply>;
@@ -16,6 +16,11 @@ pub(super) type Connection = Box<dyn FnMut(Request) -> Replies + Send>;
 #[async_trait]
 pub(super) trait Transport: Send + Sync {
     fn protocol(&self) -> core::Backend;
+
+    /// Waits for a store to open, if it has not yet: for `wait`, or without that for as long as it is only away.
+    async fn open(&self, _wait: Option<Duration>) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// Gets ready, if that has not happened yet, for one more contender.
     async fn connect(self: Arc<Self>) -> Result<Connection, StoreError>;
@@ -50,8 +55,13 @@ impl<S: Store> Transport for Rows<S> {
         core::Backend::Store
     }
 
+    async fn open(&self, wait: Option<Duration>) -> Result<(), StoreError> {
+        let open = || async { self.opened.get_or_try_init(|| self.store.open()).await.copied() };
+        // DynamoDB's opening times its own calls out, and creating a table can outlast a short wait.
+        open_patiently(open, wait, self.store.as_dynamodb().is_none()).await
+    }
+
     async fn connect(self: Arc<Self>) -> Result<Connection, StoreError> {
-        self.opened.get_or_try_init(|| self.store.open()).await?;
         Ok(Box::new(move |request| {
             let (Request::Store(request), rows) = (request, self.clone()) else { unreachable!("{MISMATCH}") };
             async move { Reply::Store(carry_out_once(&rows.store, request).await) }.into_stream().boxed()

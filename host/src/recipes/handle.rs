@@ -59,6 +59,10 @@ impl Handle {
         place: Option<OwnedMutexGuard<()>>,
         findings: Findings,
     ) -> Result<Turn, WaitError> {
+        settings.check()?;
+        let started = tokio::time::Instant::now();
+        self.backend.0.open(settings.wait_ms.map(Duration::from_millis)).await?;
+        settings.wait_ms = settings.wait_ms.map(|ms| ms.saturating_sub(millis(started.elapsed())).max(ms.min(1)));
         settings.memo.clone_from(&locked(&self.shared.memo));
         let (contender, connection) =
             (Contender::new(settings, random_seed())?, self.backend.0.clone().connect().await?);

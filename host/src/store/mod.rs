@@ -1,6 +1,7 @@
 //! Where leases are kept: the stores that come with leasekit, and what it takes to write another.
 // It may use `base`.
 
+mod away;
 mod conformance;
 #[cfg(feature = "dynamodb")]
 pub(crate) mod dynamodb;
@@ -13,11 +14,15 @@ mod tables;
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 pub use async_trait::async_trait;
+pub(crate) use away::open_patiently;
 pub use conformance::check_conformance;
 #[cfg(feature = "dynamodb")]
 pub use dynamodb::DynamodbStore;
 use futures_util::FutureExt;
-use leasekit_core::store::{RawDynamodbCall, Reply, Request};
+use leasekit_core::{
+    base::InvalidSetting,
+    store::{RawDynamodbCall, Reply, Request},
+};
 pub use leasekit_core::{
     conformance::Nonconformance,
     store::{Change, Condition, Edit, Outcome, Page, Row, StoreError, StoreErrorKind, Value, Write, apply},
@@ -71,7 +76,8 @@ use crate::base::panics::describe_panic;
 /// ```
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// Gets the table ready, creating it if it is missing. Every worker calls it once, before anything else.
+    /// Gets the table ready, creating it if it is missing. Every worker calls it before anything else, and again for
+    /// as long as the error [is transient](StoreError::is_transient).
     async fn open(&self) -> Result<(), StoreError> {
         Ok(())
     }
@@ -100,6 +106,16 @@ pub trait Store: Send + Sync + 'static {
     /// Whether a worker on this store has heartbeats unless it says otherwise.
     fn heartbeats_by_default(&self) -> bool {
         false
+    }
+
+    /// Fails if nothing says which job's keys are meant. Whatever runs or reads keys calls it; a lock does not.
+    fn check_scope(&self) -> Result<(), InvalidSetting> {
+        Ok(())
+    }
+
+    /// The store that an operator means by this open one, if that is another. If it is unclear, the error is `Invalid`.
+    async fn find_scope(&self) -> Result<Option<Arc<dyn Store>>, StoreError> {
+        Ok(None)
     }
 
     /// Only leasekit's DynamoDB store has the calls that KCL's tables need.
@@ -149,9 +165,22 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         (**self).heartbeats_by_default()
     }
 
+    fn check_scope(&self) -> Result<(), InvalidSetting> {
+        (**self).check_scope()
+    }
+
+    async fn find_scope(&self) -> Result<Option<Arc<dyn Store>>, StoreError> {
+        (**self).find_scope().await
+    }
+
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
         (**self).as_dynamodb()
     }
+}
+
+/// [`Store::check_scope`], for a caller whose errors are the store's.
+pub(crate) fn require_scope(store: &dyn Store) -> Result<(), StoreError> {
+    store.check_scope().map_err(|error| StoreError::new(StoreErrorKind::Invalid, error.to_string()))
 }
 
 /// For a machine that renews. It must hear of a throttle at once, and paces its own retries.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leasekit_core::store::Request;
 
-use super::{Store, StoreError};
+use super::{Store, StoreError, open_patiently};
 
 #[derive(Clone)]
 pub(crate) struct Tables {
@@ -13,9 +13,10 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
+    /// It waits for a store that is only away.
     pub async fn open(&self) -> Result<(), StoreError> {
         for table in [&self.leases].into_iter().chain(&self.workers) {
-            table.open().await?;
+            open_patiently(|| table.open(), None, false).await?;
         }
         Ok(())
     }

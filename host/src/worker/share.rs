@@ -229,6 +229,7 @@ impl Share {
     /// Replaces the worker whenever its engine fails.
     pub(super) async fn keep_running(&mut self, application: &mut dyn Application) -> Result<(), Error> {
         self.settings.check()?;
+        self.tables.leases.check_scope()?;
         if self.settings.heartbeats {
             self.tables.workers = Some(self.tables.leases.worker_rows().ok_or_else(|| no_worker_rows("worker_rows"))?);
         }

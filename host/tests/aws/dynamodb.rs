@@ -116,7 +116,9 @@ async fn an_unreachable_endpoint_is_named() {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let config = config(&format!("http://{}", socket.local_addr().unwrap())).retry_config(RetryConfig::disabled());
-    assert_refused(Client::from_conf(config.build()), StoreErrorKind::Unavailable, "refused").await;
+    let error = dynamodb(Client::from_conf(config.build()), "leases").open().await.unwrap_err();
+    assert_says(&error, "refused");
+    assert_eq!(error.kind, StoreErrorKind::Unavailable);
 }
 
 #[tokio::test]

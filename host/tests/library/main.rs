@@ -2,6 +2,7 @@
 //!
 //! With the feature `component`, the worker's tests run on both engines.
 
+mod away;
 mod conformance;
 mod fixture;
 mod formats;

@@ -42,6 +42,7 @@ const RESTART_MS = 1000;
  */
 export async function directory(store: Store, options: DirectoryOptions = {}): Promise<Directory> {
   checkStore(store);
+  store.checkScope?.();
   checkOptions("the options", options, ["signal", "logger"]);
   checkLogger(options.logger);
   checkSignal(options.signal)?.throwIfAborted();

@@ -71,6 +71,13 @@ export interface Core {
   turnCondition(): [keyAttribute: string, condition: string];
 
   apply(row: core.Row | undefined, write: core.Write): core.Outcome;
+  reopening(
+    error: core.Failure,
+    failures: number,
+    leftMs: number | undefined,
+  ): { pauseMs: number; warning: string | null } | null;
+  openingLimit(): [leastMs: number, late: core.Failure];
+  checkScope(scope: string): void;
   workersTable(leaseTable: string): string;
   Conformance: new (seed: bigint) => Rounds<null, null, string>;
 

@@ -65,6 +65,7 @@ export class LeaseManager {
   /** A manager for `store`. Unlike a worker, it creates a DynamoDB table only when asked to. */
   constructor(store: Store, options: LeaseManagerOptions = {}) {
     checkStore(store);
+    store.checkScope?.();
     const known = ["consistentReads", "logger"];
     const { consistentReads = false, logger } = checkOptions("the options", options, known);
     checkLogger(logger);

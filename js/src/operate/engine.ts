@@ -66,6 +66,15 @@ function optional(table: Store | undefined): Pick<Store, "open" | "close"> {
   };
 }
 
+async function scopeOf(store: Store, signal: AbortSignal | undefined): Promise<Store> {
+  try {
+    return (await store.findScope?.({ signal })) ?? store;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error instanceof StoreError && error.kind === "invalid" ? new RangeError(error.message) : error;
+  }
+}
+
 /** A listener that throws cancels the job, and its error is thrown once the handoffs have been taken back. */
 export async function run<T>(store: Store, job: Job, settings: object, listeners: Listeners): Promise<T> {
   const { signal, onProgress, saveUndo, onFrame } = listeners;
@@ -91,11 +100,15 @@ export async function run<T>(store: Store, job: Job, settings: object, listeners
 
   signal?.addEventListener("abort", () => cancel.abort(), { signal: cancel.signal });
   try {
-    const workers = workerRowsOf(store);
-    const operator = engine.call(({ Operator }) => new Operator(job, { ...settings, workerRows: !!workers }, seed));
-    const send = (request: Request, signal: AbortSignal) => carryOut(...route(store, workers, request), signal);
-    const work = () => runRounds(engine, operator, { send, toError, report, cancel: cancel.signal });
-    const withWorkers = () => withOpenStore(optional(workers), signal, work, { create: false });
+    const ownWorkers = workerRowsOf(store);
+    const operator = engine.call(({ Operator }) => new Operator(job, { ...settings, workerRows: !!ownWorkers }, seed));
+    const withWorkers = async () => {
+      const leases = await scopeOf(store, signal);
+      const workers = leases === store ? ownWorkers : workerRowsOf(leases);
+      const send = (request: Request, signal: AbortSignal) => carryOut(...route(leases, workers, request), signal);
+      const work = () => runRounds(engine, operator, { send, toError, report, cancel: cancel.signal });
+      return withOpenStore(optional(workers), signal, work, { create: false });
+    };
     const output = await withOpenStore(store, signal, withWorkers, { create: false });
     if (!failure) return JSON.parse(output);
   } catch (error) {

@@ -15,6 +15,9 @@ export type PostgresOutcome = string | core.PostgresFault;
 interface Exports {
   postgresLimits(): [mostRequests: number, timeoutMs: number, poolPatienceMs: number, poolExhausted: string];
   postgresSchema(place: PostgresPlace, role: string): string;
+  postgresCheckScope(place: PostgresPlace): void;
+  postgresListScopes(place: PostgresPlace): core.Statement | null;
+  postgresOnlyScope(place: PostgresPlace, outcome: PostgresOutcome): string;
   postgresInspect(place: PostgresPlace): core.Statement;
   postgresInspected(place: PostgresPlace, outcome: PostgresOutcome, creates: boolean): core.Statement | null;
   postgresCreated(place: PostgresPlace, outcome: PostgresOutcome, tries: number): string | null;

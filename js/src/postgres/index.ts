@@ -22,7 +22,10 @@ export interface PostgresOptions {
   readonly schema?: string | undefined;
   /** The table of the rows, after which the other objects are named; `leases` by default. */
   readonly table?: string | undefined;
-  /** Which of the independent fleets in that table to use; `leases` by default. */
+  /**
+   * The name of the job, which keeps its keys apart from those of other jobs in that table. `share` and `consume` need
+   * it. Locks, elections and `once` do not; without it they are in the scope `leases`.
+   */
   readonly scope?: string | undefined;
   /** Whether missing tables are created; `true` by default. */
   readonly create?: boolean | undefined;
@@ -106,6 +109,18 @@ class Postgres implements PostgresStore {
 
   async close(): Promise<void> {
     this.#count(-1);
+  }
+
+  checkScope(): void {
+    engine().checkRange((core) => core.postgresCheckScope(this.#place));
+  }
+
+  async findScope({ signal }: CallOptions = {}): Promise<Store> {
+    const listing = engine().call((core) => core.postgresListScopes(this.#place));
+    if (!listing) return this;
+    const outcome = await new Session(this.#pool).run(listing, signal);
+    const scope = engine().call((core) => core.postgresOnlyScope(this.#place, outcome));
+    return new Postgres(this.#pool, [{ ...this.#place[0], scope }, false], this.#creates);
   }
 
   /** When the server restarts, the pool reports its idle connections, which would end a process that does not listen. */

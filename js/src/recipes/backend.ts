@@ -2,10 +2,11 @@
 
 import { explain, isObject } from "../base/arguments.js";
 import { type Logger, openingLogger } from "../base/log.js";
-import { nextTurn, unlessAborted } from "../base/time.js";
+import { nextTurn } from "../base/time.js";
 import type { Given } from "../engine/exports.js";
 import type { Backend as Protocol, TurnReply as Reply, TurnRequest as Request } from "../engine/messages.js";
-import { carryOut, checkStore, withOpenStore } from "../store/requests.js";
+import { patient } from "../store/away.js";
+import { carryOut, checkStore, DIRECT, withOpenStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 
 /** Carries one contender's requests. It calls `reply` for each answer, and returns how to abort the request. */
@@ -13,8 +14,13 @@ export type Connection = (request: Request, reply: (reply: Reply) => void) => ()
 
 export interface Transport {
   readonly protocol: Given<Protocol>;
-  /** Gets ready, and keeps what the connection needs until `work` has settled. */
-  use(signal: AbortSignal | undefined, work: (connection: Connection) => Promise<void>, logger?: Logger): Promise<void>;
+  /** Gets ready, within `waitMs` if that is given, and keeps what the connection needs until `work` has settled. */
+  use(
+    signal: AbortSignal | undefined,
+    work: (connection: Connection) => Promise<void>,
+    logger?: Logger,
+    waitMs?: number,
+  ): Promise<void>;
 }
 
 export const TRANSPORT: unique symbol = Symbol.for("leasekit.transport");
@@ -32,6 +38,17 @@ export function unavailable(cause: unknown): Reply {
 /** A store with nothing to close is opened once, since opening a DynamoDB table is a slow and rationed call. */
 const openings = new WeakMap<Store, Promise<void>>();
 
+function openedOnce(store: Store): Pick<Store, "open"> {
+  return {
+    open({ logger } = {}) {
+      const opening = openings.get(store) ?? withOpenStore(store, undefined, async () => {}, { logger });
+      openings.set(store, opening);
+      opening.catch(() => openings.delete(store));
+      return opening;
+    },
+  };
+}
+
 export function transportOf(backend: Store | Backend): Transport {
   if (isObject(backend) && TRANSPORT in backend) return backend[TRANSPORT] as Transport;
   checkStore(backend);
@@ -48,14 +65,10 @@ export function transportOf(backend: Store | Backend): Transport {
   };
   return {
     protocol: "store",
-    async use(signal, work, logger) {
-      const options = { logger: openingLogger(logger) };
-      if (store.close) return withOpenStore(store, signal, () => work(connection), options);
-      const opening = openings.get(store) ?? withOpenStore(store, undefined, async () => {}, options);
-      openings.set(store, opening);
-      opening.catch(() => openings.delete(store));
-      await unlessAborted(opening, signal);
-      return work(connection);
+    use(signal, work, logger, waitMs) {
+      // DynamoDB's opening times its own calls out, and creating a table can outlast a short wait.
+      const opener = patient(store.close ? store : openedOnce(store), waitMs, !(DIRECT in store));
+      return withOpenStore(opener, signal, () => work(connection), { logger: openingLogger(logger) });
     },
   };
 }

@@ -60,10 +60,12 @@ export class Handle {
     { won, observed, period }: Pick<Listeners, "won" | "observed" | "period">,
   ): Promise<void> {
     return new Promise((resolve, reject) => {
+      const [started, limit] = [now().monotonic, settings.waitMs ?? undefined];
       const contend = async (connection: Connection): Promise<void> => {
         signal?.throwIfAborted();
+        const left = limit ? { waitMs: Math.max(1, limit - (now().monotonic - started)) } : {};
         const stop = (): void => void contender.stop();
-        const contender = new Contender({ ...this.#settings, ...settings, memo: this.#memo }, connection, {
+        const contender = new Contender({ ...this.#settings, ...settings, ...left, memo: this.#memo }, connection, {
           observed,
           period,
           won: (...what) => {
@@ -83,7 +85,7 @@ export class Handle {
         else resolve();
         await contender.finished;
       };
-      const use = this.#transport.use(signal, contend, this.#options.logger);
+      const use = this.#transport.use(signal, contend, this.#options.logger, limit);
       use.catch(reject);
     });
   }

@@ -16,8 +16,8 @@ export type Handler = (lease: Hold) => unknown;
  * Joins the fleet on `store`, and runs `handler` once for each key that this worker comes to hold.
  *
  * It resolves after a clean stop: when `options.signal` aborts, or when every key of a fixed list is finished.
- * It rejects with a `TypeError` or `RangeError` for a wrong option, and with a `StoreError` if the store is unusable
- * from the start or its table is gone. Other failures of the store are waited out. With `maxAttempts` it can reject
+ * It rejects with a `TypeError` or `RangeError` for a wrong option, and with a `StoreError` if the store is set up
+ * wrongly or its table is gone. A store that is only away is waited for. With `maxAttempts` it can reject
  * with `GaveUp`.
  *
  * @example

@@ -5,6 +5,7 @@ import { sleep, unlessAborted } from "../base/time.js";
 import type { Given } from "../engine/exports.js";
 import { EngineFailure, engine } from "../engine/index.js";
 import type { Settings } from "../engine/messages.js";
+import { patient } from "../store/away.js";
 import { withOpenStore, workerRowsOf } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import { Reporter } from "./events.js";
@@ -18,6 +19,7 @@ export async function run(
   options: ShareOptions,
   application: Application,
 ): Promise<void> {
+  store.checkScope?.();
   const { signal, hurrySignal, onEvent, logger, monitor } = options;
   const reporter = new Reporter(onEvent, logger);
   const workers = settings.heartbeats ? workerRowsOf(store) : undefined;
@@ -55,8 +57,8 @@ export async function run(
 
   try {
     const opening = { logger: openingLogger(logger) };
-    const withWorkers = workers ? () => withOpenStore(workers, stop.signal, work, opening) : work;
-    await withOpenStore(store, stop.signal, withWorkers, opening);
+    const withWorkers = workers ? () => withOpenStore(patient(workers), stop.signal, work, opening) : work;
+    await withOpenStore(patient(store), stop.signal, withWorkers, opening);
   } catch (error) {
     if (!stop.signal.aborted || error !== stop.signal.reason) throw error;
   } finally {

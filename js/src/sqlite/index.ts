@@ -29,6 +29,7 @@ export function sqlite(options: SqliteOptions | string): Store {
   }
   if (scope === "") throw new RangeError("scope is empty; give it a name, or leave it out");
   const name = scope === undefined ? undefined : checkText("scope", scope);
+  if (name !== undefined) engine().checkRange((core) => core.checkScope(name));
   return new SqliteStore(file, name, checkFlag("create", create, true), loadDriver());
 }
 

@@ -81,7 +81,10 @@ export interface OpenOptions extends CallOptions {
  * Throw a `StoreError` to say what kind of failure it was. Anything else counts as `unavailable`.
  */
 export interface Store {
-  /** Gets ready, and refuses a wrong setup. Each worker that uses the store calls it once, first. */
+  /**
+   * Gets ready, and refuses a wrong setup. Each worker that uses the store calls it first, and again for as long as it
+   * throws a `StoreError` of the kind `unavailable` or `throttled`.
+   */
   open?(options?: OpenOptions): Promise<void>;
   /** Called once for each `open` that succeeded, when that worker is done. */
   close?(): Promise<void>;
@@ -98,4 +101,8 @@ export interface Store {
   workerRows?(): Store;
   /** Whether a worker on this store has heartbeats unless it says otherwise. */
   readonly heartbeatsByDefault?: boolean;
+  /** Throws if nothing says which job's keys are meant. Whatever runs or reads keys calls it; a lock does not. */
+  checkScope?(): void;
+  /** The store that an operator means by this one, which is open. If that is unclear, it throws the kind `invalid`. */
+  findScope?(options?: CallOptions): Promise<Store>;
 }

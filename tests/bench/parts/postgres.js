@@ -38,7 +38,7 @@ async function measure(store, schema, lease) {
 
 async function checkpoints() {
   const schema = newSchema();
-  const store = postgres({ pool, schema });
+  const store = postgres({ pool, schema, scope: "leases" });
   await server.query(`CREATE SCHEMA ${schema}; CREATE TABLE ${schema}.bare (key text PRIMARY KEY, counter bigint, cursor text);
     INSERT INTO ${schema}.bare VALUES ('a', 0, '')`);
   const rows = [
@@ -61,7 +61,7 @@ async function idle() {
   const [schema, stop, held] = [newSchema(), new AbortController(), Array(WORKERS).fill(0)];
   const keys = Array.from({ length: KEYS }, (_, n) => `key-${n}`);
   const workers = held.map((_, index) =>
-    share(postgres({ pool, schema }), { keys, signal: stop.signal }, async (lease) => {
+    share(postgres({ pool, schema, scope: "leases" }), { keys, signal: stop.signal }, async (lease) => {
       held[index]++;
       await aborted(lease.signal);
       held[index]--;
@@ -79,7 +79,7 @@ async function idle() {
 
 /** Seconds from the kill of one of two commands until the other runs all their keys. */
 async function takeover() {
-  const [store, keys] = [`${url}?schema=${newSchema()}`, Array.from({ length: 20 }, (_, n) => `key-${n}`)];
+  const [store, keys] = [`${url}?scope=leases&leasekit_schema=${newSchema()}`, Array.from({ length: 20 }, (_, n) => `key-${n}`)];
   const args = ["run", "--store", store, "--keys", keys.join(), "--", "sh", "-c", "echo started; exec sleep 600"];
   const starts = (worker) => worker.output.match(/^started$/gm)?.length ?? 0;
   const doomed = start(join(release, "leasekit"), args);

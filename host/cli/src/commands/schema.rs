@@ -16,7 +16,7 @@ Exit status:
 
 Examples:
   leasekit schema --role billing_app | psql --single-transaction shop
-  leasekit schema --role billing_app --store 'postgres:///?schema=ops&table=leases'";
+  leasekit schema --role billing_app --store 'postgres:///?leasekit_schema=ops'";
 
 /// Print the SQL that creates leasekit's tables in PostgreSQL, and the least grants
 #[derive(Args)]
@@ -39,6 +39,9 @@ impl Schema {
                 return Err(Failure::Usage("only PostgreSQL has a schema; give a postgres:// URL, or none".into()));
             }
         };
+        if let Some(schema) = url.as_ref().and_then(crate::postgres::Url::foreign_schema) {
+            tracing::warn!("`schema` in the URL is not leasekit's; to have the tables in {schema:?}, give leasekit_schema");
+        }
         let names = url.as_ref().map_or_else(Names::default, crate::postgres::Url::names);
         let role = self.role.or_else(|| url?.get("user")).or_else(|| std::env::var("PGUSER").ok());
         let sql = Table::new(&names).and_then(|table| table.schema_sql(role.as_deref().unwrap_or("app")));

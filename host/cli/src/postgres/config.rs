@@ -55,7 +55,7 @@ impl Url {
         self.0.insert("sslmode".into(), mode.into());
 
         let quote = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
-        let known = self.0.iter().filter(|(name, _)| !OURS.contains(&name.as_str()));
+        let known = self.0.iter().filter(|(name, _)| !OURS.contains(&name.trim_start_matches("leasekit_")));
         let keywords: String = known.map(|(name, value)| format!("{name}='{}' ", quote(value))).collect();
         let mut config: Config = keywords.parse().map_err(|error| {
             let cause = std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
@@ -71,6 +71,7 @@ impl Url {
         Table::new(&names).map_err(|error| Failure::Usage(error.to_string()))?;
         let store = names.schema.into_iter().fold(leasekit::postgres(config, tls), PostgresStore::schema);
         let store = names.table.into_iter().fold(store, PostgresStore::table);
+        let store = self.foreign_schema().into_iter().fold(store, PostgresStore::foreign_schema);
         Ok(names.scope.into_iter().fold(store, PostgresStore::scope))
     }
 }

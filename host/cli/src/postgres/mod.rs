@@ -55,7 +55,15 @@ impl Url {
 
     pub fn names(&self) -> Names {
         let mut names = Names::default();
-        (names.schema, names.table, names.scope) = (self.get("schema"), self.get("table"), self.get("scope"));
+        let ours = |name| self.get(&format!("leasekit_{name}"));
+        names.schema = ours("schema");
+        names.table = ours("table").or_else(|| self.get("table"));
+        names.scope = ours("scope").or_else(|| self.get("scope"));
         names
+    }
+
+    /// What `schema` names, which is Prisma's parameter, unless it cannot be mistaken for ours.
+    pub fn foreign_schema(&self) -> Option<String> {
+        self.get("schema").filter(|schema| schema != "leasekit" && self.names().schema.is_none())
     }
 }

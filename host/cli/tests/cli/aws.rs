@@ -34,11 +34,13 @@ fn missing_aws_settings_are_named() {
 }
 
 #[test]
-fn an_unreachable_store_is_named() {
+fn an_unreachable_store_is_named_and_waited_for() {
     let (folder, socket) = (Folder::new(), tokio::net::TcpSocket::new_v4().unwrap());
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let (mut command, endpoint) = (folder.command("--keys a"), format!("http://{}", socket.local_addr().unwrap()));
-    folder.spawn(with_dynamodb(&mut command, &endpoint).args(["--", "true"])).fails(1, &endpoint);
+    let worker = folder.spawn(with_dynamodb(&mut command, &endpoint).args(["--", "true"]));
+    worker.logs("waiting for the store");
+    worker.logs(&endpoint);
 }
 
 #[test]

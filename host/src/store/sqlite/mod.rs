@@ -11,7 +11,7 @@ use std::{
 
 use leasekit_core::{
     sqlite::{DEFAULT_SCOPE, failure},
-    store::workers_table,
+    store::{check_scope, workers_table},
 };
 pub use thread::between_commits;
 use thread::{Call, Job};
@@ -23,7 +23,7 @@ use super::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_
 ///
 /// Any number of Rust and Node processes on one machine can share the file. It must be on a local disk.
 pub fn sqlite(path: impl Into<PathBuf>) -> SqliteStore {
-    SqliteStore { path: path.into(), scope: DEFAULT_SCOPE.into(), creates: true, thread: Arc::default() }
+    SqliteStore { path: path.into(), scope: DEFAULT_SCOPE.into(), is_of_workers: false, creates: true, thread: Arc::default() }
 }
 
 /// The store from [`sqlite`]. Clones share one connection.
@@ -31,6 +31,7 @@ pub fn sqlite(path: impl Into<PathBuf>) -> SqliteStore {
 pub struct SqliteStore {
     path: PathBuf,
     scope: Arc<str>,
+    is_of_workers: bool,
     creates: bool,
     thread: Arc<OnceLock<mpsc::Sender<Job>>>,
 }
@@ -49,6 +50,9 @@ impl SqliteStore {
     }
 
     async fn call<T>(&self, call: impl FnOnce(thread::Answer<T>) -> Call) -> Result<T, StoreError> {
+        if !self.is_of_workers {
+            check_scope(&self.scope).map_err(|error| StoreError::new(StoreErrorKind::Invalid, error.to_string()))?;
+        }
         let (answer, answered) = oneshot::channel();
         let jobs = self.thread.get_or_init(|| thread::start(self.path.clone()));
         _ = jobs.send(Job { scope: self.scope.clone(), call: call(answer) });
@@ -84,6 +88,6 @@ impl Store for SqliteStore {
     }
 
     fn worker_rows(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(self.clone().scope(workers_table(&self.scope))))
+        Some(Arc::new(SqliteStore { is_of_workers: true, ..self.clone().scope(workers_table(&self.scope)) }))
     }
 }
