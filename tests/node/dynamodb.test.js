@@ -95,7 +95,9 @@ describe("the DynamoDB store", { concurrency: true }, () => {
       const proxy = await startProxy(t, dynamo.endpoint);
       const { intercept } = proxy;
       proxy.intercept = () => answer;
-      const worker = startWorker(t, dynamodb({ client: clientFor(proxy.endpoint), table: tableName() }), { keys: ["a"] });
+      const worker = startWorker(t, dynamodb({ client: clientFor(proxy.endpoint), table: tableName() }), {
+        keys: ["a"],
+      });
       assert.match(await until("a warning", () => worker.warnings[0]), message);
       proxy.intercept = intercept;
       await worker.hold();

@@ -81,7 +81,7 @@ test("wrong settings are named, and never repeated", async () => {
   await expect(1, /does not exist/, ["status"], `${url}?leasekit_schema=absent`);
   await expect(2, /%40 for @/, job, `postgres://secret:p@hunter2@${at}/postgres`);
   await expect(2, /%2F for \//, job, `postgres://secret:hunter2/x@${at}/postgres`);
-  await expect(2, /unknown option `colour`/, job, `${url}?colour=red`);
+  await expect(2, /"sslmod".*not safe to ignore/, job, `${url}?sslmod=require`);
   await expect(2, /postgres:\/\//, job, `postgre://secret:hunter2@${at}/postgres`);
   await expect(2, /postgres:\/\//, ["status"], `host=127.0.0.1 password=hunter2`);
 });

@@ -27,7 +27,9 @@ for (const [route, at] of Object.entries(server.routes)) {
 
     test("twenty workers create the tables at once, and one says so", async (t) => {
       const [schema, news] = [newSchema(), []];
-      const stores = Array.from({ length: 20 }, () => postgres({ pool: server.pool(t, { at }), schema, scope: "leases" }));
+      const stores = Array.from({ length: 20 }, () =>
+        postgres({ pool: server.pool(t, { at }), schema, scope: "leases" }),
+      );
       await Promise.all(stores.map((store) => store.open({ logger: { info: (text) => news.push(text) } })));
       assert.deepEqual(news, [`created the PostgreSQL table "leases" in the schema "${schema}"`]);
     });
@@ -77,7 +79,9 @@ test("a user with the least grants can work, and one without them learns the rem
   const [pool, schema] = [server.pool(t, { user: "app" }), newSchema()];
   const store = postgres({ pool, schema, scope: "leases" });
   await assert.rejects(share(store, options, finish), { kind: "denied", message: /leasekit schema/ });
-  await assert.rejects(share(postgres({ pool, schema, scope: "leases", create: false }), options, finish), { kind: "missingTable" });
+  await assert.rejects(share(postgres({ pool, schema, scope: "leases", create: false }), options, finish), {
+    kind: "missingTable",
+  });
   await server.query(store.schemaSql("app"));
   await checkConformance(store);
   await share(store, options, async (lease) => {
@@ -97,7 +101,10 @@ test("a user with the least grants can work, and one without them learns the rem
 test("another application's table, and a later format, are refused and left alone", async (t) => {
   const [pool, schema] = [server.pool(t), newSchema()];
   await server.query(`CREATE SCHEMA ${schema}; CREATE TABLE ${schema}.leases AS SELECT 1 AS flat`);
-  await assert.rejects(postgres({ pool, schema, scope: "leases" }).open(), { kind: "invalid", message: /choose another name/ });
+  await assert.rejects(postgres({ pool, schema, scope: "leases" }).open(), {
+    kind: "invalid",
+    message: /choose another name/,
+  });
   assert.deepEqual(await server.query(`TABLE ${schema}.leases`), [{ flat: 1 }]);
   await server.query(`CREATE FUNCTION ${schema}.later_format() RETURNS integer LANGUAGE sql AS 'SELECT 2'`);
   await assert.rejects(postgres({ pool, schema, table: "later" }).open(), /has format 2.*upgrade leasekit/);
@@ -114,24 +121,12 @@ test("the stored sample opens, and its holder's last transaction counts", async 
   await checkConformance(store);
 });
 
-test("an exhausted pool is named with its remedy, and the worker goes on when it is free", async (t) => {
-  const pool = server.pool(t, { max: 2 });
-  const worker = startWorker(t, postgres({ pool, schema: newSchema(), scope: "leases" }), options);
-  await worker.hold();
-  const taken = await Promise.all([pool.connect(), pool.connect()]);
-  const isNamed = () => worker.warnings.some((text) => /every connection of the pool.*a pool of its own/.test(text));
-  await until(() => `a warning among ${worker.warnings}`, isNamed);
-  await until("the loss", () => worker.heldKeys().length === 0);
-  for (const client of taken) client.release();
-  await until("a new hold", () => worker.heldKeys().length === 1);
-});
-
 test("writes that are due together share a round trip", async (t) => {
-  const pool = server.pool(t);
+  let trips = 0;
+  const pool = server.pool(t).on("connect", (client) => client.connection.on("readyForQuery", () => trips++));
   const store = postgres({ pool, schema: newSchema(), scope: "leases" });
   await store.open();
-  let trips = 0;
-  pool.on("acquire", () => trips++);
+  trips = 0;
   await Promise.all(Array.from({ length: 100 }, (_, n) => tamper(store, `key-${n}`, { note: { text: "x" } })));
   assert.deepEqual([trips, (await store.scan()).rows.length], [1, 100]);
 });

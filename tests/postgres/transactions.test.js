@@ -31,7 +31,11 @@ async function setUp(t, at) {
 /** A holder of "a" that can be cut off from its leases, while its transactions go on. */
 async function cutOffLater(t, schema) {
   const relay = await startRelay(server.port);
-  const worker = startWorker(t, postgres({ pool: server.pool(t, { at: relay.port }), schema, scope: "leases" }), options);
+  const worker = startWorker(
+    t,
+    postgres({ pool: server.pool(t, { at: relay.port }), schema, scope: "leases" }),
+    options,
+  );
   t.after(relay.stop);
   return { lease: await worker.hold(), cut: relay.cut };
 }

@@ -1,7 +1,7 @@
 //! Each function takes the names, so that a store outlives a trapped instance.
 
 use leasekit_core::{
-    postgres::{self, Fault, Names, Table},
+    postgres::{self, Fault, Names, Statement, Table},
     store::Request,
 };
 use wasm_bindgen::prelude::*;
@@ -23,7 +23,32 @@ fn outcome(value: JsValue) -> Answer<Result<String, Fault>> {
 
 #[wasm_bindgen(js_name = postgresLimits)]
 pub fn limits() -> JsValue {
-    write(&(postgres::MOST_REQUESTS, postgres::TIMEOUT_MS, postgres::POOL_PATIENCE_MS, Fault::POOL_EXHAUSTED))
+    write(&(postgres::MOST_REQUESTS, postgres::LIMITS))
+}
+
+#[wasm_bindgen(js_name = postgresTagged)]
+pub fn tagged(text: String, tag: u64) -> String {
+    Statement { text, parameter: None }.tagged(tag).text
+}
+
+#[wasm_bindgen(js_name = postgresCancel)]
+pub fn cancel(tag: u64) -> JsValue {
+    write(&Statement::cancel(tag))
+}
+
+#[wasm_bindgen(js_name = postgresIsAnswer)]
+pub fn is_answer(result: JsValue) -> Answer<bool> {
+    Ok(outcome(result)?.err().is_none_or(|fault| fault.is_from_server()))
+}
+
+#[wasm_bindgen(js_name = postgresListPublications)]
+pub fn list_publications(place: JsValue) -> Answer {
+    Ok(write(&table(place)?.list_publications()))
+}
+
+#[wasm_bindgen(js_name = postgresPublished)]
+pub fn published(place: JsValue, result: JsValue) -> Answer {
+    Ok(write(&table(place)?.published(outcome(result)?)))
 }
 
 #[wasm_bindgen(js_name = postgresSchema)]

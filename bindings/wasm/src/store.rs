@@ -17,7 +17,7 @@ pub fn reopening(error: JsValue, failures: u32, left_ms: Option<f64>) -> Answer 
 
 #[wasm_bindgen(js_name = openingLimit)]
 pub fn opening_limit() -> JsValue {
-    write(&(store::LEAST_OPENING_MS, StoreError::late()))
+    write(&(store::LEAST_OPENING_MS, StoreError::late(), store::FIRST_OPENING_MS))
 }
 
 #[wasm_bindgen(js_name = checkScope)]

@@ -3,26 +3,22 @@
 //! `schema.sql` is a stored format. A host only runs a [`Statement`], and hands back the first column of its last row.
 
 mod batch;
+mod connection;
 mod failure;
 mod names;
+mod publications;
 mod scopes;
 mod text;
 mod transaction;
 
 pub use batch::{MOST_REQUESTS, ends_transactions};
+pub use connection::{LIMITS, Limits};
 pub use failure::Fault;
 pub use names::{Names, Table};
 use serde::Serialize;
 
-use crate::{
-    Millis,
-    store::{StoreError, StoreErrorKind},
-};
+use crate::store::{StoreError, StoreErrorKind};
 
-/// How long a host waits for a connection or an answer. A worker gives its own calls up sooner.
-pub const TIMEOUT_MS: Millis = 15_000;
-/// How long a call waits for a pool that is full before it fails with [`Fault::POOL_EXHAUSTED`].
-pub const POOL_PATIENCE_MS: Millis = 500;
 /// A rival can be first with the schema, and then with the tables.
 const CREATE_TRIES: u32 = 3;
 const FORMAT_VERSION: &str = "1";

@@ -32,7 +32,7 @@ pub struct Names {
 /// One lease table, with names that are known to fit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Table {
-    schema: String,
+    pub(super) schema: String,
     pub(super) table: String,
     pub(super) scope: String,
     /// Whether the scope was given.

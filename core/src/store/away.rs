@@ -10,6 +10,8 @@ use crate::{
 
 /// A wait that is shorter than this still gives an opening so long, since a healthy store can need that.
 pub const LEAST_OPENING_MS: Millis = 3_000;
+/// How long a contender without a limit waits for a store that has never answered it, which may be a wrong port.
+pub const FIRST_OPENING_MS: Millis = 60_000;
 const FIRST_PAUSE_MS: Millis = 100;
 const LONGEST_PAUSE_MS: Millis = 1_000;
 const FAILURES_PER_WARNING: u32 = 10;
@@ -70,7 +72,9 @@ mod tests {
 
     #[test]
     fn a_wrong_setup_is_not() {
-        for (kind, message) in [(Denied, ""), (Invalid, ""), (MissingTable, ""), (Unavailable, "getaddrinfo ENOTFOUND db")] {
+        for (kind, message) in
+            [(Denied, ""), (Invalid, ""), (MissingTable, ""), (Unavailable, "getaddrinfo ENOTFOUND db")]
+        {
             assert_eq!(StoreError::new(kind, message).reopening(1, None), None);
         }
     }

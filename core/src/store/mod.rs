@@ -15,7 +15,7 @@ mod rounds;
 use std::borrow::Cow;
 
 pub use apply::apply;
-pub use away::{LEAST_OPENING_MS, Reopening};
+pub use away::{FIRST_OPENING_MS, LEAST_OPENING_MS, Reopening};
 pub use direct::{Operation, RawDynamodbCall};
 pub use error::{StoreError, StoreErrorKind};
 pub use rounds::{Procedure, Round, Rounds, RoundsAction, RoundsInput};

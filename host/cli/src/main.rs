@@ -67,7 +67,7 @@ fn main() -> ExitCode {
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let outcome = builder.worker_threads(2).enable_all().build().map_err(Failure::from).and_then(|runtime| {
-        runtime.block_on(async {
+        let outcome = runtime.block_on(async {
             match command {
                 Command::Run(run) => run.execute().await?,
                 Command::Plan(plan) => plan.execute()?,
@@ -87,7 +87,10 @@ fn main() -> ExitCode {
                 Command::Guard => child::guard::serve().await?,
             }
             Ok(ExitCode::SUCCESS)
-        })
+        });
+        #[cfg(feature = "postgres")]
+        runtime.block_on(postgres::close());
+        outcome
     });
     let status = outcome.unwrap_or_else(|failure| {
         _ = log.write_all(format!("leasekit: {failure}\n").as_bytes());

@@ -26,6 +26,10 @@
 // It may use `recipes`, `stream` and the layers below those.
 
 mod connection;
+mod connector;
+mod queue;
+mod servers;
+mod session;
 pub(crate) mod store;
 mod transaction;
 

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use futures_util::{FutureExt, future::join_all};
 use leasekit_core::{
     base::InvalidSetting,
     postgres::{Names, Table},
@@ -15,44 +16,53 @@ use tokio_postgres::{
     Config, Socket,
     tls::{MakeTlsConnect, TlsConnect},
 };
-use tokio_util::task::AbortOnDropHandle;
 
-use super::connection::{Connect, Connection, Job};
+use super::{
+    connection::Connection,
+    connector::Connector,
+    queue::{Job, serve},
+    session::Session,
+};
 use crate::{
-    base::panics::locked,
+    base::{error::BoxError, panics::locked},
     store::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait},
 };
 
 /// A store in the PostgreSQL database of `config`. Its tables are created on first use, and its workers have heartbeats.
 ///
 /// It keeps two connections of its own, so that a busy pool cannot hold up a renewal, and connects again by itself.
+/// Of several hosts it takes the first that answers and can write, and begins with the one that last worked.
 pub fn postgres<T>(config: Config, tls: T) -> PostgresStore
 where
     T: MakeTlsConnect<Socket, Stream: Send, TlsConnect: Send + TlsConnect<Socket, Future: Send>>,
     T: Clone + Send + Sync + 'static,
 {
-    let connect: Connect = Arc::new(move || {
-        let (config, tls) = (config.clone(), tls.clone());
-        Box::pin(async move {
-            let (client, connection) = config.connect(tls).await?;
-            Ok((client, AbortOnDropHandle::new(tokio::spawn(connection))))
-        })
-    });
-    let (names, queues) = (Names::default(), Arc::default());
-    PostgresStore { connect, names, foreign_schema: None, creates: true, is_of_workers: false, queues }
+    let open = move |config| Connection::open(config, tls.clone()).boxed();
+    PostgresStore {
+        connector: Connector::new(&config, Arc::new(open)),
+        names: Names::default(),
+        foreign_schema: None,
+        creates: true,
+        is_of_workers: false,
+        sessions: Arc::default(),
+        queues: Arc::default(),
+    }
 }
 
-/// The store from [`postgres`]. Clones share their connections.
+/// The store from [`postgres`]. Clones share their connections, whatever their scopes.
 #[derive(Clone)]
 pub struct PostgresStore {
-    connect: Connect,
+    connector: Connector,
     names: Names,
     foreign_schema: Option<String>,
     creates: bool,
     is_of_workers: bool,
     /// For the leases and for the worker rows. A heartbeat never waits behind a batch of keys.
-    queues: Arc<Mutex<[Option<mpsc::UnboundedSender<Job>>; 2]>>,
+    sessions: Arc<Mutex<[Option<Session>; 2]>>,
+    queues: Arc<Mutex<[Option<Queue>; 2]>>,
 }
+
+type Queue = (mpsc::UnboundedSender<Job>, Session);
 
 impl PostgresStore {
     /// The schema that has the tables. The default is `leasekit`.
@@ -75,6 +85,26 @@ impl PostgresStore {
     pub fn scope(mut self, name: impl Into<String>) -> PostgresStore {
         self.names.scope = Some(name.into());
         PostgresStore { queues: Arc::default(), ..self }
+    }
+
+    /// Calls `fetch` for the password of each new connection, as for an IAM token or a secret that is rotated. It is
+    /// given the settings with the one host that is being tried. An empty password leaves the one in those settings.
+    #[must_use]
+    pub fn password<F>(mut self, fetch: impl Fn(Config) -> F + Send + Sync + 'static) -> PostgresStore
+    where
+        F: Future<Output = Result<String, BoxError>> + Send + 'static,
+    {
+        self.connector.password = Some(Arc::new(move |config| fetch(config).boxed()));
+        PostgresStore { sessions: Arc::default(), queues: Arc::default(), ..self }
+    }
+
+    /// Cancels the calls that are under way, and closes the connections. A later call connects again.
+    ///
+    /// Dropping the store does that in the background. Await this if the runtime ends next, or a call that waits for a
+    /// synchronous replica stays on the server. It takes a second or so at most.
+    pub async fn close(&self) {
+        let sessions = std::mem::take(&mut *locked(&self.sessions));
+        join_all(sessions.iter().flatten().map(Session::close)).await;
     }
 
     /// Whether missing tables are created, as they are by default.
@@ -105,23 +135,37 @@ impl PostgresStore {
         Ok(if self.is_of_workers { table.of_workers() } else { table })
     }
 
+    fn session(&self) -> Session {
+        let session = &mut locked(&self.sessions)[usize::from(self.is_of_workers)];
+        session.take_if(|session| session.has_ended());
+        session.get_or_insert_with(|| Session::start(self.connector.clone())).clone()
+    }
+
     async fn open_creating(&self, creates: bool) -> Result<(), StoreError> {
-        let (mut connection, table) = (Connection::new(self.connect.clone()), self.lease_table()?);
+        let (table, session, mut tries) = (self.lease_table()?, self.session(), 0);
         if let Some(schema) = &self.foreign_schema {
-            table.found_elsewhere(schema, connection.run(table.look_in(schema)).await)?;
+            table.found_elsewhere(schema, session.run(table.look_in(schema), true).await)?;
         }
-        connection.open(&table, creates).await
+        while let Some(creation) = table.inspected(session.run(table.inspect(), true).await, creates)? {
+            tries += 1;
+            let Some(news) = table.created(session.run(creation, false).await, tries)? else { continue };
+            tracing::info!(target: "leasekit", "{news}");
+            if let Some(warning) = table.published(session.run(table.list_publications(), false).await) {
+                tracing::warn!(target: "leasekit", "{warning}");
+            }
+        }
+        Ok(())
     }
 
     fn enqueue(&self, job: Job) -> Result<(), StoreError> {
         let queue = &mut locked(&self.queues)[usize::from(self.is_of_workers)];
-        // The task ends with the runtime that it was started on.
-        if queue.as_ref().is_none_or(mpsc::UnboundedSender::is_closed) {
-            let (sender, jobs) = mpsc::unbounded_channel();
-            tokio::spawn(Connection::new(self.connect.clone()).serve(self.lease_table()?, jobs));
-            *queue = Some(sender);
+        // Either task ends with the runtime that it was started on.
+        if queue.as_ref().is_none_or(|(sender, session)| sender.is_closed() || session.has_ended()) {
+            let ((sender, jobs), session) = (mpsc::unbounded_channel(), self.session());
+            tokio::spawn(serve(session.clone(), self.lease_table()?, jobs));
+            *queue = Some((sender, session));
         }
-        _ = queue.as_ref().map(|queue| queue.send(job));
+        _ = queue.as_ref().map(|(sender, _)| sender.send(job));
         Ok(())
     }
 
@@ -179,7 +223,7 @@ impl Store for PostgresStore {
     async fn find_scope(&self) -> Result<Option<Arc<dyn Store>>, StoreError> {
         let table = self.lease_table()?;
         let Some(listing) = table.list_scopes() else { return Ok(None) };
-        let scope = table.only_scope(Connection::new(self.connect.clone()).run(listing).await)?;
+        let scope = table.only_scope(self.session().run(listing, false).await)?;
         Ok(Some(Arc::new(self.clone().scope(scope))))
     }
 }

@@ -17,8 +17,8 @@ pub(super) type Connection = Box<dyn FnMut(Request) -> Replies + Send>;
 pub(super) trait Transport: Send + Sync {
     fn protocol(&self) -> core::Backend;
 
-    /// Waits for a store to open, if it has not yet: for `wait`, or without that for as long as it is only away.
-    async fn open(&self, _wait: Option<Duration>) -> Result<(), StoreError> {
+    /// Waits for a store to open, if it has not yet: for at most `wait`.
+    async fn open(&self, _wait: Duration) -> Result<(), StoreError> {
         Ok(())
     }
 
@@ -55,10 +55,10 @@ impl<S: Store> Transport for Rows<S> {
         core::Backend::Store
     }
 
-    async fn open(&self, wait: Option<Duration>) -> Result<(), StoreError> {
+    async fn open(&self, wait: Duration) -> Result<(), StoreError> {
         let open = || async { self.opened.get_or_try_init(|| self.store.open()).await.copied() };
         // DynamoDB's opening times its own calls out, and creating a table can outlast a short wait.
-        open_patiently(open, wait, self.store.as_dynamodb().is_none()).await
+        open_patiently(open, Some(wait), self.store.as_dynamodb().is_none()).await
     }
 
     async fn connect(self: Arc<Self>) -> Result<Connection, StoreError> {

@@ -8,6 +8,7 @@ use std::{
 use leasekit_core::{
     base::EndReason,
     recipes::{Contender, Outcome, Role, Settings},
+    store::FIRST_OPENING_MS,
 };
 use tokio::sync::{OwnedMutexGuard, watch};
 
@@ -61,7 +62,7 @@ impl Handle {
     ) -> Result<Turn, WaitError> {
         settings.check()?;
         let started = tokio::time::Instant::now();
-        self.backend.0.open(settings.wait_ms.map(Duration::from_millis)).await?;
+        self.backend.0.open(Duration::from_millis(settings.wait_ms.unwrap_or(FIRST_OPENING_MS))).await?;
         settings.wait_ms = settings.wait_ms.map(|ms| ms.saturating_sub(millis(started.elapsed())).max(ms.min(1)));
         settings.memo.clone_from(&locked(&self.shared.memo));
         let (contender, connection) =

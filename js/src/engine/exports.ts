@@ -76,7 +76,7 @@ export interface Core {
     failures: number,
     leftMs: number | undefined,
   ): { pauseMs: number; warning: string | null } | null;
-  openingLimit(): [leastMs: number, late: core.Failure];
+  openingLimit(): [leastMs: number, late: core.Failure, firstMs: number];
   checkScope(scope: string): void;
   workersTable(leaseTable: string): string;
   Conformance: new (seed: bigint) => Rounds<null, null, string>;

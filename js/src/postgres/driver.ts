@@ -31,6 +31,42 @@ export interface Pool extends ErrorSource {
   readonly waitingCount: number;
 }
 
+/** What a pool makes its clients from. Its published types leave some of that out. */
+export interface Recipe extends ErrorSource {
+  readonly Client: new (options: object) => OwnClient;
+  readonly options: {
+    onConnect?(client: OwnClient): unknown;
+    verify?(client: OwnClient, done: (error?: unknown) => void): void;
+  };
+  readonly ending?: boolean;
+  emit(event: "connect", client: OwnClient): unknown;
+}
+
+/** A client that the store has made. `pg-native`'s has no `connection`. */
+export interface OwnClient extends Client, ErrorSource {
+  readonly host: string;
+  readonly port: number;
+  readonly ssl: unknown;
+  readonly sslNegotiation?: string;
+  readonly processID: unknown;
+  readonly secretKey: unknown;
+  readonly connection?: {
+    readonly stream: { destroy(): unknown };
+    on(event: string, listener: () => void): unknown;
+    connect(portOrPath: number | string, host?: string): void;
+    requestSsl(): void;
+    cancel(processID: unknown, secretKey: unknown): void;
+  };
+  connect(): Promise<unknown>;
+  end(): unknown;
+  ref?(): void;
+  unref?(): void;
+}
+
+export function isRecipe(pool: unknown): pool is Recipe {
+  return isObject(pool) && typeof pool.Client === "function" && isObject(pool.options);
+}
+
 export function faultOf(error: unknown): PostgresFault {
   return { code: isObject(error) && typeof error.code === "string" ? error.code : "", message: explain(error) };
 }

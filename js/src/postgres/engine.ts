@@ -11,9 +11,16 @@ export type PostgresPlace = [names: Partial<Record<"schema" | "table" | "scope",
 /** The first column of a statement's last row, or why there is none. */
 export type PostgresOutcome = string | core.PostgresFault;
 
+type Limits = Record<"connectMs" | "hastyMs" | "answerMs" | "graceMs" | "cancelledMs" | "partingMs", number>;
+
 /** What `bindings/postgres` exports. */
 interface Exports {
-  postgresLimits(): [mostRequests: number, timeoutMs: number, poolPatienceMs: number, poolExhausted: string];
+  postgresLimits(): [mostRequests: number, limits: Limits];
+  postgresTagged(text: string, tag: bigint): string;
+  postgresCancel(tag: bigint): core.Statement;
+  postgresIsAnswer(outcome: PostgresOutcome): boolean;
+  postgresListPublications(place: PostgresPlace): core.Statement;
+  postgresPublished(place: PostgresPlace, outcome: PostgresOutcome): string | null;
   postgresSchema(place: PostgresPlace, role: string): string;
   postgresCheckScope(place: PostgresPlace): void;
   postgresListScopes(place: PostgresPlace): core.Statement | null;
@@ -42,6 +49,11 @@ let current: Engine<Exports> | undefined;
  */
 export function init(module: object): void {
   loader.supply(module);
+}
+
+/** The time limits of a connection. */
+export function limits(): Limits {
+  return engine().call((core) => core.postgresLimits())[1];
 }
 
 export function engine(): Engine<Exports> {

@@ -1,14 +1,15 @@
 /** The store on PostgreSQL. This folder may use `store` and the layers below that. */
 
-import { checkFlag, checkOptions, checkText, isObject, wrongType } from "../base/arguments.js";
+import { checkFlag, checkOptions, checkText, wrongType } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
 import type { Page as CorePage, Reply, Request } from "../engine/messages.js";
 import { readOutcome } from "../store/apply.js";
 import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
-import type { Client, Pool } from "./driver.js";
+import { ignore } from "./connection.js";
+import { type Client, isRecipe, type Pool, type Recipe } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
 import { Queue } from "./queue.js";
-import { ignore, Session } from "./session.js";
+import { type Session, sessionOf } from "./session.js";
 import { checkpointIn } from "./transaction.js";
 
 export type { Client, ErrorSource, Pool, PoolClient } from "./driver.js";
@@ -16,7 +17,7 @@ export { init } from "./engine.js";
 
 /** Where a PostgreSQL store keeps its rows. */
 export interface PostgresOptions {
-  /** Your `pg.Pool`. It is never ended. A worker borrows up to two of its connections, for one round trip at a time. */
+  /** Your `pg.Pool`. The store takes none of its connections, and makes two of its own from its options and hooks. */
   readonly pool: Pool;
   /** The schema that has the tables; `leasekit` by default. */
   readonly schema?: string | undefined;
@@ -66,49 +67,62 @@ export function postgres(options: PostgresOptions): PostgresStore {
     "scope",
     "create",
   ]);
-  if (!isObject(pool) || typeof pool.connect !== "function" || typeof pool.waitingCount !== "number") {
-    throw wrongType("pool", pool, "a Pool from the package pg, such as new pg.Pool()");
+  if (!isRecipe(pool)) {
+    throw wrongType("pool", pool, "a Pool from the package pg, such as new pg.Pool(), and no wrapper around one");
   }
   const named = Object.entries(given).filter(([, value]) => value !== undefined);
   const place: PostgresPlace = [Object.fromEntries(named.map(([name, it]) => [name, checkText(name, it)])), false];
   engine().checkRange((core) => core.postgresInspect(place));
-  return new Postgres(options.pool, place, checkFlag("create", create, true));
+  return new Postgres(pool, place, checkFlag("create", create, true));
 }
 
 /** How many opened stores each pool has. */
-const users = new WeakMap<Pool, number>();
+const users = new WeakMap<Recipe, number>();
 
 class Postgres implements PostgresStore {
   readonly heartbeatsByDefault = true;
-  readonly #pool: Pool;
+  readonly #pool: Recipe;
   readonly #place: PostgresPlace;
   readonly #creates: boolean;
+  readonly #session: Session;
   readonly #queue: Queue;
+  #openings = 0;
   #workers: Store | undefined;
 
-  constructor(pool: Pool, place: PostgresPlace, creates: boolean) {
+  constructor(pool: Recipe, place: PostgresPlace, creates: boolean) {
     this.#pool = pool;
     this.#place = place;
     this.#creates = creates;
-    this.#queue = new Queue(pool, place);
+    this.#session = sessionOf(pool, place[1]);
+    this.#queue = new Queue(this.#session, place);
   }
 
   async open({ signal, create = true, logger }: OpenOptions = {}): Promise<void> {
-    const [session, place] = [new Session(this.#pool), this.#place];
+    const [session, place] = [this.#session, this.#place];
     const inspect = engine().call((core) => core.postgresInspect(place));
     for (let tries = 1; ; tries++) {
-      const found = await session.run(inspect, signal);
+      const found = await session.run(inspect, signal, true);
       const creation = engine().call((core) => core.postgresInspected(place, found, create && this.#creates));
       if (!creation) break;
       const outcome = await session.run(creation, signal);
       const news = engine().call((core) => core.postgresCreated(place, outcome, tries));
-      if (news !== null) logger?.info?.(news);
+      if (news === null) continue;
+      logger?.info?.(news);
+      const listing = engine().call((core) => core.postgresListPublications(place));
+      const publications = await session.run(listing, signal);
+      const warning = engine().call((core) => core.postgresPublished(place, publications));
+      if (warning !== null) logger?.warn?.(warning);
     }
+    this.#openings++;
+    session.retain();
     this.#count(1);
   }
 
   async close(): Promise<void> {
+    if (this.#openings === 0) return;
+    this.#openings--;
     this.#count(-1);
+    await this.#session.release();
   }
 
   checkScope(): void {
@@ -118,7 +132,7 @@ class Postgres implements PostgresStore {
   async findScope({ signal }: CallOptions = {}): Promise<Store> {
     const listing = engine().call((core) => core.postgresListScopes(this.#place));
     if (!listing) return this;
-    const outcome = await new Session(this.#pool).run(listing, signal);
+    const outcome = await this.#session.run(listing, signal);
     const scope = engine().call((core) => core.postgresOnlyScope(this.#place, outcome));
     return new Postgres(this.#pool, [{ ...this.#place[0], scope }, false], this.#creates);
   }
@@ -146,7 +160,6 @@ class Postgres implements PostgresStore {
     return readOutcome((await this.#call<Extract<Reply, { written: unknown }>>({ write }, options)).written);
   }
 
-  /** It has a queue of its own, so that a heartbeat never waits behind a batch of keys. */
   workerRows(): Store {
     this.#workers ??= new Postgres(this.#pool, [this.#place[0], true], this.#creates);
     return this.#workers;

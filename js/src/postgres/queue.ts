@@ -1,8 +1,7 @@
 import { nextTurn } from "../base/time.js";
 import type { Reply, Request } from "../engine/messages.js";
-import type { Pool } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
-import { Session } from "./session.js";
+import type { Session } from "./session.js";
 
 interface Job {
   request: Request;
@@ -19,8 +18,8 @@ export class Queue {
   readonly #jobs: Job[] = [];
   #isFlushing = false;
 
-  constructor(pool: Pool, place: PostgresPlace) {
-    this.#session = new Session(pool);
+  constructor(session: Session, place: PostgresPlace) {
+    this.#session = session;
     this.#place = place;
   }
 

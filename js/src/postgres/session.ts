@@ -1,77 +1,154 @@
+/** Running statements one at a time on one connection. `core/src/postgres/connection.rs` has the rules. */
+
 import { deferred, unlessAborted } from "../base/time.js";
 import type { Statement } from "../engine/messages.js";
-import { answerOf, faultOf, type Pool, type PoolClient } from "./driver.js";
-import { engine, type PostgresOutcome } from "./engine.js";
+import { connect } from "./connect.js";
+import { type Connection, ignore } from "./connection.js";
+import { faultOf, type Recipe } from "./driver.js";
+import { engine, limits, type PostgresOutcome } from "./engine.js";
 
-/** A broken connection also fails its query. Without a listener, its event would end the process. */
-export function ignore(): void {}
+const LATE = { code: "", message: "no answer in time" };
+/** How long an unused connection is kept for the next lock, as a pool would, and how often the pool's end is looked for. */
+const [LINGER_MS, LOOK_MS] = [10_000, 250];
 
-/** Runs one statement at a time, each on a client that it takes from the pool and gives straight back. */
+/** Resolves with nothing if `work` takes longer. */
+async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  const late = deferred<undefined>();
+  const timer = setTimeout(late.resolve, ms);
+  return Promise.race([work, late.promise]).finally(() => clearTimeout(timer));
+}
+
 export class Session {
-  readonly #pool: Pool;
-  readonly #limits = engine().call((core) => core.postgresLimits());
-  #waiter: { resolve(client: PoolClient): void; reject(error: unknown): void } | undefined;
-  #isInLine = false;
+  readonly #pool: Recipe;
+  readonly #limits = limits();
+  #connection: Connection | undefined;
+  #connecting: { done: Promise<void>; controller: AbortController } | undefined;
+  /** The tag of a closed connection whose statement may still run. */
+  #abandoned: bigint | undefined;
+  #last: Promise<unknown> = Promise.resolve();
+  /** The open stores and the statements. */
+  #users = 0;
+  #lingering: ReturnType<typeof setInterval> | undefined;
 
-  constructor(pool: Pool) {
+  constructor(pool: Recipe) {
     this.#pool = pool;
   }
 
-  /** It never rejects. */
-  async run({ text, parameter }: Statement, signal?: AbortSignal): Promise<PostgresOutcome> {
-    const late = deferred<never>();
-    const timer = setTimeout(() => late.reject(new Error("no answer in time")), this.#limits[1]);
-    const inTime = <T>(work: Promise<T>): Promise<T> => unlessAborted(Promise.race([work, late.promise]), signal);
-    let [client, hasFailed]: [PoolClient | undefined, boolean] = [undefined, true];
-    try {
-      client = await this.#connect(inTime);
-      client.on("error", ignore);
-      const answer = answerOf(await inTime(parameter === null ? client.query(text) : client.query(text, [parameter])));
-      hasFailed = false;
-      client.off("error", ignore);
-      return answer;
-    } catch (error) {
-      return faultOf(error);
-    } finally {
-      clearTimeout(timer);
-      // The connection may be dead, or lead to a server that is no longer the primary.
-      client?.release(hasFailed);
-    }
+  /** Keeps the connection, and any attempt to make one, until `release`. */
+  retain(): void {
+    this.#users++;
+    clearInterval(this.#lingering);
   }
 
-  async #connect(inTime: <T>(work: Promise<T>) => Promise<T>): Promise<PoolClient> {
-    const [, , patienceMs, code] = this.#limits;
-    const { promise, resolve, reject } = deferred<PoolClient>();
-    const timer = setInterval(() => {
-      if (this.#pool.waitingCount === 0) return;
-      this.#waiter = undefined;
-      reject({ code, message: "the pool is full" });
-    }, patienceMs);
-    this.#waiter = { resolve, reject };
-    if (!this.#isInLine) void this.#joinLine();
-    try {
-      return await inTime(promise);
-    } catch (error) {
-      promise.then((client) => client.release(), ignore);
-      // Otherwise the connection itself is stuck, and the next call must not wait for it.
-      this.#isInLine &&= this.#pool.waitingCount > 0;
-      throw error;
-    } finally {
-      this.#waiter = undefined;
-      clearInterval(timer);
-    }
+  /** After the last user it resolves once nothing is left that keeps the process alive. */
+  async release(): Promise<void> {
+    if (--this.#users > 0) return;
+    if (this.#abandoned !== undefined) await within(this.#limits.partingMs, this.#connect().catch(ignore));
+    if (this.#users > 0) return;
+    this.#connecting?.controller.abort();
+    this.#connecting = undefined;
+    let leftMs = LINGER_MS;
+    const look = (): void => {
+      leftMs -= LOOK_MS;
+      if (leftMs > 0 && this.#connection && !this.#pool.ending) return;
+      clearInterval(this.#lingering);
+      this.#take()?.close();
+    };
+    clearInterval(this.#lingering);
+    this.#lingering = setInterval(look, LOOK_MS);
+    this.#lingering.unref?.();
+    look();
   }
 
-  /** The place in the line outlasts a call that has waited in vain, or under a busy pool none would ever be served. */
-  async #joinLine(): Promise<void> {
-    this.#isInLine = true;
-    try {
-      const client = await this.#pool.connect();
-      if (this.#waiter) this.#waiter.resolve(client);
-      else client.release();
-    } catch (error) {
-      this.#waiter?.reject(error);
-    }
-    [this.#waiter, this.#isInLine] = [undefined, false];
+  /** It never rejects. A statement that `isRead` is repeated if the connection turns out to be stale. */
+  run(statement: Statement, signal?: AbortSignal, isRead = false): Promise<PostgresOutcome> {
+    this.retain();
+    const outcome = this.#last.then(() => this.#run(statement, signal, isRead)).catch(faultOf);
+    this.#last = outcome;
+    void outcome.then(() => this.release());
+    return outcome;
   }
+
+  async #run(statement: Statement, signal: AbortSignal | undefined, isRead: boolean): Promise<PostgresOutcome> {
+    const { answerMs, hastyMs } = this.#limits;
+    signal?.throwIfAborted();
+    if (!this.#connection?.isOpen) this.#take()?.close();
+    const kept = this.#take();
+    if (kept) {
+      const outcome = await this.#exchange(kept, statement, isRead ? hastyMs : answerMs, signal);
+      if (!isRead || isAnswer(outcome) || signal?.aborted) return outcome;
+    }
+    await unlessAborted(this.#connect(), signal);
+    const connection = this.#take();
+    return connection ? this.#exchange(connection, statement, answerMs, signal) : LATE;
+  }
+
+  #take(): Connection | undefined {
+    const connection = this.#connection;
+    this.#connection = undefined;
+    return connection;
+  }
+
+  #keep(connection: Connection): void {
+    connection.keepProcessAlive(false);
+    this.#connection = connection;
+  }
+
+  /** The attempt outlasts a call that has waited in vain, or a server that is slow to connect would serve none. */
+  #connect(): Promise<void> {
+    if (this.#connecting) return this.#connecting.done;
+    const controller = new AbortController();
+    const done = connect(this.#pool, this.#abandoned, controller.signal)
+      .then((connection) => {
+        if (controller.signal.aborted) return connection.close();
+        this.#abandoned = undefined;
+        this.#keep(connection);
+      })
+      .finally(() => {
+        if (this.#connecting?.controller === controller) this.#connecting = undefined;
+      });
+    this.#connecting = { done, controller };
+    return done;
+  }
+
+  async #exchange(
+    connection: Connection,
+    statement: Statement,
+    limitMs: number,
+    signal: AbortSignal | undefined,
+  ): Promise<PostgresOutcome> {
+    const { graceMs, cancelledMs, partingMs } = this.#limits;
+    connection.keepProcessAlive(true);
+    const running = connection.run(statement);
+    const outcome = await within(
+      limitMs,
+      unlessAborted(running, signal).catch(() => within(graceMs, running)),
+    );
+    if (typeof outcome === "string") {
+      this.#keep(connection);
+      return outcome;
+    }
+    // The driver's own errors, such as that of `query_timeout`, leave the statement running too.
+    if (!isAnswer(outcome)) {
+      connection.cancel(partingMs);
+      if (!isAnswer(await within(cancelledMs, running))) this.#abandoned = connection.tag;
+    }
+    // After any failure it may be dead, or lead to a server that is no longer the primary.
+    connection.close();
+    return outcome ?? LATE;
+  }
+}
+
+/** Whether the server has ended the statement. */
+function isAnswer(outcome: PostgresOutcome | undefined): boolean {
+  return typeof outcome === "string" || (!!outcome && engine().call((core) => core.postgresIsAnswer(outcome)));
+}
+
+const sessions = new WeakMap<Recipe, [leases: Session, workers: Session]>();
+
+/** All stores on one pool share two connections. Worker rows have their own, so a heartbeat never waits behind keys. */
+export function sessionOf(pool: Recipe, isOfWorkers: boolean): Session {
+  const both = sessions.get(pool) ?? [new Session(pool), new Session(pool)];
+  sessions.set(pool, both);
+  return both[isOfWorkers ? 1 : 0];
 }

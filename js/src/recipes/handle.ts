@@ -3,6 +3,7 @@ import { LeaseLost } from "../base/errors.js";
 import { catchListener, DEFAULT_LOGGER } from "../base/log.js";
 import { LONGEST_TIMER_MS, now } from "../base/time.js";
 import type { Given } from "../engine/exports.js";
+import { engine } from "../engine/index.js";
 import type { TurnSettings } from "../engine/messages.js";
 import type { Store } from "../store/types.js";
 import { type Backend, type Connection, type Transport, transportOf } from "./backend.js";
@@ -85,7 +86,8 @@ export class Handle {
         else resolve();
         await contender.finished;
       };
-      const use = this.#transport.use(signal, contend, this.#options.logger, limit);
+      const patience = limit ?? (this.#memo ? undefined : engine().call((core) => core.openingLimit())[2]);
+      const use = this.#transport.use(signal, contend, this.#options.logger, patience);
       use.catch(reject);
     });
   }

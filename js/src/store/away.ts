@@ -9,7 +9,11 @@ import type { OpenOptions, Store } from "./types.js";
  * The same store, whose `open` goes on trying for `waitMs`, or without that until its signal aborts.
  * With 0 it tries once. `cutsShort` says whether a try that is under way ends with the wait.
  */
-export function patient(store: Pick<Store, "open" | "close">, waitMs?: number, cutsShort = true): Pick<Store, "open" | "close"> {
+export function patient(
+  store: Pick<Store, "open" | "close">,
+  waitMs?: number,
+  cutsShort = true,
+): Pick<Store, "open" | "close"> {
   const deadline = waitMs === undefined ? undefined : now().monotonic + waitMs;
   return {
     async open(options = {}) {

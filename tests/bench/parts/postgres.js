@@ -79,7 +79,10 @@ async function idle() {
 
 /** Seconds from the kill of one of two commands until the other runs all their keys. */
 async function takeover() {
-  const [store, keys] = [`${url}?scope=leases&leasekit_schema=${newSchema()}`, Array.from({ length: 20 }, (_, n) => `key-${n}`)];
+  const [store, keys] = [
+    `${url}?scope=leases&leasekit_schema=${newSchema()}`,
+    Array.from({ length: 20 }, (_, n) => `key-${n}`),
+  ];
   const args = ["run", "--store", store, "--keys", keys.join(), "--", "sh", "-c", "echo started; exec sleep 600"];
   const starts = (worker) => worker.output.match(/^started$/gm)?.length ?? 0;
   const doomed = start(join(release, "leasekit"), args);

@@ -40,7 +40,9 @@ impl Schema {
             }
         };
         if let Some(schema) = url.as_ref().and_then(crate::postgres::Url::foreign_schema) {
-            tracing::warn!("`schema` in the URL is not leasekit's; to have the tables in {schema:?}, give leasekit_schema");
+            tracing::warn!(
+                "`schema` in the URL is not leasekit's; to have the tables in {schema:?}, give leasekit_schema"
+            );
         }
         let names = url.as_ref().map_or_else(Names::default, crate::postgres::Url::names);
         let role = self.role.or_else(|| url?.get("user")).or_else(|| std::env::var("PGUSER").ok());

@@ -3,12 +3,16 @@
 #[cfg(feature = "postgres")]
 mod config;
 #[cfg(feature = "postgres")]
+mod keywords;
+#[cfg(feature = "postgres")]
 mod passfile;
 #[cfg(feature = "postgres")]
 mod tls;
 
 use std::collections::BTreeMap;
 
+#[cfg(feature = "postgres")]
+pub use config::close;
 use leasekit_core::postgres::Names;
 use percent_encoding::percent_decode_str;
 

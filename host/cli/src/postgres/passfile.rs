@@ -1,26 +1,29 @@
 //! libpq's password file, whose lines are `HOST:PORT:DATABASE:USER:PASSWORD`.
 
-use std::os::unix::fs::PermissionsExt;
+use std::{os::unix::fs::PermissionsExt, sync::Once};
+
+use leasekit::postgres::tokio_postgres::{Config, config::Host};
 
 use super::Url;
 
-/// That of the first line that fits the first server.
-pub(super) fn password(url: &Url) -> Option<String> {
+/// That of the first line that fits this one server. The file is read each time, since it may have been rotated.
+pub(super) fn password(url: &Url, server: &Config) -> Option<String> {
+    static WARNING: Once = Once::new();
     let path = url.file("passfile", ".pgpass")?;
+    let warn = |fault: &str| WARNING.call_once(|| tracing::warn!("the password file {path:?} {fault}"));
     if path.metadata().ok()?.permissions().mode() & 0o077 != 0 {
-        tracing::warn!("the password file {path:?} is ignored, because others can read it; run chmod 600 on it");
+        warn("is ignored, because others can read it; run chmod 600 on it");
         return None;
     }
-    let text =
-        crate::text::read(&path).inspect_err(|_| tracing::warn!("the password file {path:?} cannot be read")).ok()?;
-    let first =
-        |name| url.get(name).and_then(|list| Some(list.split(',').next()?.to_owned())).filter(|it| !it.is_empty());
-    let host = first("host").or_else(|| first("hostaddr")).filter(|host| !host.starts_with('/'));
-    let user = url.get("user").or_else(|| std::env::var("USER").ok())?;
-    let database = url.get("dbname").unwrap_or_else(|| user.clone());
-    let wanted = [host.unwrap_or("localhost".into()), first("port").unwrap_or("5432".into()), database, user];
+    let text = crate::text::read(&path).inspect_err(|_| warn("cannot be read")).ok()?;
+    let hosts = match server.get_hosts().first()? {
+        Host::Tcp(name) => vec![name.as_str()],
+        Host::Unix(folder) => vec!["localhost", folder.to_str()?],
+    };
+    let (port, user) = (server.get_ports().first().unwrap_or(&5432).to_string(), server.get_user()?);
+    let wanted = [hosts, vec![&*port], vec![server.get_dbname().unwrap_or(user)], vec![user]];
     let fits = |fields: &Vec<String>| {
-        fields.len() > 4 && fields.iter().zip(&wanted).all(|(it, wanted)| it == "*" || it == wanted)
+        fields.len() > 4 && fields.iter().zip(&wanted).all(|(it, wanted)| it == "*" || wanted.contains(&&**it))
     };
     Some(text.lines().filter(|line| !line.starts_with('#')).map(fields).find(fits)?.swap_remove(4))
 }

@@ -2,6 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
+use leasekit::postgres::tokio_postgres::{Socket, tls::MakeTlsConnect};
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
@@ -17,14 +18,38 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::{Url, wrong};
 use crate::failure::Failure;
 
-/// Returns the mode in the driver's terms, which say only whether to encrypt.
-pub(super) fn connector(url: &Url) -> Result<(&'static str, MakeRustlsConnect), Failure> {
-    let trusts_system = url.get("sslrootcert").is_some_and(|roots| roots == "system");
+/// It reads the certificates for each connection, since they may have been rotated.
+#[derive(Clone)]
+pub(super) struct Tls(Arc<Url>);
+
+impl Tls {
+    /// Also returns the mode in the driver's terms, which say only whether to encrypt.
+    pub fn new(url: Arc<Url>) -> Result<(&'static str, Tls), Failure> {
+        Ok((connector(&url)?.0, Tls(url)))
+    }
+}
+
+impl MakeTlsConnect<Socket> for Tls {
+    type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
+    type TlsConnect = <MakeRustlsConnect as MakeTlsConnect<Socket>>::TlsConnect;
+    type Error = String;
+
+    fn make_tls_connect(&mut self, host: &str) -> Result<Self::TlsConnect, String> {
+        let (_, mut connector) = connector(&self.0).map_err(|failure| failure.to_string())?;
+        MakeTlsConnect::<Socket>::make_tls_connect(&mut connector, host).map_err(|error| error.to_string())
+    }
+}
+
+fn connector(url: &Url) -> Result<(&'static str, MakeRustlsConnect), Failure> {
+    let is_socket = |hosts: String| hosts.split(',').all(|host| host.starts_with('/'));
+    let is_local = url.get("hostaddr").is_none() && url.get("host").is_some_and(is_socket);
+    let trusts_system = !is_local && url.get("sslrootcert").is_some_and(|roots| roots == "system");
     let given = url.get("sslmode").unwrap_or_else(|| if trusts_system { "verify-full" } else { "prefer" }.into());
-    let mode = match &*given {
+    let given = if is_local { "disable" } else { &*given };
+    let mode = match given {
         "disable" => "disable",
         "allow" | "prefer" => "prefer",
-        "require" | "verify-ca" | "verify-full" => "require",
+        "require" | "no-verify" | "verify-ca" | "verify-full" => "require",
         _ => {
             return Err(wrong(
                 "have an unknown sslmode; give disable, allow, prefer, require, verify-ca or verify-full",
@@ -44,12 +69,18 @@ pub(super) fn connector(url: &Url) -> Result<(&'static str, MakeRustlsConnect), 
         }
         None => None,
     };
+    if roots.is_some() && !trusts_system && file("sslcrl", ".postgresql/root.crl").is_some() {
+        return Err(wrong("include ~/.postgresql/root.crl, and leasekit checks no revocations; use another HOME"));
+    }
+    let versions = match url.get("ssl_min_protocol_version") {
+        Some(least) if least.eq_ignore_ascii_case("TLSv1.3") => &[&rustls::version::TLS13][..],
+        _ => rustls::DEFAULT_VERSIONS,
+    };
 
     let provider = Arc::new(aws_lc_rs::default_provider());
     let verifier = Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
     let unusable = |error: Error| wrong(&format!("cannot be used for TLS: {error}"));
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(unusable)?;
+    let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions).map_err(unusable)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match (file("sslcert", ".postgresql/postgresql.crt"), file("sslkey", ".postgresql/postgresql.key"))
     {
@@ -59,6 +90,7 @@ pub(super) fn connector(url: &Url) -> Result<(&'static str, MakeRustlsConnect), 
         (Some(_), None) => return Err(wrong("have a client certificate without its key; give sslkey")),
         (None, _) => builder.with_no_client_auth(),
     };
+    config.enable_sni = url.get("sslsni").is_none_or(|it| it != "0");
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((mode, MakeRustlsConnect::new(config)))
 }

@@ -23,7 +23,13 @@ use super::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_
 ///
 /// Any number of Rust and Node processes on one machine can share the file. It must be on a local disk.
 pub fn sqlite(path: impl Into<PathBuf>) -> SqliteStore {
-    SqliteStore { path: path.into(), scope: DEFAULT_SCOPE.into(), is_of_workers: false, creates: true, thread: Arc::default() }
+    SqliteStore {
+        path: path.into(),
+        scope: DEFAULT_SCOPE.into(),
+        is_of_workers: false,
+        creates: true,
+        thread: Arc::default(),
+    }
 }
 
 /// The store from [`sqlite`]. Clones share one connection.

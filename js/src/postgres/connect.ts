@@ -1,0 +1,56 @@
+/** Getting a connection from a server that may be slow or silent. `core/src/postgres/connection.rs` has the rules. */
+
+import { deferred, unlessAborted } from "../base/time.js";
+import { Connection } from "./connection.js";
+import type { Recipe } from "./driver.js";
+import { engine, limits } from "./engine.js";
+
+/** The first of a patient attempt and a row of hasty ones. It has cancelled what ran under the tag `abandoned`. */
+export async function connect(pool: Recipe, abandoned: bigint | undefined, signal: AbortSignal): Promise<Connection> {
+  const { connectMs, hastyMs } = limits();
+  const first = deferred<Connection>();
+  const attempts: AbortController[] = [];
+  let isOver = false;
+
+  async function attempt(): Promise<void> {
+    const controller = new AbortController();
+    attempts.splice(1).pop()?.abort();
+    attempts.push(controller);
+    let connection: Connection | undefined;
+    try {
+      connection = new Connection(pool);
+      await connection.open(controller.signal);
+      if (abandoned !== undefined) await cancel(connection, abandoned, controller.signal);
+      if (isOver) return connection.close();
+      isOver = true;
+      first.resolve(connection);
+    } catch (error) {
+      connection?.close();
+      if (controller.signal.aborted) return;
+      isOver = true;
+      first.reject(error);
+    }
+  }
+
+  const stop = (reason: unknown): void => {
+    isOver = true;
+    first.reject(reason);
+  };
+  const hasty = setInterval(attempt, hastyMs);
+  const limit = setTimeout(stop, connectMs, new Error("no answer to a new connection in time"));
+  signal.addEventListener("abort", () => stop(signal.reason));
+  void attempt();
+  try {
+    return await first.promise;
+  } finally {
+    clearInterval(hasty);
+    clearTimeout(limit);
+    for (const controller of attempts) controller.abort();
+  }
+}
+
+/** A server that refuses this cannot be helped, and is used all the same. */
+async function cancel(connection: Connection, tag: bigint, signal: AbortSignal): Promise<void> {
+  const outcome = await unlessAborted(connection.run(engine().call((core) => core.postgresCancel(tag))), signal);
+  if (!engine().call((core) => core.postgresIsAnswer(outcome))) throw outcome;
+}
