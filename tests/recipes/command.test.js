@@ -106,7 +106,7 @@ test("bad input names its cause, and CMD does not run", async () => {
   const nowhere = `127.0.0.1:${await freePort()}`;
   for (const [args, status, cause] of [
     [["lock", ""], 2, /the name has 0 bytes/],
-    [["lock", "a", "--store", "redis://a"], 2, /a store is sqlite:PATH/],
+    [["lock", "a", "--store", "redis://a"], 2, /--store is of no known kind/],
     [["lock", "a", "--wait", "-1s"], 2, /positive number and a unit/],
     [["lock", "a", "--user", "me"], 2, /for etcd and ZooKeeper only/],
     [["lock", "a", "--store", `etcd://${nowhere}`, "--user", "me"], 2, /LEASEKIT_PASSWORD/],

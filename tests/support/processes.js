@@ -8,10 +8,11 @@ process.on("exit", () => {
 });
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 
-/** The environment without any real AWS setting. */
+/** The environment without any real AWS setting, and with a store in the current folder for the command. */
 export function fakeAws(endpoint) {
   return {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(AWS_|NODE_TEST_)/.test(name))),
+    LEASEKIT_STORE: "sqlite:leasekit.db",
     AWS_ACCESS_KEY_ID: "fake",
     AWS_SECRET_ACCESS_KEY: "fake",
     AWS_REGION: "us-east-1",

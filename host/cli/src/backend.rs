@@ -1,9 +1,6 @@
 //! The `--store` flag of locks and elections, which also takes etcd and ZooKeeper, and the flags that go with those.
 
-use std::{
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use std::path::PathBuf;
 
 use clap::Args;
 use leasekit::recipes::Backend;
@@ -12,41 +9,12 @@ use crate::{failure::Failure, store::StoreAddress};
 
 /// A flag would show the password to every user of the machine.
 pub const PASSWORD_VARIABLE: &str = "LEASEKIT_PASSWORD";
-const DEFAULT_FILE: &str = "leasekit.db";
-
-#[derive(Clone)]
-#[cfg_attr(not(all(feature = "etcd", feature = "zookeeper")), expect(dead_code, reason = "every build parses them"))]
-enum Address {
-    Store(StoreAddress),
-    Etcd { servers: String, tls: bool },
-    Zookeeper(String),
-}
-
-impl FromStr for Address {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Address, &'static str> {
-        match text.split_once("://") {
-            Some(("etcd" | "etcds" | "zk", "")) => Err("name the servers, as in etcd://HOST:PORT,HOST:PORT"),
-            Some((scheme @ ("etcd" | "etcds"), servers)) => {
-                Ok(Address::Etcd { servers: servers.into(), tls: scheme == "etcds" })
-            }
-            Some(("zk", servers)) => Ok(Address::Zookeeper(servers.into())),
-            _ if text.starts_with("sqlite:") || text.starts_with("dynamodb:") => text.parse().map(Address::Store),
-            _ if let Ok(address) = text.parse() => Ok(Address::Store(address)),
-            _ => Err(
-                "a store is sqlite:PATH, dynamodb://TABLE, postgres://…, etcd://HOST:PORT, etcds://HOST:PORT or zk://HOST:PORT",
-            ),
-        }
-    }
-}
 
 #[derive(Args)]
 pub struct BackendFlags {
     /// sqlite:PATH, dynamodb://TABLE, a postgres:// URL, etcd://HOST:PORT (etcds:// for TLS) or zk://HOST:PORT. Separate servers by commas
-    /// [default: sqlite:leasekit.db]
-    #[arg(long, value_name = "STORE")]
-    store: Option<Address>,
+    #[arg(long, value_name = "STORE", default_value = crate::store::FROM_VARIABLE)]
+    store: StoreAddress,
     /// On SQLite, DynamoDB and PostgreSQL: fail if the store is missing, so that a mistyped name cannot make a second lock
     #[arg(long)]
     no_create: bool,
@@ -67,30 +35,24 @@ pub struct BackendFlags {
 impl BackendFlags {
     pub async fn backend(&self) -> Result<Backend, Failure> {
         let usage = |message: &str| Err(Failure::Usage(message.to_owned()));
-        let default = Address::Store(StoreAddress::Sqlite(DEFAULT_FILE.into()));
-        if self.store.is_none() && !self.no_create && !Path::new(DEFAULT_FILE).exists() {
-            let path = std::path::absolute(DEFAULT_FILE)?;
-            tracing::warn!(
-                "using a new {path:?}, which callers in other folders do not see; give all the same --store"
-            );
-        }
-        match self.store.as_ref().unwrap_or(&default) {
+        let is_named = !matches!(self.store, StoreAddress::Unnamed | StoreAddress::Wrong(_));
+        match &self.store {
             #[cfg(feature = "etcd")]
-            Address::Etcd { servers, tls } => {
+            StoreAddress::Etcd { servers, tls } => {
                 self.etcd(servers, if *tls || self.has_certificates() { "https" } else { "http" })
             }
             #[cfg(not(feature = "etcd"))]
-            Address::Etcd { .. } => Err(Failure::missing_feature("etcd", "etcd")),
-            _ if self.has_certificates() => usage("--cacert, --cert and --key are for etcd only; leave them out"),
+            StoreAddress::Etcd { .. } => Err(Failure::missing_feature("etcd", "etcd")),
+            _ if self.has_certificates() && is_named => usage("--cacert, --cert and --key are for etcd only; leave them out"),
             #[cfg(feature = "zookeeper")]
-            Address::Zookeeper(servers) => match &self.user {
+            StoreAddress::Zookeeper(servers) => match &self.user {
                 Some(user) => Ok(leasekit::zookeeper(servers).user(user, password()?).into()),
                 None => Ok(leasekit::zookeeper(servers).into()),
             },
             #[cfg(not(feature = "zookeeper"))]
-            Address::Zookeeper(_) => Err(Failure::missing_feature("ZooKeeper", "zookeeper")),
-            _ if self.user.is_some() => usage("--user is for etcd and ZooKeeper only; leave it out"),
-            Address::Store(address) => Ok(address.store(!self.no_create).await?.into()),
+            StoreAddress::Zookeeper(_) => Err(Failure::missing_feature("ZooKeeper", "zookeeper")),
+            _ if self.user.is_some() && is_named => usage("--user is for etcd and ZooKeeper only; leave it out"),
+            address => Ok(address.store(!self.no_create).await?.into()),
         }
     }
 

@@ -12,6 +12,8 @@ pub enum Failure {
     Unusable(String),
     /// The flags or their files are wrong.
     Usage(String),
+    /// The same, in several lines that quote nobody.
+    Advice(String),
     CommandNotExecutable(String),
     CommandNotFound(String),
     /// With a status that the subcommand documents.
@@ -36,7 +38,7 @@ impl Failure {
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
             Failure::Unusable(_) => 1,
-            Failure::Usage(_) => 2,
+            Failure::Usage(_) | Failure::Advice(_) => 2,
             Failure::CommandNotExecutable(_) => 126,
             Failure::CommandNotFound(_) => 127,
             Failure::Other(status, _) => *status,
@@ -47,12 +49,14 @@ impl Failure {
 /// A message may quote a server, whose control characters must not reach the terminal.
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Failure::Unusable(message)
-        | Failure::Usage(message)
-        | Failure::CommandNotExecutable(message)
-        | Failure::CommandNotFound(message)
-        | Failure::Other(_, message)) = self;
-        Escaped(message).fmt(out)
+        match self {
+            Failure::Advice(lines) => out.write_str(lines),
+            Failure::Unusable(message)
+            | Failure::Usage(message)
+            | Failure::CommandNotExecutable(message)
+            | Failure::CommandNotFound(message)
+            | Failure::Other(_, message) => Escaped(message).fmt(out),
+        }
     }
 }
 

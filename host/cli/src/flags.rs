@@ -15,7 +15,7 @@ use crate::store::StoreAddress;
 #[derive(Args)]
 pub struct Common {
     /// Where the leases are: sqlite:PATH, dynamodb://TABLE or a postgres:// URL. It is created if it is missing
-    #[arg(long, value_name = "STORE", default_value = "sqlite:leasekit.db")]
+    #[arg(long, value_name = "STORE", default_value = crate::store::FROM_VARIABLE)]
     pub store: StoreAddress,
     /// Fail if the store is missing, so that a mistyped name cannot start a second fleet
     #[arg(long)]

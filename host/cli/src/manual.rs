@@ -1,4 +1,4 @@
-//! Every `leasekit` command in the manual's shell examples, and in the help, must parse.
+//! Every `leasekit` command in the manual's shell examples, and in the help, must parse, and name its store.
 
 use std::{fs, path::Path};
 
@@ -17,6 +17,9 @@ fn check(place: &str, script: &str) -> usize {
         for command in words.split(|word| ["$", "source", "|", "&", "&&", ">"].contains(&&**word)) {
             if command.first().is_some_and(|program| program == "leasekit") {
                 Cli::try_parse_from(command).unwrap_or_else(|error| panic!("{place}: {line}{error}"));
+                let has = |word: &str| command.iter().any(|it| it == word);
+                let needs_store = ["run", "consume", "lock", "elect", "once"].contains(&&*command[1]);
+                assert!(!needs_store || has("--store") || has("--properties"), "{place} names no store: {line}");
                 count += 1;
             }
         }

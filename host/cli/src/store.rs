@@ -1,41 +1,103 @@
-//! The `--store` flag.
+//! The `--store` flag, and the variable that stands in for it.
 
-use std::{path::PathBuf, str::FromStr, sync::Arc};
+use std::{
+    convert::Infallible,
+    env::{self, VarError},
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+};
 
 use leasekit::Store;
 
 use crate::failure::Failure;
 
-const FORMS: &str = "a store is sqlite:PATH or dynamodb://TABLE, or a postgres:// URL";
+const VARIABLE: &str = "LEASEKIT_STORE";
+/// The flag's default. With clap's own `env`, the variable would clash with the flags that `--store` excludes.
+pub const FROM_VARIABLE: &str = "$LEASEKIT_STORE";
+/// What the README's first command makes, and what earlier versions used when no store was named.
+const LOCAL_FILE: &str = "leasekit.db";
+
+const KINDS: &str = "
+  sqlite:/PATH/TO/leases.db       for one machine
+  postgres://USER@HOST/DATABASE
+  dynamodb://TABLE
+  etcd://HOST:2379                for lock and elect; etcds:// has TLS
+  zk://HOST:2181                  for lock and elect";
 
 #[derive(Clone)]
+#[cfg_attr(
+    not(all(feature = "aws", feature = "etcd", feature = "zookeeper")),
+    expect(dead_code, reason = "every build parses them")
+)]
 pub enum StoreAddress {
     Sqlite(PathBuf),
     Dynamodb(String),
-    /// Not read yet, because clap would repeat a wrong one with its password.
     Postgres(String),
-    /// Anything else that could have a password.
-    Unknown,
+    Etcd { servers: String, tls: bool },
+    Zookeeper(String),
+    Unnamed,
+    /// What is wrong. It is told when the store is needed, because clap would repeat the text with its password.
+    Wrong(String),
 }
 
 impl FromStr for StoreAddress {
-    type Err = &'static str;
+    type Err = Infallible;
 
-    fn from_str(text: &str) -> Result<StoreAddress, &'static str> {
-        let (scheme, rest) = text.split_once(':').unwrap_or_default();
-        match (scheme, rest.strip_prefix("//").unwrap_or(rest)) {
-            ("sqlite", "") => Err("name a file, as in sqlite:leases.db"),
-            ("sqlite", path) => Ok(StoreAddress::Sqlite(path.into())),
-            ("dynamodb", "") => Err("name a table, as in dynamodb://leases"),
-            ("dynamodb", table) => Ok(StoreAddress::Dynamodb(table.into())),
-            ("postgres" | "postgresql", _) => Ok(StoreAddress::Postgres(text.into())),
-            _ if text.contains(['@', '=']) => Ok(StoreAddress::Unknown),
-            _ => Err(FORMS),
-        }
+    fn from_str(text: &str) -> Result<StoreAddress, Infallible> {
+        Ok(if text == FROM_VARIABLE { StoreAddress::from_variable() } else { parse(text, "--store") })
     }
 }
 
+fn parse(text: &str, source: &str) -> StoreAddress {
+    let wrong = |fault: &str| StoreAddress::Wrong(format!("{source} {fault}"));
+    // A line end from a file of settings would otherwise name a second SQLite file.
+    let text = text.trim();
+    let (scheme, rest) = text.split_once(':').unwrap_or_default();
+    match (scheme, rest.strip_prefix("//").unwrap_or(rest)) {
+        ("postgres" | "postgresql", _) => StoreAddress::Postgres(text.into()),
+        ("sqlite", "") => wrong("lacks a path; name a file, as in sqlite:leases.db"),
+        ("sqlite", path) => StoreAddress::Sqlite(path.into()),
+        ("dynamodb", "") => wrong("lacks a table; name a table, as in dynamodb://leases"),
+        ("dynamodb", table) if table.contains(['@', '?']) => {
+            wrong("takes only a table's name or ARN; give the rest in AWS_PROFILE or the other AWS variables")
+        }
+        ("dynamodb", table) => StoreAddress::Dynamodb(table.into()),
+        ("etcd" | "etcds" | "zk", "") => wrong("lacks a host; name the servers, as in etcd://HOST:PORT,HOST:PORT"),
+        ("etcd" | "etcds" | "zk", servers) if servers.contains(['@', '?']) => {
+            wrong("takes only servers; give the user with --user, and the password in LEASEKIT_PASSWORD")
+        }
+        ("etcd" | "etcds", servers) => StoreAddress::Etcd { servers: servers.into(), tls: scheme == "etcds" },
+        ("zk", servers) => StoreAddress::Zookeeper(servers.into()),
+        _ if text.is_empty() => wrong(&format!("is empty; give one of these:{KINDS}")),
+        _ => wrong(&format!("is of no known kind; give one of these:{KINDS}")),
+    }
+}
+
+fn unnamed() -> Failure {
+    Failure::Advice(format!(
+        "no store is named; give --store or set {VARIABLE}, the same for all that work together:{KINDS}\n\
+         Earlier versions used {LOCAL_FILE} in the current folder. To go on with that file, add --store sqlite:{LOCAL_FILE}"
+    ))
+}
+
 impl StoreAddress {
+    pub fn from_variable() -> StoreAddress {
+        match env::var(VARIABLE) {
+            Ok(text) if !text.trim().is_empty() => parse(&text, VARIABLE),
+            Err(VarError::NotUnicode(_)) => StoreAddress::Wrong(format!("{VARIABLE} is not UTF-8; set it again")),
+            _ => StoreAddress::Unnamed,
+        }
+    }
+
+    /// For an operator's commands, which create nothing and so cannot split a job.
+    pub fn or_local_file(&self) -> StoreAddress {
+        match self {
+            StoreAddress::Unnamed if Path::new(LOCAL_FILE).exists() => StoreAddress::Sqlite(LOCAL_FILE.into()),
+            _ => self.clone(),
+        }
+    }
+
     /// The store, not yet opened.
     pub async fn store(&self, creates: bool) -> Result<Arc<dyn Store>, Failure> {
         match self {
@@ -50,7 +112,11 @@ impl StoreAddress {
             StoreAddress::Postgres(url) => Ok(Arc::new(crate::postgres::Url::parse(url)?.store()?.create(creates))),
             #[cfg(not(feature = "postgres"))]
             StoreAddress::Postgres(_) => Err(Failure::missing_feature("PostgreSQL", "postgres")),
-            StoreAddress::Unknown => Err(Failure::Usage(format!("--store is of no known kind: {FORMS}"))),
+            StoreAddress::Etcd { .. } | StoreAddress::Zookeeper(_) => Err(Failure::Usage(
+                "etcd and ZooKeeper serve only lock and elect; give --store a SQLite, PostgreSQL or DynamoDB store".into(),
+            )),
+            StoreAddress::Unnamed => Err(unnamed()),
+            StoreAddress::Wrong(fault) => Err(Failure::Advice(fault.clone())),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::turn::{DETAILS, Job, TurnFlags, configured, verdict};
 use crate::failure::Failure;
 
 const EXAMPLES: &str = "Examples:
-  leasekit lock backup --wait 30s -- ./backup
+  leasekit lock backup --store sqlite:/var/lib/locks.db --wait 30s -- ./backup
   leasekit lock /locks/migrate --store zk://zk-1:2181,zk-2:2181 -- ./migrate";
 
 /// Run a command while holding a lock

@@ -49,7 +49,7 @@ pub struct Once {
     #[arg(long, value_name = "TEXT", group = "when")]
     period: Option<String>,
     /// Where runs are recorded: sqlite:PATH, dynamodb://TABLE or a postgres:// URL. It is created if it is missing
-    #[arg(long, value_name = "STORE", default_value = "sqlite:leasekit.db")]
+    #[arg(long, value_name = "STORE", default_value = crate::store::FROM_VARIABLE)]
     store: StoreAddress,
     /// Fail if the store is missing, so that a mistyped name cannot run the work again
     #[arg(long)]

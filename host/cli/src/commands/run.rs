@@ -38,7 +38,7 @@ Exit status:
   126, 127  CMD is not executable, or not found
 
 Examples:
-  leasekit run --keys a,b,c -- sh -c 'echo "working on $LEASEKIT_KEY"; echo finish >&3'
+  leasekit run --store sqlite:leases.db --keys a,b,c -- sh -c 'echo "working on $LEASEKIT_KEY"; echo finish >&3'
   leasekit run --store dynamodb://billing --keys-file tenants.txt --max-leases 8 -- ./sync-tenant"#;
 
 /// Run a command once for each key that this worker holds

@@ -22,7 +22,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = DETAILS)]
 pub struct Schema {
-    /// The workers' URL, for its schema, table and user [default: the table leases in the schema leasekit]
+    /// The workers' URL, for its schema, table and user [default: $LEASEKIT_STORE, or the table leases in the schema leasekit]
     #[arg(long, value_name = "STORE")]
     store: Option<StoreAddress>,
     /// Who gets the grants [default: the URL's user, PGUSER, or else app]
@@ -32,7 +32,8 @@ pub struct Schema {
 
 impl Schema {
     pub fn execute(self) -> Result<(), Failure> {
-        let url = match &self.store {
+        let inherited = Some(StoreAddress::from_variable()).filter(|it| matches!(it, StoreAddress::Postgres(_)));
+        let url = match &self.store.or(inherited) {
             None => None,
             Some(StoreAddress::Postgres(url)) => Some(crate::postgres::Url::parse(url)?),
             Some(_) => {

@@ -27,8 +27,8 @@ const INCOMPLETE: u8 = 4;
 
 #[derive(Args)]
 struct Table {
-    /// Where the leases are: sqlite:PATH, dynamodb://TABLE or a postgres:// URL. It is never created
-    #[arg(long, value_name = "STORE", default_value = "sqlite:leasekit.db")]
+    /// Where the leases are: sqlite:PATH, dynamodb://TABLE or a postgres:// URL. It is never created. Without one, leasekit.db if it is here
+    #[arg(long, value_name = "STORE", default_value = crate::store::FROM_VARIABLE)]
     store: StoreAddress,
     /// The least time that a row must stand still to expire [default: the row's own, or 10s for KCL's rows]
     #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
@@ -40,7 +40,7 @@ struct Table {
 
 impl Table {
     async fn operate(&self) -> Result<Operate, Failure> {
-        let operate = leasekit::operate::operate(self.store.store(false).await?).on_progress(screen::progress);
+        let operate = leasekit::operate::operate(self.store.or_local_file().store(false).await?).on_progress(screen::progress);
         Ok(match self.lease_duration {
             Some(duration) => operate.lease_duration(duration),
             None => operate,

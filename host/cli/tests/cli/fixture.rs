@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
 };
@@ -44,11 +45,13 @@ impl Folder {
         command
     }
 
-    /// A program that runs in this folder, with no AWS settings of the developer's.
+    /// A program that runs in this folder, on its leasekit.db, with no AWS settings of the developer's.
     pub fn program(&self, name: &str) -> Command {
         let mut command = Command::new(name);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.0.path());
         command.env("AWS_EC2_METADATA_DISABLED", "true").current_dir(self.0.path());
+        command.env("LEASEKIT_STORE", "sqlite:leasekit.db");
+        heed_signals(&mut command);
         command
     }
 
@@ -65,6 +68,20 @@ impl Folder {
     pub fn spawn(&self, command: &mut Command) -> Worker {
         let (_, log) = tempfile::NamedTempFile::new_in(self.0.path()).unwrap().keep().unwrap();
         Worker { process: command.stderr(File::options().append(true).open(&log).unwrap()).spawn().unwrap(), log }
+    }
+}
+
+/// A signal that the tests ignore, as under `nohup` or in the background, would stay ignored in what they start.
+#[expect(unsafe_code, reason = "nothing safe runs between fork and exec")]
+fn heed_signals(command: &mut Command) {
+    // SAFETY: the closure only makes system calls.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(())
+        });
     }
 }
 

@@ -11,6 +11,7 @@ mod plan;
 mod run;
 mod signals;
 mod steering;
+mod store;
 mod supervision;
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../tests/support/mod.rs"]

@@ -28,9 +28,7 @@ fn a_new_store_is_announced_and_can_be_forbidden() {
     }
     let path = folder.path("").canonicalize().unwrap().join("leasekit.db");
     assert!(!path.exists());
-    folder
-        .spawn(&mut folder.leasekit("lock -q nightly -- true"))
-        .fails(0, &format!("{path:?}, which callers in other"));
+    folder.spawn(&mut folder.leasekit("lock nightly -- true")).fails(0, &format!("created the SQLite file {path:?}"));
     assert_eq!(folder.spawn(&mut folder.leasekit("lock nightly --no-create -- true")).exits(0), "");
     folder.start("--keys a --store sqlite:new.db", "echo finish >&3").fails(0, "created the SQLite file \"/");
 }

@@ -16,7 +16,7 @@ pub fn assert_resumes(folder: &Folder, command: &mut std::process::Command) {
 }
 
 #[test]
-fn a_failed_command_resumes_from_its_checkpoint_on_the_default_store() {
+fn a_failed_command_resumes_from_its_checkpoint() {
     let folder = Folder::new();
     assert_resumes(&folder, &mut folder.command("--keys $(a);b"));
     assert!(folder.path("leasekit.db").is_file());

@@ -35,10 +35,10 @@ Exit status:
   126, 127  The processor is not executable, or not found
 
 Examples:
-  leasekit consume clicks --from latest | jq -r '.data | @base64d'
+  leasekit consume clicks --store sqlite:clicks.db --from latest | jq -r '.data | @base64d'
   leasekit consume clicks --from 2026-03-01T09:00:00Z --store dynamodb://clicks-to-warehouse
-  leasekit consume clicks --fan-out warehouse --multilang -- python3 processor.py
-  leasekit consume arn:aws:dynamodb:us-east-1:123456789012:table/orders
+  leasekit consume clicks --store dynamodb://warehouse --fan-out warehouse --multilang -- python3 processor.py
+  leasekit consume arn:aws:dynamodb:us-east-1:123456789012:table/orders --store sqlite:orders.db
   leasekit consume --properties kcl.properties"#;
 
 /// Print the records of a Kinesis or DynamoDB stream as JSON lines, or give them to KCL's processors
