@@ -7,18 +7,18 @@ use std::{
         Arc, LazyLock,
         atomic::{AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use rustix::process::{
-    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, kill_process_group, setrlimit,
+    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, setrlimit,
     test_kill_process_group, waitpid,
 };
 use tokio::process::{Child, Command};
 
 use super::{
     guard::{Guard, Permit},
-    tree::{self, Census},
+    tree::{self, Census, Process, Target},
 };
 
 /// The limit on open files that leasekit was started with, which commands get back. Reading it lifts leasekit's own,
@@ -36,10 +36,17 @@ pub(super) struct Group {
     /// Whether the first group is empty, so that its id may be another's. And whether all are.
     is_gone: bool,
     is_all_gone: bool,
-    /// The last signal, and the groups that have had it.
-    signalled: Option<(Signal, Vec<Pid>)>,
-    watch: Watch,
+    /// The last signal, and who has had it.
+    signalled: Option<(Signal, Vec<Target>)>,
+    /// Whether signals also go to what has started a session of its own.
+    reaches_daemons: bool,
+    watch: Arc<Watch>,
 }
+
+/// The values of the marker. They start at the time, because a daemon can have been left by an earlier leasekit that
+/// had the same process id.
+static NEXT_NUMBER: LazyLock<AtomicU64> =
+    LazyLock::new(|| AtomicU64::new(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64));
 
 /// An entry in the guard's list. It has a number of its own, since a failed start leaves no process id to strike out.
 struct Watch {
@@ -59,8 +66,7 @@ impl Group {
         guard: Arc<Guard>,
         time_left: impl FnOnce() -> io::Result<Duration>,
     ) -> io::Result<Group> {
-        static LAST_NUMBER: AtomicU64 = AtomicU64::new(0);
-        let watch = Watch { guard: guard.clone(), number: LAST_NUMBER.fetch_add(1, Ordering::Relaxed) };
+        let watch = Arc::new(Watch { guard: guard.clone(), number: NEXT_NUMBER.fetch_add(1, Ordering::Relaxed) });
         let permit = Permit::new(watch.number, None, time_left()?);
         command.env(tree::marker(getpid()), watch.number.to_string());
         let file_limit = *USUAL_FILE_LIMIT;
@@ -79,25 +85,47 @@ impl Group {
         let leader = command.spawn()?;
         let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let id = id.expect("a child that nobody has waited for has an id");
-        Ok(Group { leader, id, is_gone: false, is_all_gone: false, signalled: None, watch })
+        Ok(Group { leader, id, is_gone: false, is_all_gone: false, signalled: None, reaches_daemons: true, watch })
     }
 
     pub fn id(&self) -> Pid {
         self.id
     }
 
-    /// Tells the guard how much longer the group may run.
-    pub fn allow(&self, time_left: Duration) -> io::Result<()> {
-        let sent = self.watch.guard.send(Permit::new(self.watch.number, Some(self.id), time_left));
-        sent.map_err(|error| io::Error::other(format!("the guard process is gone or stuck ({error})")))
+    /// Gives a function that tells the guard how much longer the group may run.
+    pub fn allowance(&self) -> impl Fn(Duration) -> io::Result<()> + use<> {
+        let (watch, id) = (self.watch.clone(), self.id);
+        move |time_left| {
+            let sent = watch.guard.send(Permit::new(watch.number, Some(id), time_left));
+            sent.map_err(|error| io::Error::other(format!("the guard process is gone or stuck ({error})")))
+        }
+    }
+
+    pub fn spare_daemons(&mut self) {
+        self.reaches_daemons = false;
     }
 
     /// Signals the first group at once, and the others while it [waits](Group::wait).
     pub fn signal(&mut self, signal: Signal) {
         if !self.is_gone {
-            deliver(self.id, signal);
+            Target::Group(self.id).signal(signal);
         }
-        self.signalled = Some((signal, vec![self.id]));
+        self.signalled = Some((signal, vec![Target::Group(self.id)]));
+    }
+
+    /// What is left after the leader's exit, without daemons. `None` if something is, and the system does not show what.
+    pub async fn leftovers(&mut self) -> Option<Vec<Process>> {
+        let census = Census::fresh(false).await;
+        self.is_gone |= !is_alive(self.id, &census);
+        let mut left = if self.is_gone { Vec::new() } else { census.members(self.id)?.to_vec() };
+        for target in census.targets_of(self.watch.number) {
+            if let Target::Group(group) = target
+                && group != self.id
+            {
+                left.extend_from_slice(census.members(group)?);
+            }
+        }
+        Some(left)
     }
 
     /// Waits for the leader, and after a signal for all the rest too. Returns the leader's status.
@@ -105,22 +133,21 @@ impl Group {
         let mut pause = Duration::from_millis(1);
         while let Some((signal, signalled)) = self.signalled.as_mut().filter(|_| !self.is_all_gone) {
             let has_exited = self.leader.try_wait()?.is_some();
-            let census = Census::fresh().await;
-            let mut has_groups = false;
-            for group in census.groups_of(self.watch.number) {
-                has_groups = true;
-                if !signalled.contains(&group) {
-                    signalled.push(group);
-                    deliver(group, *signal);
+            let census = Census::fresh(self.reaches_daemons).await;
+            let mut has_others = false;
+            for target in census.targets_of(self.watch.number) {
+                has_others = true;
+                if !signalled.contains(&target) {
+                    signalled.push(target);
+                    target.signal(*signal);
                 }
             }
-            let exists = || test_kill_process_group(self.id) != Err(rustix::io::Errno::SRCH);
-            self.is_gone |= has_exited && !census.is_alive(self.id).unwrap_or_else(exists);
-            self.is_all_gone = self.is_gone && !has_groups;
+            self.is_gone |= has_exited && !is_alive(self.id, &census);
+            self.is_all_gone = self.is_gone && !has_others;
             if self.is_all_gone {
                 // As process 1, leasekit has inherited the leaders of the other groups.
-                for group in signalled.iter().filter(|group| **group != self.id) {
-                    _ = waitpid(Some(*group), WaitOptions::NOHANG);
+                for Target::Group(id) | Target::Process(id) in &signalled[1..] {
+                    _ = waitpid(Some(*id), WaitOptions::NOHANG);
                 }
             } else if !has_exited {
                 self.leader.wait().await?;
@@ -133,10 +160,9 @@ impl Group {
     }
 }
 
-/// A group that is stopped, as by reading the terminal, acts on a signal only once it is continued.
-fn deliver(group: Pid, signal: Signal) {
-    _ = kill_process_group(group, signal);
-    _ = kill_process_group(group, Signal::CONT);
+fn is_alive(group: Pid, census: &Census) -> bool {
+    let exists = || test_kill_process_group(group) != Err(rustix::io::Errno::SRCH);
+    census.members(group).map_or_else(exists, |members| !members.is_empty())
 }
 
 impl Drop for Group {

@@ -2,6 +2,7 @@
 
 mod group;
 pub mod guard;
+mod leftovers;
 mod program;
 mod reports;
 mod terminal;
@@ -17,6 +18,7 @@ use std::{
 use group::Group;
 use guard::Guard;
 use leasekit::{CancellationToken, Hold};
+pub use leftovers::Linger;
 pub use program::Program;
 pub use reports::Reports;
 use rustix::process::Signal;
@@ -54,6 +56,15 @@ pub struct Orders {
     pub lends_terminal: bool,
 }
 
+/// How a command ended.
+pub struct Ending {
+    pub status: ExitStatus,
+    /// Whether it exited by itself, and what it left was killed before its time or with input still to work on.
+    pub is_cut_short: bool,
+}
+
+pub const CUT_SHORT: &str = "left processes that had to be killed before their work was done; let it wait for them";
+
 pub struct Supervisor {
     guard: Mutex<Arc<Guard>>,
     /// How long before a deadline a command is killed, so that it is dead by then.
@@ -67,43 +78,75 @@ impl Supervisor {
         Ok(Supervisor { guard: Mutex::new(Guard::start().await?), margin })
     }
 
-    /// Runs `command` in a process group of its own, and returns when nothing that it started is alive.
+    /// Runs `command` in a process group of its own, and returns when nothing that it started is alive. Only a command
+    /// that exits by itself leaves its daemons.
     ///
     /// Dropping the future kills all that.
+    #[cfg(feature = "aws")]
     pub async fn run(&self, command: Command, hold: &impl Held, orders: &Orders) -> io::Result<ExitStatus> {
+        Ok(self.run_lingering(command, hold, orders, None).await?.status)
+    }
+
+    /// The same, but what a command leaves when it exits by itself gets time to end.
+    pub async fn run_lingering(
+        &self,
+        command: Command,
+        hold: &impl Held,
+        orders: &Orders,
+        linger: Option<&Linger>,
+    ) -> io::Result<Ending> {
         let guard = self.living_guard().await?;
-        let time_left = || Some(hold.remaining().saturating_sub(self.margin)).filter(|left| !left.is_zero());
-        let mut group =
-            Group::spawn(command, guard, || time_left().ok_or(io::Error::other("the hold is about to end")))?;
-        let (mut terminated, mut permitted) = (false, None::<Instant>);
+        let time_left = || self.time_left(hold).ok_or(io::Error::other("the hold is about to end"));
+        let mut group = Group::spawn(command, guard, time_left)?;
         let mut terminal = orders.lends_terminal.then(|| Terminal::find(group.id())).flatten();
-        let watched = loop {
+        let (allow, mut is_cut_short, mut is_unasked) = (group.allowance(), false, false);
+        let life = async {
+            let Some(status) = orders.terminate.run_until_cancelled(group.wait()).await else {
+                group.signal(Signal::TERM);
+                // A wrapper script dies of SIGTERM at once, while the program that it started is still winding up.
+                return group.wait().await;
+            };
+            is_unasked = status.is_ok();
+            if let Some(linger) = linger
+                && linger.see_out(&mut group, &mut is_cut_short).await
+            {
+                // They may be gone because the guard has killed them.
+                is_cut_short |= self.is_out_of_time(hold);
+            }
+            status
+        };
+        let watched = tokio::select! {
+            biased;
+            watched = self.watch(hold, allow) => watched,
+            () = orders.kill.cancelled() => Ok(()),
+            Some(never) = async { Some(terminal.as_mut()?.serve().await) } => match never {},
+            status = life => status.map(drop),
+        };
+        if is_unasked && !self.is_out_of_time(hold) {
+            group.spare_daemons();
+        }
+        group.signal(Signal::KILL);
+        let status = group.wait().await;
+        watched.and(status).map(|status| Ending { status, is_cut_short })
+    }
+
+    /// Passes the hold's deadlines on to the guard. It returns when the time is up.
+    async fn watch(&self, hold: &impl Held, allow: impl Fn(Duration) -> io::Result<()>) -> io::Result<()> {
+        let mut permitted = None::<Instant>;
+        loop {
             let deadline = hold.deadline();
-            let Some(left) = time_left() else { break Ok(()) };
+            let Some(left) = self.time_left(hold) else { return Ok(()) };
             // Every checkpoint moves the deadline a little, and passing each on could fill the guard's pipe.
             if permitted.is_none_or(|former| deadline < former || deadline > former + self.margin) {
                 permitted = Some(deadline);
-                if let Err(error) = group.allow(left) {
-                    break Err(error);
-                }
+                allow(left)?;
             }
-            tokio::select! {
-                biased;
-                () = hold.deadline_changed(deadline) => {}
-                () = tokio::time::sleep(left) => {}
-                () = orders.kill.cancelled() => break Ok(()),
-                () = orders.terminate.cancelled(), if !terminated => {
-                    terminated = true;
-                    group.signal(Signal::TERM);
-                }
-                Some(never) = async { Some(terminal.as_mut()?.serve().await) } => match never {},
-                // A wrapper script dies of SIGTERM at once, while the program that it started is still winding up.
-                status = group.wait() => break status.map(drop),
-            }
-        };
-        group.signal(Signal::KILL);
-        let status = group.wait().await;
-        watched.and(status)
+            _ = tokio::time::timeout(left, hold.deadline_changed(deadline)).await;
+        }
+    }
+
+    fn time_left(&self, hold: &impl Held) -> Option<Duration> {
+        Some(hold.remaining().saturating_sub(self.margin)).filter(|left| !left.is_zero())
     }
 
     /// Whether a command under this hold has been killed for lack of time, here or a little sooner by the guard.

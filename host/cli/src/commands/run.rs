@@ -7,7 +7,7 @@ use leasekit::{BoxError, Buckets, CancellationToken, Hold};
 use rustix::process::Signal;
 
 use crate::{
-    child::{Orders, Program, Reports, Supervisor},
+    child::{CUT_SHORT, Ending, Linger, Orders, Program, Reports, Supervisor},
     failure::Failure,
     flags::{Common, buckets, duration},
     keys,
@@ -28,7 +28,8 @@ Lines that CMD may write to descriptor 3:
   finish           The key is done for good. It is stored once CMD has exited
 
 SIGTERM asks CMD to wind up, and all that it started is killed before the hold ends. A CMD that exits without "finish"
-is run again. The first SIGTERM, SIGINT or SIGHUP to leasekit hands its keys over, and a second hurries.
+is run again. What it leaves running first gets the wind-up timeout to end. The first SIGTERM, SIGINT or SIGHUP to
+leasekit hands its keys over, and a second hurries.
 
 Exit status:
   0         Every key is finished, or a signal asked for a stop
@@ -165,23 +166,34 @@ impl Job {
         let orders =
             Orders { terminate: hold.signal().child_token(), kill: CancellationToken::new(), lends_terminal: false };
         let (finishing, exited) = (reports.finishing().clone(), CancellationToken::new());
+        let linger = Linger::new(self.wind_up_timeout);
 
         // Storing "finish" ends the hold, so it has to wait until the command is gone.
         let see_out = async {
             finishing.cancelled().await;
-            tokio::time::sleep(FINISH_GRACE).await;
+            if tokio::time::timeout(FINISH_GRACE, linger.begun.cancelled()).await.is_ok() {
+                return;
+            }
             orders.terminate.cancel();
             tokio::time::sleep(self.wind_up_timeout).await;
             orders.kill.cancel();
         };
         let supervise = async {
             let _on_exit = exited.drop_guard_ref();
-            self.supervisor.run(command, &hold, &orders).await
+            self.supervisor.run_lingering(command, &hold, &orders, Some(&linger)).await
         };
-        let (status, (), _) = tokio::join!(supervise, reports.serve(&exited), exited.run_until_cancelled(see_out));
-        let status = status.map_err(|error| format!("cannot run {}: {error}", self.program))?;
+        let (ending, (), _) = tokio::join!(supervise, reports.serve(&exited), exited.run_until_cancelled(see_out));
+        let Ending { status, is_cut_short } = ending.map_err(|error| format!("cannot run {}: {error}", self.program))?;
 
         reports.drain(status.success()).await;
+        if is_cut_short {
+            let is_our_doing = hold.signal().is_cancelled() || self.supervisor.is_out_of_time(&hold);
+            if !is_our_doing {
+                return Err(format!("{} {CUT_SHORT}", self.program).into());
+            }
+            tracing::warn!("the hold on {:?} ended before what its command had left running, so it runs again", hold.key());
+            return Ok(());
+        }
         if finishing.is_cancelled() {
             return Ok(hold.finish().await?);
         }

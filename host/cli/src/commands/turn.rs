@@ -14,7 +14,7 @@ use leasekit::{
 
 use crate::{
     backend::{BackendFlags, PASSWORD_VARIABLE},
-    child::{Held, Orders, Program, Supervisor},
+    child::{CUT_SHORT, Ending, Held, Linger, Orders, Program, Supervisor},
     failure::Failure,
     flags::duration,
     signals::Stop,
@@ -32,13 +32,14 @@ pub const DETAILS: &str = r#"CMD's environment:
 
 CMD gets SIGTERM when contact with the back end is in doubt, and all that it started is killed before the turn ends.
 The first SIGTERM, SIGINT or SIGHUP to leasekit goes to CMD as SIGTERM, and a second kills it. CMD can use the terminal.
+What CMD leaves running when it exits gets one lease duration to end, while the turn is kept.
 
 Exit status:
   CMD's     It ran to its end; 128 plus the signal if one killed it
   75        The wait ran out
   76        The turn was suspended or lost while CMD ran
-  143       A signal ended the wait
-  1         The back end is unusable
+  143       A signal ended the wait, or what CMD had left running
+  1         The back end is unusable, or a filter of CMD's output was cut short
   2         A flag or a setting is wrong
   126, 127  CMD is not executable, or not found"#;
 
@@ -106,6 +107,7 @@ impl From<WaitError> for Failure {
 pub struct Job {
     program: Program,
     supervisor: Supervisor,
+    lease_duration: Duration,
     pub stop: Stop,
 }
 
@@ -115,6 +117,7 @@ impl Job {
             program: Program::find(command)?,
             stop: Stop::listen()?,
             supervisor: Supervisor::start(lease_duration).await?,
+            lease_duration,
         })
     }
 
@@ -141,23 +144,29 @@ impl Job {
             .env_remove(PASSWORD_VARIABLE);
         let signal = turn.signal();
         let orders = Orders { terminate: signal.child_token(), kill: self.stop.hurry.clone(), lends_terminal: true };
+        let mut linger = Linger::new(self.lease_duration);
+        linger.interrupt = orders.terminate.clone();
         let exited = CancellationToken::new();
         let supervise = async {
             let _on_exit = exited.drop_guard_ref();
-            self.supervisor.run(command, turn, &orders).await
+            self.supervisor.run_lingering(command, turn, &orders, Some(&linger)).await
         };
         let forward = async {
             self.stop.leave.cancelled().await;
             orders.terminate.cancel();
         };
-        let (status, _) = tokio::join!(supervise, exited.run_until_cancelled(forward));
+        let (ending, _) = tokio::join!(supervise, exited.run_until_cancelled(forward));
         if signal.is_cancelled() || !turn.is_held() {
             return Err(Failure::Other(
                 HOLD_LOST,
                 format!("{} was stopped, because the hold was in doubt", self.program),
             ));
         }
-        let status = status.map_err(|error| Failure::Unusable(format!("cannot run {}: {error}", self.program)))?;
+        let Ending { status, is_cut_short } = ending.map_err(|error| Failure::Unusable(format!("cannot run {}: {error}", self.program)))?;
+        if is_cut_short && status.success() {
+            let status = if self.stop.leave.is_cancelled() { STOPPED } else { 1 };
+            return Err(Failure::Other(status, format!("{} {CUT_SHORT}", self.program)));
+        }
         Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
     }
 }

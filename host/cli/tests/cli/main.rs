@@ -6,6 +6,8 @@ mod bad_input;
 mod features;
 mod fixture;
 mod keys_file;
+#[cfg(target_os = "linux")]
+mod leftovers;
 mod mistakes;
 mod plan;
 mod run;

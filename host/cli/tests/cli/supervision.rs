@@ -64,7 +64,7 @@ fn a_command_that_ignores_sigterm_is_dead_when_leasekit_exits() {
 fn what_a_command_leaves_behind_is_dead_before_the_next_run() {
     let folder = Folder::new();
     let script = r#"if [ -f pid ]; then ps -o stat= -p "$(cat pid)" >state; echo finish >&3; else sleep 1000 & echo $! >pid; fi"#;
-    folder.start("--keys a", script).exits(0);
+    folder.start("--keys a --wind-up-timeout 200ms", script).fails(0, r#"left running: ["sleep"]"#);
     assert!(folder.read("state").lines().all(|state| state.trim().starts_with('Z')));
 }
 
@@ -123,10 +123,10 @@ async fn a_lost_hold_kills_the_group_without_a_wind_up() {
     eventually("the group is dead", || are_dead(&pids));
 }
 
-/// `timeout` makes a process group of its own.
+/// `timeout` makes a process group of its own, and `setsid` a session.
 #[cfg(target_os = "linux")]
 #[test]
-fn a_group_that_the_command_has_made_ends_with_it_and_a_daemon_does_not() {
+fn groups_and_sessions_that_the_command_has_made_end_with_it() {
     for signal in [Signal::TERM, Signal::KILL] {
         let folder = Folder::new();
         std::fs::write(folder.path("job"), "trap 'echo >asked' TERM; echo $$ >pid; while :; do sleep 0.1; done")
@@ -137,11 +137,9 @@ fn a_group_that_the_command_has_made_ends_with_it_and_a_daemon_does_not() {
         worker.signal(signal);
         if signal == Signal::TERM {
             worker.exits(0);
-            assert!(are_dead(&job) && folder.path("asked").exists());
+            assert!(are_dead(&job) && are_dead(&daemon) && folder.path("asked").exists());
         }
-        eventually("the job is dead", || are_dead(&job));
-        assert!(!are_dead(&daemon));
-        kill_process(Pid::from_raw(daemon.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+        eventually("both are dead", || are_dead(&job) && are_dead(&daemon));
     }
 }
 
