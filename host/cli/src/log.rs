@@ -54,7 +54,7 @@ pub struct Log {
 
 fn write_out(queue: &Receiver<Vec<u8>>, counts: &Counts) {
     for line in queue {
-        _ = io::stderr().write_all(&line);
+        _ = io::stderr().write_all(crate::secrets::hide_in_line(&String::from_utf8_lossy(&line)).as_bytes());
         if let dropped @ 1.. = counts.dropped.swap(0, Ordering::SeqCst) {
             let note = format!("leasekit: dropped {dropped} lines of the log, because standard error was not read\n");
             _ = io::stderr().write_all(note.as_bytes());

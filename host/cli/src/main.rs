@@ -16,6 +16,7 @@ mod manual;
 mod operate;
 mod postgres;
 mod scan_file;
+mod secrets;
 mod signals;
 mod store;
 mod text;
@@ -58,8 +59,16 @@ enum Command {
     Guard,
 }
 
+/// clap's errors repeat arguments, so the one that is shown comes from arguments without their passwords.
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        let hidden = std::env::args_os().map(|word| secrets::hide(&word.to_string_lossy()));
+        Cli::try_parse_from(hidden).err().unwrap_or(error).exit()
+    })
+}
+
 fn main() -> ExitCode {
-    let Cli { command, logging } = Cli::parse();
+    let Cli { command, logging } = parse();
     let mut log = logging.start();
     // The guard needs no threads. Elsewhere, starting a process must not hold up a renewal.
     let mut builder = match command {

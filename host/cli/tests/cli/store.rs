@@ -57,3 +57,39 @@ fn a_flag_outweighs_the_variable() {
     with_junk("lock a --store sqlite:other.db -- true").exits(0);
     with_junk("status --file rows").exits(0);
 }
+
+#[test]
+fn a_password_is_never_printed_wherever_it_is_put() {
+    let folder = Folder::new();
+    let url = "postgres://app:hunter2@127.0.0.1:x/app?password=hunter2";
+    let prints = |words: &str, variable: &str| {
+        let mut command = folder.leasekit(words);
+        let output = command.env("LEASEKIT_STORE", variable).env("LEASEKIT_PASSWORD", "hunter2").output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(!text.is_empty() && !text.contains("hunter2"), "{words}: {text}");
+    };
+    let schemes = ["mysql", "dynamodb", "etcd", "zk", "sqlite"].map(|it| format!("{it}://app:hunter2@127.0.0.1:x/a"));
+    for store in schemes.iter().map(String::as_str).chain([url, "host=127.0.0.1,password=hunter2", "app:hunter2"]) {
+        for words in ["run", "lock a", "once a --every 1h"] {
+            prints(&format!("{words} -- true"), store);
+            prints(&format!("{words} --store {store} -- true"), "");
+        }
+    }
+    for words in ["run --help", "lock --help", "status --help", "schema --help", "completions zsh", "status"] {
+        prints(words, url);
+    }
+    for words in ["", "status", "run --stor", "lock a --wait", "run --keys-file", "status --file", "lock a --"] {
+        let rest = if words.starts_with("run") { "-- true" } else { "" };
+        prints(&format!("{words} {url} {rest}"), "sqlite:leasekit.db");
+    }
+}
+
+#[test]
+fn a_store_that_a_flag_names_stays_out_of_the_command_s_environment() {
+    let folder = Folder::new();
+    for words in ["run --keys a", "lock a", "once b --every 1h"] {
+        let mut command = folder.leasekit(&format!("{words} --store sqlite:hunter2.db"));
+        folder.spawn(command.args(["--", "sh", "-c", "env >>seen; (echo finish >&3) || true"])).exits(0);
+    }
+    assert_eq!((folder.read("seen").matches("LEASEKIT_TOKEN").count(), folder.read("seen").find("hunter2")), (3, None));
+}
