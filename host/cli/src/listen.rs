@@ -1,6 +1,6 @@
 //! `--listen`: a worker's health and metrics over HTTP.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::{Ipv4Addr, Ipv6Addr}, sync::Arc, time::Duration};
 
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -11,19 +11,19 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use leasekit::Monitor;
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::{net::{TcpListener, TcpSocket}, sync::Semaphore};
 
 use crate::failure::Failure;
 
 /// Connections must not use up the descriptors that the store and the commands need.
 const MOST_CONNECTIONS: usize = 64;
+const BACKLOG: u32 = 128;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
-/// `HOST:PORT`, or `:PORT` for every interface.
+/// `HOST:PORT`, or `:PORT` for every interface, on IPv4 and IPv6.
 pub fn address(text: &str) -> Result<String, &'static str> {
     match text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok() && !text.contains('/')) {
-        Some(("", port)) => Ok(format!("0.0.0.0:{port}")),
         Some(_) => Ok(text.to_owned()),
         None => Err("write HOST:PORT, such as 127.0.0.1:9464, or :PORT for every interface; a port is 0 to 65535"),
     }
@@ -31,14 +31,30 @@ pub fn address(text: &str) -> Result<String, &'static str> {
 
 /// Serves until the process ends.
 pub async fn serve(address: &str) -> Result<Monitor, Failure> {
-    let listener = TcpListener::bind(address).await;
-    let listener = listener.map_err(|error| {
+    let listener = bind(address).await.map_err(|error| {
         Failure::Usage(format!("cannot listen on {address:?}: {error}; give --listen a free port of this machine"))
     })?;
     tracing::info!("serving /healthz, /readyz and /metrics on {}", listener.local_addr()?);
     let monitor = Monitor::new();
     tokio::spawn(accept(listener, monitor.clone()));
     Ok(monitor)
+}
+
+async fn bind(address: &str) -> io::Result<TcpListener> {
+    let Some(Ok(port)) = address.strip_prefix(':').map(str::parse) else { return TcpListener::bind(address).await };
+    match bind_both_versions(port) {
+        // The machine has no IPv6.
+        Err(error) if error.kind() != io::ErrorKind::AddrInUse => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await,
+        listener => listener,
+    }
+}
+
+fn bind_both_versions(port: u16) -> io::Result<TcpListener> {
+    let socket = TcpSocket::new_v6()?;
+    socket2::SockRef::from(&socket).set_only_v6(false)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv6Addr::UNSPECIFIED, port).into())?;
+    socket.listen(BACKLOG)
 }
 
 async fn accept(listener: TcpListener, monitor: Monitor) {

@@ -110,6 +110,20 @@ fn listen_serves_health_and_metrics_and_only_reads() {
 }
 
 #[test]
+fn a_port_alone_is_served_on_every_version_of_ip_that_the_machine_has() {
+    let folder = Folder::new();
+    let worker = folder.start("--keys a --listen :0", "exec sleep 600");
+    worker.logs("acquired");
+    let log = worker.log();
+    let port = log.lines().find(|line| line.contains("serving")).unwrap().rsplit(':').next().unwrap();
+    for host in ["127.0.0.1", "[::1]"] {
+        let is_served = TcpStream::connect(format!("{host}:{port}")).is_ok();
+        assert_eq!(is_served, TcpListener::bind(format!("{host}:0")).is_ok(), "{host}");
+    }
+    assert_says(http(&format!("127.0.0.1:{port}"), "GET /healthz"), "200 OK");
+}
+
+#[test]
 fn a_port_that_is_taken_is_named() {
     let (folder, taken) = (Folder::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     folder.start(&format!("--keys a --listen {}", taken.local_addr().unwrap()), "true").fails(2, "cannot listen on");
