@@ -52,13 +52,18 @@ pub fn inspect(path: &str, application_id: i64, version: i64, objects: i64) -> R
     }
 }
 
-/// What to warn of, if this version of SQLite can lose commits when several processes write one file.
-pub fn version_warning(version: &str) -> Option<String> {
+/// Refuses a version of SQLite that can lose commits when several processes write one file. A lost claim means two holders.
+pub fn check_version(version: &str) -> Result<(), StoreError> {
     let numbers: Vec<u32> = version.split('.').filter_map(|part| part.parse().ok()).collect();
     let is_mended =
         numbers[..] >= [3, 51, 3][..] || matches!(numbers[..], [3, 50, 7..=u32::MAX] | [3, 44, 6..=u32::MAX]);
-    let remedy = "use SQLite 3.51.3 or later, as in better-sqlite3 12.8";
-    (!is_mended).then(|| format!("SQLite {version} can lose commits when several processes write one file; {remedy}"))
+    if is_mended {
+        return Ok(());
+    }
+    Err(StoreError::invalid(format!(
+        "SQLite {version} can lose commits when several processes write one file; use SQLite 3.51.3 or later, as in \
+         better-sqlite3 12.8 or later"
+    )))
 }
 
 /// What to say of a file that has just been made.

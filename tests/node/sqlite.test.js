@@ -34,6 +34,17 @@ test("a file that is not leasekit's is refused and left as it is", async () => {
   }
 });
 
+test("a driver whose SQLite can lose commits is refused before a file is made", (t) => {
+  const { prepare } = Database.prototype;
+  t.mock.method(Database.prototype, "prepare", function (sql) {
+    return prepare.call(this, sql.replace("sqlite_version()", "'3.49.2'"));
+  });
+  const path = newPath();
+  const message = /SQLite 3.49.2 can lose commits.*better-sqlite3 12.8/;
+  assert.throws(() => sqlite(path), { constructor: StoreError, kind: "invalid", message });
+  assert.ok(!existsSync(path));
+});
+
 test("a folder, or a file in a missing folder, is refused", async () => {
   await refuses(scratch(), /is a directory; name a file/);
   await refuses(join(scratch(), "missing/leases.db"), /does not exist; create that/);

@@ -59,7 +59,7 @@ pub fn created(path: &str) -> String {
     sqlite::created(path)
 }
 
-#[wasm_bindgen(js_name = sqliteVersionWarning)]
-pub fn version_warning(version: &str) -> Option<String> {
-    sqlite::version_warning(version)
+#[wasm_bindgen(js_name = sqliteCheckVersion)]
+pub fn check_version(version: &str) -> Answer<()> {
+    sqlite::check_version(version).map_err(|error| write(&error))
 }

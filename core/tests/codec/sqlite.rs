@@ -1,11 +1,11 @@
-use leasekit_core::sqlite::version_warning;
+use leasekit_core::sqlite::check_version;
 
 #[test]
-fn only_a_version_that_can_lose_commits_gets_a_warning() {
+fn only_a_version_that_can_lose_commits_is_refused() {
     for version in ["3.9.2", "3.44.5", "3.49.2", "3.50.6", "3.51.2"] {
-        assert!(version_warning(version).is_some_and(|warning| warning.contains("better-sqlite3 12.8")), "{version}");
+        assert!(check_version(version).is_err_and(|error| error.message.contains("better-sqlite3 12.8")), "{version}");
     }
     for version in ["3.44.6", "3.50.7", "3.51.3", "3.52.0", "3.100.0"] {
-        assert_eq!(version_warning(version), None, "{version}");
+        assert_eq!(check_version(version), Ok(()), "{version}");
     }
 }

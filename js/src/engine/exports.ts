@@ -89,7 +89,7 @@ export interface Core {
   sqliteFormat(): SqliteFormat;
   sqliteInspect(path: string, applicationId: number, version: number, objects: number): boolean;
   sqliteCreated(path: string): string;
-  sqliteVersionWarning(version: string): string | undefined;
+  sqliteCheckVersion(version: string): void;
   sqliteIsBusy(code: string): boolean;
   sqliteFailure(path: string, code: string, detail: string): core.Failure;
 

@@ -17,11 +17,19 @@ const BUSY_TIMEOUT_MS = 2;
 export type Driver = typeof Database;
 
 export function loadDriver(): Driver {
+  const [driver, version] = requireDriver();
+  engine().call((core) => core.sqliteCheckVersion(version));
+  return driver;
+}
+
+function requireDriver(): [driver: Driver, sqliteVersion: string] {
   try {
     const driver: Driver = require("better-sqlite3");
     // The native part is loaded only with the first database.
-    new driver(":memory:").close();
-    return driver;
+    const database = new driver(":memory:");
+    const version = database.prepare("SELECT sqlite_version()").pluck().get() as string;
+    database.close();
+    return [driver, version];
   } catch (cause) {
     throw missingDriver("leasekit/sqlite", "better-sqlite3", "better-sqlite3@12", cause);
   }
@@ -128,11 +136,7 @@ function prepareFile(
   database.exec(format.configure);
   if (isEmpty) database.transaction(() => database.exec(format.create)).immediate();
   database.prepare(format.inspect).get();
-  const version = database.prepare("SELECT sqlite_version()").pluck().get() as string;
-  const warning = engine().call((core) => core.sqliteVersionWarning(version));
-  const notes: [Level, string][] = warning === undefined ? [] : [["warn", warning]];
-  if (isEmpty) notes.push(["info", engine().call((core) => core.sqliteCreated(absolute))]);
-  return notes;
+  return isEmpty ? [["info", engine().call((core) => core.sqliteCreated(absolute))]] : [];
 }
 
 function codeOf(error: unknown): string {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use leasekit_core::sqlite::{
-    CONFIGURE, CREATE, DELETE, GET, INSPECT, PAGE_ROWS, PUT, SCAN, created, failure, inspect, is_busy, version_warning,
+    CONFIGURE, CREATE, DELETE, GET, INSPECT, PAGE_ROWS, PUT, SCAN, check_version, created, failure, inspect, is_busy,
 };
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate, types::ValueRef};
 
@@ -43,6 +43,7 @@ pub(super) enum Fault {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Database, Fault> {
+        check_version(rusqlite::version())?;
         let refuse = |code| Err(failure(&path.to_string_lossy(), code, "").into());
         // An absolute path is never taken for a URI, or for ":memory:".
         let Ok(absolute) = std::path::absolute(path) else { return refuse("Directory") };
@@ -67,9 +68,6 @@ impl Database {
             transaction.execute_batch(CREATE)?;
             transaction.commit()?;
             tracing::info!(target: "leasekit", "{}", created(&absolute.to_string_lossy()));
-        }
-        if let Some(warning) = version_warning(rusqlite::version()) {
-            tracing::warn!(target: "leasekit", "{warning}");
         }
         // The log exists from the first read on, beside the file that any link leads to.
         connection.query_row(INSPECT, [], |_| Ok(()))?;
