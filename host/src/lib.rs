@@ -81,7 +81,7 @@ pub use leasekit_core::{
     directory::{Buckets, Holder, buckets},
     hold::Prepared,
     lease::{InvalidPosition, Position, Problem},
-    worker::{Counts, Durations, Event, FailureCounts, Key, Metric, Requests, Snapshot, WorkerState},
+    worker::{Counts, Durations, Event, FailureCounts, Key, Metric, Requests, Snapshot, WorkerState, prometheus},
 };
 pub use monitor::Monitor;
 #[cfg(feature = "postgres")]

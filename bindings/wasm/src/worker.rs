@@ -17,8 +17,8 @@ impl Worker {
         worker::Worker::new(read(settings)?, seed).map(Worker).map_err(refusal)
     }
 
-    pub fn readings(&self, monotonic: f64, wall: f64, labels: JsValue) -> Answer {
-        readings(&self.0.snapshot(now(monotonic, wall)), labels)
+    pub fn readings(&self, monotonic: f64, wall: f64) -> JsValue {
+        readings(&self.0.snapshot(now(monotonic, wall)))
     }
 
     #[wasm_bindgen(js_name = heldKeys)]
@@ -32,15 +32,26 @@ impl Worker {
     }
 }
 
-fn readings(snapshot: &worker::Snapshot, labels: JsValue) -> Answer {
-    let labels: Vec<(String, String)> = read(labels)?;
-    let labels: Vec<(&str, &str)> = labels.iter().map(|(name, value)| (&**name, &**value)).collect();
-    Ok(write(&(snapshot, snapshot.metrics(), snapshot.prometheus_with(&labels))))
+fn readings(snapshot: &worker::Snapshot) -> JsValue {
+    write(&(snapshot, snapshot.metrics()))
 }
 
 #[wasm_bindgen(js_name = idleReadings)]
-pub fn idle_readings(labels: JsValue) -> Answer {
-    readings(&worker::Snapshot::default(), labels)
+pub fn idle_readings() -> JsValue {
+    readings(&worker::Snapshot::default())
+}
+
+/// A worker's metrics, by their values, and its labels.
+type Series = (Vec<Option<f64>>, Vec<(String, String)>);
+
+#[wasm_bindgen]
+pub fn prometheus(workers: JsValue) -> Answer<String> {
+    let mut text = worker::PrometheusText::default();
+    for (values, labels) in read::<Vec<Series>>(workers)? {
+        let labels: Vec<(&str, &str)> = labels.iter().map(|(name, value)| (&**name, &**value)).collect();
+        text.add(values, &labels).map_err(refusal)?;
+    }
+    Ok(text.render())
 }
 
 #[wasm_bindgen(js_name = monitorReused)]

@@ -1,7 +1,5 @@
 //! How a worker is, for health checks and metrics.
 
-use std::fmt::Write;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Millis;
@@ -228,33 +226,5 @@ impl Snapshot {
             metrics.push(metric("leasekit_failures_total", "Work that failed", Some(kind), whole(count)));
         }
         metrics
-    }
-
-    /// The metrics in the text format that Prometheus scrapes.
-    pub fn prometheus(&self) -> String {
-        self.prometheus_with(&[])
-    }
-
-    /// The same with these labels on every line, to tell the workers of one process apart.
-    pub fn prometheus_with(&self, labels: &[(&str, &str)]) -> String {
-        let label = |(name, value): (&str, &str)| {
-            let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-            format!("{name}=\"{}\"", value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n"))
-        };
-        let (mut text, mut former) = (String::new(), "");
-        for Metric { name, help, is_counter, kind, value } in self.metrics() {
-            let Some(value) = value else { continue };
-            if std::mem::replace(&mut former, name) != name {
-                _ = writeln!(
-                    text,
-                    "# HELP {name} {help}\n# TYPE {name} {}",
-                    if is_counter { "counter" } else { "gauge" }
-                );
-            }
-            let all: Vec<String> = labels.iter().copied().chain(kind.map(|kind| ("kind", kind))).map(label).collect();
-            let labels = if all.is_empty() { String::new() } else { format!("{{{}}}", all.join(",")) };
-            _ = writeln!(text, "{name}{labels} {value}");
-        }
-        text
     }
 }

@@ -19,10 +19,10 @@ export type Rounds<R, O, E> = Machine<core.RoundsInput, core.RoundsAction<R, O, 
 export type Given<T> = T extends readonly (infer M)[] ? readonly Given<M>[] : { [K in keyof T]?: Given<T[K]> };
 
 export type Labels = [name: string, value: string][];
-export type Readings = [snapshot: core.Snapshot, metrics: core.Metric[], prometheus: string];
+export type Readings = [snapshot: core.Snapshot, metrics: core.Metric[]];
 
 export interface WorkerMachine extends Machine<core.Input, core.Action> {
-  readings(monotonic: number, wall: number, labels: Labels): Readings;
+  readings(monotonic: number, wall: number): Readings;
   heldKeys(monotonic: number, wall: number): string[];
   holderOf(monotonic: number, wall: number, key: string): core.Holder | null;
 }
@@ -52,7 +52,8 @@ export type SqliteFormat = Record<"pageRows" | "writesPerCommit" | "lockTimeoutM
 
 export interface Core {
   Worker: new (settings: Given<core.Settings>, seed: bigint) => WorkerMachine;
-  idleReadings(labels: Labels): Readings;
+  idleReadings(): Readings;
+  prometheus(workers: [values: (number | null)[], labels: Labels][]): string;
   monitorReused(): string;
   noWorkerRows(): string;
   checkSettings(settings: Given<core.Settings>): core.Restart;

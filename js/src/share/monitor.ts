@@ -113,12 +113,29 @@ export class Monitor {
     return this.#readings()[1];
   }
 
-  /** The metrics in the text format that Prometheus scrapes. `labels` tell the workers of one process apart. */
+  /** The metrics in the text format that Prometheus scrapes, with `labels` on every line. */
   prometheus(options: { readonly labels?: Readonly<Record<string, string>> | undefined } = {}): string {
     // It is often given as a callback, and then gets arguments that are not meant for it.
-    const labels: unknown = options?.labels ?? {};
-    if (!isObject(labels)) throw wrongType("labels", labels, 'an object, such as { fleet: "billing" }');
-    return this.#readings(Object.entries(labels).map(([name, value]) => [name, checkText(`labels.${name}`, value)]))[2];
+    return Monitor.prometheus([{ monitor: this, labels: options?.labels }]);
+  }
+
+  /**
+   * One text for the workers of a process, each with the labels that tell it apart. Texts cannot be joined, because
+   * Prometheus wants the lines of one metric together.
+   *
+   * @example
+   * Monitor.prometheus([{ monitor: billing, labels: { fleet: "billing" } }, { monitor: mail, labels: { fleet: "mail" } }]);
+   */
+  static prometheus(
+    workers: readonly { readonly monitor: Monitor; readonly labels?: Readonly<Record<string, string>> | undefined }[],
+  ): string {
+    const wanted = '{ monitor, labels: { fleet: "billing" } }';
+    if (!Array.isArray(workers)) throw wrongType("the workers", workers, `an array of ${wanted}`);
+    const series = Array.from(workers, (worker, index): [(number | null)[], Labels] => {
+      if (!feedOf(worker?.monitor)) throw wrongType(`workers[${index}]`, worker, wanted);
+      return [(worker.monitor as Monitor).metrics().map(({ value }) => value), checkLabels(worker.labels ?? {})];
+    });
+    return engine().checkRange((core) => core.prometheus(series));
   }
 
   /** The keys on which the worker has a valid hold now, in no particular order. */
@@ -149,8 +166,15 @@ export class Monitor {
     this.#feed.order({ setMaxLeases: { most } });
   }
 
-  #readings(labels: Labels = []): Readings {
-    const readings = this.#feed.read((machine, ...time) => machine.readings(...time, labels));
-    return readings ?? engine().call((core) => core.idleReadings(labels));
+  #readings(): Readings {
+    const readings = this.#feed.read((machine, ...time) => machine.readings(...time));
+    return readings ?? engine().call((core) => core.idleReadings());
   }
+}
+
+function checkLabels(labels: unknown): Labels {
+  if (!isObject(labels) || Symbol.iterator in labels) {
+    throw wrongType("labels", labels, 'a plain object, such as { fleet: "billing" }');
+  }
+  return Object.entries(labels).map(([name, value]) => [name, checkText(`labels.${name}`, value)]);
 }

@@ -29,7 +29,7 @@ function timed(work) {
 function story(times) {
   const worker = new core.Worker({ keys: "existing" }, 1n);
   const written = new Map();
-  const [{ worker: id }] = worker.readings(0, WALL, []);
+  const [{ worker: id }] = worker.readings(0, WALL);
   const template = lines.map((line) => line.replace('"me"', `"${id}"`));
   const lastCalm = SETTLING_ROUNDS + CALM_ROUNDS;
   const inputs = ["tick"];
