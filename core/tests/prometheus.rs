@@ -7,7 +7,9 @@ fn several_workers_share_one_heading_for_each_metric() {
     let (idle, mut busy) = (Snapshot::default(), Snapshot::default());
     (busy.held, busy.lag_ms) = (3, Some(1500));
     let text = prometheus(&[(&idle, &[("my-fleet", "a\"\n")]), (&busy, &[("my-fleet", "b")])]).unwrap();
-    assert!(text.contains("gauge\nleasekit_leases_held{my_fleet=\"a\\\"\\n\"} 0\nleasekit_leases_held{my_fleet=\"b\"} 3\n"));
+    assert!(
+        text.contains("gauge\nleasekit_leases_held{my_fleet=\"a\\\"\\n\"} 0\nleasekit_leases_held{my_fleet=\"b\"} 3\n")
+    );
     assert!(text.contains("# TYPE leasekit_lag_seconds gauge\nleasekit_lag_seconds{my_fleet=\"b\"} 1.5\n#"));
     let (mut headed, mut seen) = (Vec::new(), Vec::new());
     for line in text.lines().filter(|line| !line.starts_with("# HELP")) {

@@ -10,7 +10,7 @@ use std::{
 
 use leasekit_core::{
     base::Machine,
-    directory::{self as core, Holder, Report},
+    directory::{self as core, Buckets, Holder, Report},
     store::{Reply, Request, Rounds, RoundsAction, RoundsInput},
 };
 use tokio::sync::oneshot;
@@ -65,6 +65,15 @@ impl Directory {
     /// Who holds `key`, as last seen. It makes no request. It is a hint, so the receiver must check its own hold.
     pub fn holder_of(&self, key: &str) -> Option<Holder> {
         locked(&self.rounds).procedure.holder_of(key)
+    }
+
+    /// The same for the bucket of `text`.
+    ///
+    /// # Errors
+    ///
+    /// If the fleet has another number of buckets.
+    pub fn holder_in(&self, buckets: Buckets, text: &str) -> Result<Option<Holder>, StoreError> {
+        locked(&self.rounds).procedure.holder_in(buckets, text)
     }
 }
 

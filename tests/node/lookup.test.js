@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { buckets, directory, Monitor, memory, StoreError } from "leasekit";
+import { buckets, directory, Monitor, memory, StoreError, share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
-import { holder } from "leasekit/operate";
+import { holder, holderIn, rebucket } from "leasekit/operate";
 import { sqlite } from "leasekit/sqlite";
 import { startDynoxide, tableName } from "../support/dynoxide.js";
 import { root, scratch } from "../support/paths.js";
@@ -98,6 +98,34 @@ describe("buckets", () => {
       ten.keys.every((key) => Math.abs(counts[key] - 2000) < 150),
       JSON.stringify(counts),
     );
+  });
+
+  test("of another number are refused by workers, directories and lookups, until it is changed", async (t) => {
+    const [store, four, five] = [memory(), buckets(4), buckets(5)];
+    const refusal = { constructor: StoreError, kind: "invalid", message: /has 4 buckets, not 5.*rebucket 5/ };
+    const worker = startWorker(t, store, { ...options, keys: four.keys });
+    await worker.hold(3);
+    const weighed = five.keys.map((key) => ({ key, weight: 2 })).reverse();
+    for (const keys of [five.keys, () => five.keys, [...five.keys, "other"], weighed]) {
+      await assert.rejects(share(store, { ...options, keys }, assert.fail), refusal);
+    }
+    const routes = await directory(store);
+    t.after(routes.close);
+    assert.throws(() => routes.holderIn(five, "ada"), refusal);
+    assert.throws(() => routes.holderIn(4, "ada"), TypeError);
+    await assert.rejects(holderIn(store, five, "ada"), { name: "Refused", message: refusal.message });
+    assert.equal(routes.holderIn(four, "ada").holder, (await holderIn(store, four, "ada")).holder);
+
+    await worker.stop();
+    assert.ok((await rebucket(store, { buckets: 5, execute: true })).complete);
+    await startWorker(t, store, { ...options, keys: five.keys }).hold(4);
+    await until("the directory to know", () => {
+      try {
+        return routes.holderIn(five, "ada");
+      } catch {
+        return false;
+      }
+    });
   });
 
   test("refuse a count that is out of range", () => {

@@ -32,6 +32,7 @@ enum Question {
     Snapshot,
     HeldKeys,
     HolderOf(String),
+    HolderIn { buckets: u64, text: String },
     Held,
     Keys,
     KeyOf(String),
@@ -122,6 +123,9 @@ impl m::GuestMachine for RefCell<Any> {
             (Any::Worker(worker), Question::HeldKeys) => write(worker.held_keys(now)),
             (Any::Worker(worker), Question::HolderOf(key)) => write(worker.holder_of(&key, now)),
             (Any::Directory(directory), Question::HolderOf(key)) => write(directory.procedure.holder_of(&key)),
+            (Any::Directory(directory), Question::HolderIn { buckets: count, text }) => {
+                write(directory.procedure.holder_in(buckets(count).map_err(words)?, &text).map_err(words)?)
+            }
             (Any::Claim(it), Question::Held) => write(it.claim.as_mut().is_some_and(|claim| claim.is_held(now))),
             (Any::Buckets(buckets), Question::Keys) => write(buckets.keys()),
             (Any::Buckets(buckets), Question::KeyOf(text)) => write(buckets.key_of(&text)),

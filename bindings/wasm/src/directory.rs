@@ -6,7 +6,7 @@ use leasekit_core::{
 };
 use wasm_bindgen::prelude::*;
 
-use crate::convert::{Answer, machine, refusal, write};
+use crate::convert::{Answer, answer, machine, refusal, write};
 
 machine!(Directory(Rounds<directory::Directory>));
 
@@ -19,6 +19,11 @@ impl Directory {
     #[wasm_bindgen(js_name = holderOf)]
     pub fn holder_of(&self, key: &str) -> JsValue {
         write(&self.0.procedure.holder_of(key))
+    }
+
+    #[wasm_bindgen(js_name = holderIn)]
+    pub fn holder_in(&self, count: f64, text: &str) -> Answer {
+        answer(self.0.procedure.holder_in(buckets(count as u64).map_err(refusal)?, text))
     }
 }
 

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use super::Holder;
+use super::{Buckets, FIRST_BUCKET, Holder};
 use crate::{
     Millis, Now,
     base::{
@@ -108,6 +108,12 @@ impl Directory {
             Some(_) => self.roster.get(id).filter(|it| self.is_live(it)).map(|it| Holder::new(id, Some(&it.presence))),
             None => Some(Holder::new(id, None)),
         }
+    }
+
+    /// The same for the bucket of `text`. It refuses a number of buckets that is not the fleet's.
+    pub fn holder_in(&self, buckets: Buckets, text: &str) -> Result<Option<Holder>, StoreError> {
+        buckets.check(self.table.get(FIRST_BUCKET).map_or(0, |entry| entry.placement.buckets))?;
+        Ok(self.holder_of(&buckets.key_of(text)))
     }
 
     fn is_live(&self, member: &Member) -> bool {

@@ -4,6 +4,7 @@ mod buckets;
 mod follow;
 
 pub use buckets::{Buckets, buckets};
+pub(crate) use buckets::{FIRST_BUCKET, bucket_number};
 pub use follow::{Directory, Report};
 use serde::{Deserialize, Serialize};
 

@@ -43,6 +43,8 @@ pub const LOAD: &str = "leasekitLoad";
 pub const PAUSED: &str = "leasekitPaused";
 /// The id of the worker that an operator has moved the key to.
 pub const MOVED_TO: &str = "leasekitMovedTo";
+/// On the row `bucket-0`: how many buckets the fleet has.
+pub const BUCKETS: &str = "leasekitBuckets";
 
 /// Starts the key of every lock and election. Alone, it is the key of the row that marks a table as checked.
 pub const LOCK_PREFIX: &str = "lock:";

@@ -60,6 +60,7 @@ pub(crate) struct LeaseView<'a> {
     failures: Failures,
     weights: Weights,
     is_paused: bool,
+    buckets: u32,
     moved_to: Option<Cow<'a, str>>,
 }
 
@@ -163,6 +164,7 @@ impl<'a> LeaseView<'a> {
             LEAVING => self.leaving = flag()?,
             WEIGHT => self.weights.listed = weight()?,
             LOAD => self.weights.measured = weight()?,
+            BUCKETS => self.buckets = weight()?,
             PAUSED => self.is_paused = flag()?,
             MOVED_TO => self.moved_to = Some(text()?),
             CURSOR => {
@@ -195,7 +197,7 @@ impl<'a> LeaseView<'a> {
 
     fn placement(&self) -> Placement {
         let is_pinned = self.moved_to.is_some() && self.moved_to == self.owner;
-        Placement { weights: self.weights, is_paused: self.is_paused, is_pinned }
+        Placement { weights: self.weights, is_paused: self.is_paused, is_pinned, buckets: self.buckets }
     }
 
     pub fn sighting(&self) -> Sighting<'_> {

@@ -9,6 +9,8 @@ pub(crate) struct Placement {
     pub is_paused: bool,
     /// Whether an operator has moved it to its owner. Balancing then leaves it there.
     pub is_pinned: bool,
+    /// The number of buckets, on the row that states it. Otherwise 0.
+    pub buckets: u32,
 }
 
 /// Each is 0 if the row has none.

@@ -36,6 +36,10 @@ pub enum Job {
     Rescue,
     /// Reads who holds `key`, without a scan.
     Holder { key: String },
+    /// The same for the bucket of `text`. It refuses a number of `buckets` that is not the fleet's.
+    HolderIn { buckets: u64, text: String },
+    /// Changes the number of `buckets` of a fleet that is stopped.
+    Rebucket { buckets: u64 },
     /// Makes the `worker` with this id, or all with this name, hand every lease over and stay up.
     Drain { worker: String },
     /// Ends a drain of the `worker`.

@@ -3,6 +3,7 @@
 //! An [`Operator`] does one [`Job`], as a [`Procedure`].
 
 mod apply;
+mod buckets;
 mod channel;
 mod doctor;
 mod drain;
@@ -98,7 +99,7 @@ impl Procedure for Operator {
 }
 
 async fn work(job: Job, mut watch: TableWatch) -> Result<Report, Error> {
-    if !matches!(job, Job::Holder { .. }) {
+    if !matches!(job, Job::Holder { .. } | Job::HolderIn { .. }) {
         watch.scan().await?;
     }
     Ok(match job {
@@ -111,6 +112,8 @@ async fn work(job: Job, mut watch: TableWatch) -> Result<Report, Error> {
         Job::EvictWorker { worker } => Report::Changes(watch.evict_worker(&worker).await?),
         Job::Rescue => Report::Changes(watch.rescue().await?),
         Job::Holder { key } => Report::Holder(watch.holder(&key).await?),
+        Job::HolderIn { buckets, text } => Report::Holder(watch.holder_in(buckets, &text).await?),
+        Job::Rebucket { buckets } => Report::Changes(watch.rebucket(buckets).await?),
         Job::Drain { worker } => Report::Changes(watch.drain(&worker, true).await?),
         Job::Undrain { worker } => Report::Changes(watch.drain(&worker, false).await?),
         Job::Pause { key } => Report::Changes(watch.pause(&key).await?),

@@ -88,7 +88,7 @@ impl Worker {
         if self.stop_if_done() {
             return;
         }
-        if !may_plan {
+        if !may_plan || (self.leave.is_none() && !self.bucket_count.scanned(&mut self.cx)) {
             // Under a KCL leader no peer comes for a lease, so a stop waits for none.
             self.balancing.peers = 0;
             self.keep_leaving();

@@ -113,6 +113,7 @@ impl Worker {
             return Some(now + self.cx.timing.request_timeout());
         }
         self.scanner.cancel(&mut self.cx);
+        self.bucket_count.cancel(&mut self.cx);
         self.cx.push(Action::Stopped { error: self.fatal.take() });
         self.stopped = true;
         None

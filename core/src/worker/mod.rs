@@ -12,6 +12,7 @@
 
 mod backlog;
 mod balancing;
+mod bucket_count;
 mod consuming;
 mod context;
 mod event;
@@ -41,6 +42,7 @@ mod weighing;
 
 use backlog::Backlog;
 use balancing::Balancing;
+use bucket_count::BucketCount;
 use consuming::Consuming;
 use context::Context;
 pub use event::Event;
@@ -90,6 +92,7 @@ pub struct Worker {
     keys: KeyStates,
     balancing: Balancing,
     backlog: Backlog,
+    bucket_count: BucketCount,
     warnings: Warnings,
     /// Whether it knows which keys to share.
     has_keys: bool,
@@ -155,6 +158,7 @@ impl Worker {
             scanner: Scanner::of_keys(),
             keys,
             backlog: Backlog::default(),
+            bucket_count: BucketCount::default(),
             warnings: Warnings::default(),
             balancing: Balancing::default(),
             membership: Membership::new(settings.kcl),
@@ -239,6 +243,7 @@ impl Worker {
             Err(error) => return self.cx.report(Event::ListingFailed { error: error.to_string() }),
         };
         self.has_keys = true;
+        self.bucket_count.list(crate::directory::Buckets::among(listed.keys().copied()));
         self.warnings.listed(listed.keys().copied(), &mut self.cx);
         let now = self.cx.now.monotonic;
         if self.cx.table.list(listed.into_iter(), now) {

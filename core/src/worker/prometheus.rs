@@ -64,7 +64,9 @@ impl PrometheusText {
     /// The text.
     pub fn render(&self) -> String {
         let (mut text, mut former) = (String::new(), "");
-        for (index, Metric { name, help, is_counter, kind, .. }) in Snapshot::default().metrics().into_iter().enumerate() {
+        for (index, Metric { name, help, is_counter, kind, .. }) in
+            Snapshot::default().metrics().into_iter().enumerate()
+        {
             for Series { labels, values } in &self.0 {
                 let Some(Some(value)) = values.get(index) else { continue };
                 if std::mem::replace(&mut former, name) != name {

@@ -27,6 +27,8 @@ impl Worker {
                 }
                 Err(error) => self.store_failed(&error, true),
             }
+        } else if self.bucket_count.awaits(id) {
+            self.bucket_count_replied(&reply);
         } else if self.membership.awaits(id) {
             if self.membership.receive(&reply, &mut self.cx) {
                 self.scanner.scan_by(self.cx.now.monotonic);

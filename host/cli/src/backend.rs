@@ -43,7 +43,9 @@ impl BackendFlags {
             }
             #[cfg(not(feature = "etcd"))]
             StoreAddress::Etcd { .. } => Err(Failure::missing_feature("etcd", "etcd")),
-            _ if self.has_certificates() && is_named => usage("--cacert, --cert and --key are for etcd only; leave them out"),
+            _ if self.has_certificates() && is_named => {
+                usage("--cacert, --cert and --key are for etcd only; leave them out")
+            }
             #[cfg(feature = "zookeeper")]
             StoreAddress::Zookeeper(servers) => match &self.user {
                 Some(user) => Ok(leasekit::zookeeper(servers).user(user, password()?).into()),

@@ -1,6 +1,12 @@
 //! `--listen`: a worker's health and metrics over HTTP.
 
-use std::{convert::Infallible, io, net::{Ipv4Addr, Ipv6Addr}, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    net::{Ipv4Addr, Ipv6Addr},
+    sync::Arc,
+    time::Duration,
+};
 
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -11,7 +17,10 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use leasekit::Monitor;
-use tokio::{net::{TcpListener, TcpSocket}, sync::Semaphore};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::Semaphore,
+};
 
 use crate::failure::Failure;
 
@@ -44,7 +53,9 @@ async fn bind(address: &str) -> io::Result<TcpListener> {
     let Some(Ok(port)) = address.strip_prefix(':').map(str::parse) else { return TcpListener::bind(address).await };
     match bind_both_versions(port) {
         // The machine has no IPv6.
-        Err(error) if error.kind() != io::ErrorKind::AddrInUse => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await,
+        Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await
+        }
         listener => listener,
     }
 }

@@ -49,6 +49,7 @@ enum Command {
     Rewind(Box<operate::rewind::Rewind>),
     Evict(Box<operate::evict::Evict>),
     Rescue(Box<operate::rescue::Rescue>),
+    Rebucket(Box<operate::rebucket::Rebucket>),
     Holder(Box<operate::holder::Holder>),
     #[command(flatten)]
     Steer(operate::steer::Steer),
@@ -89,6 +90,7 @@ fn main() -> ExitCode {
                 Command::Rewind(rewind) => return rewind.execute().await,
                 Command::Evict(evict) => return evict.execute().await,
                 Command::Rescue(rescue) => return rescue.execute().await,
+                Command::Rebucket(rebucket) => return rebucket.execute().await,
                 Command::Holder(holder) => holder.execute().await?,
                 Command::Steer(steer) => return steer.execute().await,
                 Command::Schema(schema) => schema.execute()?,

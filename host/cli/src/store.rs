@@ -34,7 +34,10 @@ pub enum StoreAddress {
     Sqlite(PathBuf),
     Dynamodb(String),
     Postgres(String),
-    Etcd { servers: String, tls: bool },
+    Etcd {
+        servers: String,
+        tls: bool,
+    },
     Zookeeper(String),
     Unnamed,
     /// What is wrong. It is told when the store is needed, because clap would repeat the text with its password.
@@ -113,7 +116,8 @@ impl StoreAddress {
             #[cfg(not(feature = "postgres"))]
             StoreAddress::Postgres(_) => Err(Failure::missing_feature("PostgreSQL", "postgres")),
             StoreAddress::Etcd { .. } | StoreAddress::Zookeeper(_) => Err(Failure::Usage(
-                "etcd and ZooKeeper serve only lock and elect; give --store a SQLite, PostgreSQL or DynamoDB store".into(),
+                "etcd and ZooKeeper serve only lock and elect; give --store a SQLite, PostgreSQL or DynamoDB store"
+                    .into(),
             )),
             StoreAddress::Unnamed => Err(unnamed()),
             StoreAddress::Wrong(fault) => Err(Failure::Advice(fault.clone())),

@@ -225,6 +225,24 @@ impl Operate {
         }
     }
 
+    /// The same for the bucket of `text`. It refuses a number of buckets that is not the fleet's.
+    pub async fn holder_in(
+        self,
+        buckets: leasekit_core::directory::Buckets,
+        text: impl Into<String>,
+    ) -> Result<Option<Holder>, Error> {
+        let job = Job::HolderIn { buckets: buckets.count(), text: text.into() };
+        match self.run(job, &mut |_| ControlFlow::Continue(())).await? {
+            Report::Holder(holder) => Ok(holder),
+            _ => unreachable!("a lookup reports a holder"),
+        }
+    }
+
+    /// Changes the number of buckets of a fleet that is stopped.
+    pub async fn rebucket(self, buckets: leasekit_core::directory::Buckets) -> Result<Changes, Error> {
+        self.change(Job::Rebucket { buckets: buckets.count() }).await
+    }
+
     async fn change(self, job: Job) -> Result<Changes, Error> {
         match self.run(job, &mut |_| ControlFlow::Continue(())).await? {
             Report::Changes(changes) => Ok(changes),

@@ -1,16 +1,10 @@
 import { checkText, checkWholeNumber } from "../base/arguments.js";
+import type { Buckets } from "../base/buckets.js";
 import { engine } from "../engine/index.js";
 
-/** Keys that stand for a set too large to list. */
-export interface Buckets {
-  /** The keys to share: `bucket-0`, `bucket-1` and so on. */
-  readonly keys: readonly string[];
-  /** The key that `text` belongs to. It is the same in every host and every version. */
-  keyOf(text: string): string;
-}
-
 /**
- * Gives `count` keys, and maps any text to one of them, such as the id of a user or a device.
+ * Gives `count` keys, and maps any text to one of them, such as the id of a user or a device. The store keeps the count,
+ * and refuses a worker with another.
  *
  * @example
  * const users = buckets(256);

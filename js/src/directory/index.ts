@@ -5,11 +5,13 @@ import { StoreError } from "../base/errors.js";
 import type { Holder } from "../base/holder.js";
 import { type Logger, openingLogger } from "../base/log.js";
 import { deferred, sleep } from "../base/time.js";
+import type { DirectoryMachine } from "../engine/exports.js";
 import { EngineFailure, engine } from "../engine/index.js";
 import type { DirectoryReport, Request } from "../engine/messages.js";
 import { checkStore, route, workerRowsOf } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
 import type { Store } from "../store/types.js";
+import { type Buckets, countOf } from "../base/buckets.js";
 import { Opener } from "./opener.js";
 
 /** How a {@link directory} is set up. */
@@ -24,6 +26,8 @@ export interface DirectoryOptions {
 export interface Directory {
   /** Who holds `key`, as last seen. It makes no request. It is a hint, so the receiver must check its own hold. */
   holderOf(key: string): Holder | undefined;
+  /** The same for the bucket of `text`. It throws a `StoreError` if the fleet has another number of buckets. */
+  holderIn(buckets: Buckets, text: string): Holder | undefined;
   /** Stops following the store, so that the process can exit. After that it knows no holder. */
   close(): Promise<void>;
 }
@@ -50,7 +54,7 @@ export async function directory(store: Store, options: DirectoryOptions = {}): P
   const [closing, ready] = [new AbortController(), deferred<void>()];
   const { signal } = closing;
   options.signal?.addEventListener("abort", () => closing.abort(options.signal?.reason), { signal });
-  let lookUp: ((key: string) => Holder | null) | undefined;
+  let lookUp: ((ask: (machine: DirectoryMachine) => Holder | null) => Holder | null) | undefined;
 
   const send = (request: Request, signal: AbortSignal) => opener.carryOut(...route(store, workers, request), signal);
   const report = async (news: DirectoryReport): Promise<void> => {
@@ -63,7 +67,7 @@ export async function directory(store: Store, options: DirectoryOptions = {}): P
     for (; ; await sleep(RESTART_MS, signal)) {
       const instance = engine();
       const machine = instance.call((core) => core.Directory.start());
-      lookUp = (key) => (signal.aborted || instance.hasFailed ? null : instance.call(() => machine.holderOf(key)));
+      lookUp = (ask) => (signal.aborted || instance.hasFailed ? null : instance.call(() => ask(machine)));
       try {
         await runRounds(instance, machine, {
           send,
@@ -85,7 +89,15 @@ export async function directory(store: Store, options: DirectoryOptions = {}): P
   });
   await ready.promise;
   return {
-    holderOf: (key) => lookUp?.(checkText("the key", key)) ?? undefined,
+    holderOf: (key) => {
+      checkText("the key", key);
+      return lookUp?.((machine) => machine.holderOf(key)) ?? undefined;
+    },
+    holderIn: (buckets, text) => {
+      const count = countOf(buckets);
+      checkText("the text", text);
+      return lookUp?.((machine) => machine.holderIn(count, text)) ?? undefined;
+    },
     close: () => {
       closing.abort();
       return closed;

@@ -29,6 +29,7 @@ export interface WorkerMachine extends Machine<core.Input, core.Action> {
 
 export interface DirectoryMachine extends Rounds<core.DirectoryReport, null, core.Failure> {
   holderOf(key: string): core.Holder | null;
+  holderIn(buckets: number, text: string): core.Holder | null;
 }
 
 export type KclRounds = Rounds<null, core.Answer, core.LeasingError>;

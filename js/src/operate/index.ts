@@ -7,6 +7,7 @@
 
 import { checkFunction, checkOptions, checkSignal, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
 import type { Holder } from "../base/holder.js";
+import { type Buckets, countOf } from "../base/buckets.js";
 import type * as core from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
 import type { Row, Store } from "../store/types.js";
@@ -88,6 +89,12 @@ export interface RemoveOptions extends KeyOptions {
 export interface MoveOptions extends KeyOptions {
   /** The worker's id, or its name if only one has that. */
   readonly to: string;
+}
+
+/** How to {@link rebucket}. */
+export interface RebucketOptions extends ChangeOptions {
+  /** The new number of buckets. */
+  readonly buckets: number;
 }
 
 const COMMON = ["leaseDurationMs", "signal", "onProgress"];
@@ -186,6 +193,23 @@ export async function move(store: Store, options: MoveOptions): Promise<Changes>
 export async function holder(store: Store, key: string, options: OperateOptions = {}): Promise<Holder | undefined> {
   const job = { holder: { key: checkText("the key", key) } };
   return (await start<Holder | null>(store, job, checkOptions("the options", options, COMMON))) ?? undefined;
+}
+
+/** The same for the bucket of `text`. It refuses a number of buckets that is not the fleet's. */
+export async function holderIn(
+  store: Store,
+  buckets: Buckets,
+  text: string,
+  options: OperateOptions = {},
+): Promise<Holder | undefined> {
+  const job = { holderIn: { buckets: countOf(buckets), text: checkText("the text", text) } };
+  return (await start<Holder | null>(store, job, checkOptions("the options", options, COMMON))) ?? undefined;
+}
+
+/** Changes the number of buckets of a fleet that is stopped. */
+export async function rebucket(store: Store, options: RebucketOptions): Promise<Changes> {
+  const { buckets, ...given } = checkOptions("the options", options, [...CHANGING, "buckets"]);
+  return start(store, { rebucket: { buckets: checkWholeNumber("buckets", buckets, "a whole number") } }, given);
 }
 
 function checkRows(rows: readonly unknown[]): Row[] {

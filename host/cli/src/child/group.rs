@@ -11,8 +11,7 @@ use std::{
 };
 
 use rustix::process::{
-    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, setrlimit,
-    test_kill_process_group, waitpid,
+    Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, setrlimit, test_kill_process_group, waitpid,
 };
 use tokio::process::{Child, Command};
 

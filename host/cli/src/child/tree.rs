@@ -110,7 +110,8 @@ impl Census {
         // A process can start a session between the two looks at it.
         for (number, process) in found.into_iter().filter(|(_, it)| with_daemons || it.session == session) {
             // A service such as atd copies the environment into a group that is its own.
-            let is_guest = process.session != session && numbers.get(&process.group).is_some_and(|it| *it != Some(number));
+            let is_guest =
+                process.session != session && numbers.get(&process.group).is_some_and(|it| *it != Some(number));
             // To kill(2), "group 1" means every process.
             let group = Some(process.group).filter(|group| *group > 1 && !is_guest).and_then(Pid::from_raw);
             marked.entry(number).or_default().insert(group.map_or(Target::Process(process.id), Target::Group));

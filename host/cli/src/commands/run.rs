@@ -54,7 +54,7 @@ pub struct Run {
     /// A file with one key on each line
     #[arg(long, value_name = "FILE", group = "list")]
     keys_file: Option<PathBuf>,
-    /// Share the keys bucket-0 to bucket-(N-1), which stand for a set that is too large to list
+    /// Share the keys bucket-0 to bucket-(N-1), which stand for a set that is too large to list. The store keeps N, and refuses another
     #[arg(long, value_name = "N", group = "list", value_parser = buckets, allow_hyphen_values = true)]
     buckets: Option<Buckets>,
     /// How much work one of the keys is, compared with the others' 1. Repeat it for more. It needs --heartbeats
@@ -183,7 +183,8 @@ impl Job {
             self.supervisor.run_lingering(command, &hold, &orders, Some(&linger)).await
         };
         let (ending, (), _) = tokio::join!(supervise, reports.serve(&exited), exited.run_until_cancelled(see_out));
-        let Ending { status, is_cut_short } = ending.map_err(|error| format!("cannot run {}: {error}", self.program))?;
+        let Ending { status, is_cut_short } =
+            ending.map_err(|error| format!("cannot run {}: {error}", self.program))?;
 
         reports.drain(status.success()).await;
         if is_cut_short {
@@ -191,7 +192,10 @@ impl Job {
             if !is_our_doing {
                 return Err(format!("{} {CUT_SHORT}", self.program).into());
             }
-            tracing::warn!("the hold on {:?} ended before what its command had left running, so it runs again", hold.key());
+            tracing::warn!(
+                "the hold on {:?} ended before what its command had left running, so it runs again",
+                hold.key()
+            );
             return Ok(());
         }
         if finishing.is_cancelled() {

@@ -162,7 +162,8 @@ impl Job {
                 format!("{} was stopped, because the hold was in doubt", self.program),
             ));
         }
-        let Ending { status, is_cut_short } = ending.map_err(|error| Failure::Unusable(format!("cannot run {}: {error}", self.program)))?;
+        let Ending { status, is_cut_short } =
+            ending.map_err(|error| Failure::Unusable(format!("cannot run {}: {error}", self.program)))?;
         if is_cut_short && status.success() {
             let status = if self.stop.leave.is_cancelled() { STOPPED } else { 1 };
             return Err(Failure::Other(status, format!("{} {CUT_SHORT}", self.program)));

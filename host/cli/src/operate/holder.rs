@@ -30,7 +30,7 @@ pub struct Holder {
     /// The lease
     #[arg(value_name = "KEY")]
     key: String,
-    /// Take KEY for any text, and look up the one of N buckets that it belongs to
+    /// Take KEY for any text, and look up the one of N buckets that it belongs to. N must be the fleet's
     #[arg(long, value_name = "N", value_parser = buckets, allow_hyphen_values = true)]
     buckets: Option<Buckets>,
     #[command(flatten)]
@@ -39,8 +39,11 @@ pub struct Holder {
 
 impl Holder {
     pub async fn execute(self) -> Result<(), Failure> {
-        let key = self.buckets.map(|buckets| buckets.key_of(&self.key)).unwrap_or(self.key);
-        let found = self.table.operate().await?.holder(&key).await?;
+        let operate = self.table.operate().await?;
+        let (found, key) = match self.buckets {
+            Some(buckets) => (operate.holder_in(buckets, &self.key).await?, buckets.key_of(&self.key)),
+            None => (operate.holder(&self.key).await?, self.key),
+        };
         let (holder, address) = found.map_or((None, None), |found| (Some(found.holder), found.address));
         if self.table.json {
             screen::print(&screen::json(&json!({ "key": key, "holder": holder, "address": address })))?;

@@ -4,6 +4,7 @@ mod changes;
 pub mod doctor;
 pub mod evict;
 pub mod holder;
+pub mod rebucket;
 pub mod rescue;
 pub mod rewind;
 mod screen;
@@ -40,7 +41,8 @@ struct Table {
 
 impl Table {
     async fn operate(&self) -> Result<Operate, Failure> {
-        let operate = leasekit::operate::operate(self.store.or_local_file().store(false).await?).on_progress(screen::progress);
+        let operate =
+            leasekit::operate::operate(self.store.or_local_file().store(false).await?).on_progress(screen::progress);
         Ok(match self.lease_duration {
             Some(duration) => operate.lease_duration(duration),
             None => operate,

@@ -64,8 +64,12 @@ fn every_order_has_a_preview_and_is_carried_out() {
     says(&folder, 0, "drain a --execute");
     eventually("one has all", || loads(&folder) == json!([0, 8]));
     assert_says(says(&folder, 0, "status"), "draining");
-    let found = json_of(&folder, "holder user-90210 --buckets 7");
-    assert_eq!((&found["key"], &found["address"]), (&json!("bucket-6"), &json!("\u{1b}[31mb:80")));
+    assert_says(says(&folder, 3, "holder user-90210 --buckets 7"), "has 8 buckets, not 7");
+    let found = json_of(&folder, "holder user-90210 --buckets 8");
+    assert_eq!(
+        (&found["key"], &found["address"]),
+        (&json!(leasekit::buckets(8).unwrap().key_of("user-90210")), &json!("\u{1b}[31mb:80"))
+    );
     assert!(!(says(&folder, 0, "holder bucket-0") + &says(&folder, 0, "status")).contains('\u{1b}'));
     assert_says(says(&folder, 3, "move bucket-0 --to a --execute"), "undrain it first");
     says(&folder, 0, "undrain a --execute");
@@ -85,6 +89,23 @@ fn every_order_has_a_preview_and_is_carried_out() {
     for order in ["holder", "pause", "resume", "remove", "drain", "undrain"] {
         assert_says(says(&folder, 3, &format!("{order} nothing")), "the status lists");
     }
+}
+
+#[test]
+fn another_number_of_buckets_is_refused_until_it_is_changed() {
+    let folder = Folder::new();
+    let start = |count| folder.start(&format!("{FLEET} --buckets {count}"), "echo >>started; exec sleep 600");
+    let worker = start(4);
+    folder.lines("started", 4);
+    start(5).fails(1, "stop the fleet and run `leasekit rebucket 5`");
+    assert_says(says(&folder, 3, "rebucket 5 --execute"), "stop the whole fleet first");
+    worker.signal(rustix::process::Signal::TERM);
+    worker.exits(0);
+    assert_says(says(&folder, 0, "rebucket 5"), "This is a preview");
+    start(5).fails(1, "has 4 buckets");
+    says(&folder, 0, "rebucket 5 --execute");
+    let _worker = start(5);
+    eventually("it has all", || loads(&folder) == json!([5]));
 }
 
 #[test]

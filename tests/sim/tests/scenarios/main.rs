@@ -4,6 +4,7 @@
 
 mod balancing;
 mod beside_kcl;
+mod buckets;
 mod checkpoints;
 mod clocks;
 mod diagnosing;
