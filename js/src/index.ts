@@ -1,8 +1,8 @@
+export type { Buckets } from "./base/buckets.js";
 export type { EndReason, StoreErrorKind, WindUpReason } from "./base/errors.js";
 export { CheckpointRefused, GaveUp, LeaseLost, StoreError, WindUp } from "./base/errors.js";
 export type { Holder } from "./base/holder.js";
 export type { Level, Logger, Problem } from "./base/log.js";
-export type { Buckets } from "./base/buckets.js";
 export { buckets } from "./directory/buckets.js";
 export type { Directory, DirectoryOptions } from "./directory/index.js";
 export { directory } from "./directory/index.js";

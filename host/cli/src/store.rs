@@ -60,6 +60,10 @@ fn parse(text: &str, source: &str) -> StoreAddress {
     match (scheme, rest.strip_prefix("//").unwrap_or(rest)) {
         ("postgres" | "postgresql", _) => StoreAddress::Postgres(text.into()),
         ("sqlite", "") => wrong("lacks a path; name a file, as in sqlite:leases.db"),
+        // Each would silently name a file of its own, beside the one that was meant.
+        ("sqlite", path) if path == ":memory:" || path.contains('?') || (path.contains(':') && path.contains('@')) => {
+            wrong("takes only a file's path, without a user or parameters, as in sqlite:leases.db")
+        }
         ("sqlite", path) => StoreAddress::Sqlite(path.into()),
         ("dynamodb", "") => wrong("lacks a table; name a table, as in dynamodb://leases"),
         ("dynamodb", table) if table.contains(['@', '?']) => {

@@ -9,6 +9,7 @@ export interface Buckets {
 }
 
 export function countOf(buckets: unknown): number {
-  if (!isObject(buckets) || !Array.isArray(buckets.keys)) throw wrongType("buckets", buckets, "what buckets(n) returns");
+  if (!isObject(buckets) || !Array.isArray(buckets.keys))
+    throw wrongType("buckets", buckets, "what buckets(n) returns");
   return buckets.keys.length;
 }

@@ -1,6 +1,7 @@
 /** Finding a key's holder in a process that holds none. This folder may use `store` and the layers below that. */
 
 import { checkLogger, checkOptions, checkSignal, checkText, explain } from "../base/arguments.js";
+import { type Buckets, countOf } from "../base/buckets.js";
 import { StoreError } from "../base/errors.js";
 import type { Holder } from "../base/holder.js";
 import { type Logger, openingLogger } from "../base/log.js";
@@ -11,7 +12,6 @@ import type { DirectoryReport, Request } from "../engine/messages.js";
 import { checkStore, route, workerRowsOf } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
 import type { Store } from "../store/types.js";
-import { type Buckets, countOf } from "../base/buckets.js";
 import { Opener } from "./opener.js";
 
 /** How a {@link directory} is set up. */

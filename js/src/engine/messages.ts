@@ -114,6 +114,8 @@ export type Job =
   | { evictWorker: { worker: string } }
   | "rescue"
   | { holder: { key: string } }
+  | { holderIn: { buckets: number; text: string } }
+  | { rebucket: { buckets: number } }
   | { drain: { worker: string } }
   | { undrain: { worker: string } }
   | { pause: { key: string } }

@@ -6,8 +6,8 @@
  */
 
 import { checkFunction, checkOptions, checkSignal, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
-import type { Holder } from "../base/holder.js";
 import { type Buckets, countOf } from "../base/buckets.js";
+import type { Holder } from "../base/holder.js";
 import type * as core from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
 import type { Row, Store } from "../store/types.js";

@@ -35,6 +35,8 @@ fn a_mistake_is_named_before_the_store_is_touched() {
         ("--store redis://x -- true", 2, "--store is of no known kind"),
         ("--store= -- true", 2, "--store is empty"),
         ("--store etcd://127.0.0.1 -- true", 2, "only lock and elect"),
+        ("--store sqlite:x.db?mode=rwc -- true", 2, "only a file's path"),
+        ("--store sqlite::memory: -- true", 2, "only a file's path"),
         ("--store sqlite: -- true", 2, "name a file"),
         ("--store sqlite:absent/x.db -- true", 1, "a folder that does not exist"),
         ("--store sqlite:plain -- true", 1, "is not a database"),

@@ -1,5 +1,7 @@
 //! How the store is named.
 
+use std::process::Stdio;
+
 use crate::fixture::*;
 
 const WORKERS: &[&str] = &[
@@ -52,7 +54,7 @@ fn callers_in_two_folders_meet_in_the_store_that_the_variable_names() {
 fn a_flag_outweighs_the_variable() {
     let folder = Folder::new();
     std::fs::write(folder.path("rows"), r#"{ "Items": [] }"#).unwrap();
-    let with_junk = |words| folder.spawn(folder.leasekit(words).env("LEASEKIT_STORE", "junk"));
+    let with_junk = |words| folder.spawn(folder.leasekit(words).env("LEASEKIT_STORE", "junk").stdout(Stdio::null()));
     with_junk("lock a -- true").fails(2, "LEASEKIT_STORE is of no known kind");
     with_junk("lock a --store sqlite:other.db -- true").exits(0);
     with_junk("status --file rows").exits(0);
