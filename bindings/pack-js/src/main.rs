@@ -6,6 +6,9 @@ use wasm_bindgen_cli_support::Bindgen;
 
 const RECOMPILES: &str = "if (!(module instanceof WebAssembly.Module))";
 
+/// Jest's jsdom hides these two, and Node's own modules still have them. See `js/src/base/platform.ts`.
+const TEXT_CODECS: &str = "const { TextEncoder, TextDecoder } = globalThis.TextDecoder ? globalThis : globalThis.process.getBuiltinModule(\"util\");";
+
 type Outcome = Result<(), Box<dyn Error>>;
 
 fn main() -> Outcome {
@@ -23,11 +26,14 @@ fn javascript(module: &Path, folder: &Path) -> Outcome {
         .remove_name_section(true)
         .remove_producers_section(true)
         .generate_output()?;
-    // The glue would compile again a module from another realm, as an edge sandbox is given. Ours is always compiled.
-    let (before, after) = output.js().split_once(RECOMPILES).ok_or("wasm-bindgen's initSync has changed")?;
+    // The glue would not know bytes from another realm, such as Node's own inside a test runner's sandbox.
+    let js = output.js().replace("arg0 instanceof Uint8Array", "arg0?.[Symbol.toStringTag] === 'Uint8Array'");
+    // It would also compile again a module from another realm, as an edge sandbox is given. Ours is always compiled.
+    let (before, after) = js.split_once(RECOMPILES).ok_or("wasm-bindgen's initSync has changed")?;
     // Two globals are hidden from it: a finaliser must not call into a trapped instance, and a page has no say.
     let glue = format!(
-        "\"use strict\";\nexports.instantiate = function (compiled) {{\nlet FinalizationRegistry, document;\n{before}if (false){after}\n\
+        "\"use strict\";\nexports.instantiate = function (compiled) {{\nlet FinalizationRegistry, document;\n{TEXT_CODECS}\n\
+         {before}if (false){after}\n\
          wasm_bindgen.initSync({{ module: compiled }});\nreturn wasm_bindgen;\n}};\n"
     );
     let wasm = output.wasm_mut().emit_wasm();

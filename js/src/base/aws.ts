@@ -40,7 +40,8 @@ class ClientError extends Error {
   override readonly name = "ClientError";
 }
 
-const EMPTY_PAGE = new TextEncoder().encode("{}");
+/** `{}`. */
+const EMPTY_PAGE = Uint8Array.of(0x7b, 0x7d);
 
 /**
  * Sends a real command, so that the client's credentials, retries and middleware all apply.

@@ -1,3 +1,5 @@
+import { throwIfAborted } from "./platform.js";
+
 /** A timer that is set for longer fires at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -46,7 +48,7 @@ export function unlessAborted<T>(work: T | PromiseLike<T>, signal: AbortSignal |
 
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
-    signal?.throwIfAborted();
+    throwIfAborted(signal);
     const abort = (): void => {
       clearTimeout(timer);
       reject(signal?.reason);

@@ -5,6 +5,7 @@ import { type Buckets, countOf } from "../base/buckets.js";
 import { StoreError } from "../base/errors.js";
 import type { Holder } from "../base/holder.js";
 import { type Logger, openingLogger } from "../base/log.js";
+import { throwIfAborted } from "../base/platform.js";
 import { deferred, sleep } from "../base/time.js";
 import type { DirectoryMachine } from "../engine/exports.js";
 import { EngineFailure, engine } from "../engine/index.js";
@@ -49,7 +50,7 @@ export async function directory(store: Store, options: DirectoryOptions = {}): P
   store.checkScope?.();
   checkOptions("the options", options, ["signal", "logger"]);
   checkLogger(options.logger);
-  checkSignal(options.signal)?.throwIfAborted();
+  throwIfAborted(checkSignal(options.signal));
   const [workers, logger, opener] = [workerRowsOf(store), openingLogger(options.logger), new Opener()];
   const [closing, ready] = [new AbortController(), deferred<void>()];
   const { signal } = closing;

@@ -1,5 +1,6 @@
 /** A record of DynamoDB Streams, decoded. */
 
+import { fromUtf8 } from "../base/platform.js";
 import type { KinesisRecord, StreamRecord } from "../stream/batch.js";
 
 /** A value as the AWS SDK has it, with binary data as bytes. */
@@ -36,7 +37,6 @@ export interface Change extends StreamRecord {
   readonly arrivedAtMs: number;
 }
 
-const decoder = new TextDecoder();
 const bytes = (base64: unknown): Uint8Array => new Uint8Array(Buffer.from(String(base64), "base64"));
 
 function decodeBinary(value: AttributeValue): void {
@@ -47,7 +47,7 @@ function decodeBinary(value: AttributeValue): void {
 }
 
 export function decode({ stream, shard, sequenceNumber, arrivedAtMs, data }: KinesisRecord): Change {
-  const { eventName, eventID: eventId, userIdentity, dynamodb } = JSON.parse(decoder.decode(data));
+  const { eventName, eventID: eventId, userIdentity, dynamodb } = JSON.parse(fromUtf8(data));
   const { Keys: keys, NewImage: newImage, OldImage: oldImage } = dynamodb;
   for (const item of [keys, newImage, oldImage]) if (item) decodeBinary({ M: item });
   const principalId = userIdentity?.PrincipalId;

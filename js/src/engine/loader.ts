@@ -1,6 +1,7 @@
 /** Getting a compiled module, in runtimes that need opposite things. */
 
 import { explain, wrongType } from "../base/arguments.js";
+import { toUtf8 } from "../base/platform.js";
 
 export class Loader {
   #source: string | object;
@@ -25,8 +26,9 @@ export class Loader {
   /** Compiles on first use, so that importing never throws and `init` can come first. */
   load(): WebAssembly.Module {
     if (typeof this.#source !== "string") return this.#source;
+    const bytes = decode(this.#source);
     try {
-      this.#source = new WebAssembly.Module(decode(this.#source));
+      this.#source = new WebAssembly.Module(bytes);
       return this.#source;
     } catch (cause) {
       throw new Error(
@@ -40,7 +42,7 @@ export class Loader {
 
 /** Undoes `encode` in `bindings/pack-js`, in place: a byte never takes more room than its letters. */
 function decode(text: string): Uint8Array<ArrayBuffer> {
-  const bytes = new TextEncoder().encode(text);
+  const bytes = toUtf8(text);
   let length = 0;
   for (let at = 0; at < bytes.length; at++) {
     const letter = bytes[at] as number;

@@ -3,6 +3,7 @@
 import { source } from "#operate";
 import { instantiate } from "../../wasm/operate/glue.js";
 import { StoreError } from "../base/errors.js";
+import { throwIfAborted } from "../base/platform.js";
 import type { Rounds } from "../engine/exports.js";
 import { Engine, Refusal, randomSeed } from "../engine/index.js";
 import { Loader } from "../engine/loader.js";
@@ -70,7 +71,7 @@ async function scopeOf(store: Store, signal: AbortSignal | undefined): Promise<S
   try {
     return (await store.findScope?.({ signal })) ?? store;
   } catch (error) {
-    signal?.throwIfAborted();
+    throwIfAborted(signal);
     throw error instanceof StoreError && error.kind === "invalid" ? new RangeError(error.message) : error;
   }
 }

@@ -2,6 +2,7 @@
 
 import { checkFunction, checkText, isObject, wrongType } from "../base/arguments.js";
 import { CheckpointRefused, type EndReason, LeaseLost, StoreError, type StoreErrorKind } from "../base/errors.js";
+import { toUtf8 } from "../base/platform.js";
 import { now } from "../base/time.js";
 import { type CoreClaim, exportsOf } from "./engine.js";
 import { toWire } from "./pages.js";
@@ -45,7 +46,7 @@ const clocks = (): Float64Array => Float64Array.of(now().monotonic, now().wall);
 
 /** The status and the body. */
 async function exchange(send: Send, call: Take["call"]): Promise<[number, Uint8Array]> {
-  const encode = (json: object): Uint8Array => new TextEncoder().encode(JSON.stringify(json));
+  const encode = (json: object): Uint8Array => toUtf8(JSON.stringify(json));
   try {
     const answer = await send(call);
     if ("arrayBuffer" in answer)

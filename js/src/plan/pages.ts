@@ -1,6 +1,7 @@
 /** Whatever form a scan is given in, as the response bodies that the core reads. */
 
 import { isBytes, isObject, wrongType } from "../base/arguments.js";
+import { toUtf8 } from "../base/platform.js";
 
 const WANTED = "the response to Scan (bytes, text or an object with Items), an array of those, or an array of items";
 /** Keeps each string far below the longest that JavaScript allows. */
@@ -23,7 +24,7 @@ function isPage(value: unknown): boolean {
 function fromPage(name: string, page: unknown): Uint8Array[] {
   if (isBytes(page)) return [page];
   if (isBuffer(page)) return [new Uint8Array(page)];
-  if (typeof page === "string") return [new TextEncoder().encode(page)];
+  if (typeof page === "string") return [toUtf8(page)];
   if (!isObject(page) || !Array.isArray(page.Items)) throw wrongType(name, page, WANTED);
   return fromItems(page.Items, page);
 }
@@ -33,7 +34,7 @@ function fromItems(items: readonly unknown[], page: Record<string, unknown> | un
   for (let start = 0; start === 0 || start < items.length; start += ITEMS_PER_BODY) {
     const Items = items.slice(start, start + ITEMS_PER_BODY).map(toWire);
     const body = { Items, LastEvaluatedKey: page?.LastEvaluatedKey, NextToken: page?.NextToken };
-    chunks.push(new TextEncoder().encode(JSON.stringify(body)));
+    chunks.push(toUtf8(JSON.stringify(body)));
   }
   return chunks;
 }

@@ -1,6 +1,7 @@
 import type { Stats } from "node:fs";
 import { checkFlag, checkOptions, checkText } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
+import { throwIfAborted } from "../base/platform.js";
 import { nextTurn, now, sleep } from "../base/time.js";
 import { engine } from "../engine/index.js";
 import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
@@ -100,7 +101,7 @@ class SqliteStore implements Store {
   /** Waits for another process's lock on a timer, where the driver would block the event loop. */
   async #retrying<T>(use: (connection: Connection) => T, { signal }: CallOptions = {}): Promise<T> {
     for (const since = now().monotonic; ; await sleep(pause(), signal)) {
-      signal?.throwIfAborted();
+      throwIfAborted(signal);
       try {
         return use(this.#connect());
       } catch (error) {

@@ -2,6 +2,7 @@
 
 import { explain, isBytes, isObject, show, wrongType } from "../base/arguments.js";
 import { StoreError, type StoreErrorKind } from "../base/errors.js";
+import { throwIfAborted } from "../base/platform.js";
 import { unlessAborted } from "../base/time.js";
 import type { Failure, Page, Reply, Request } from "../engine/messages.js";
 import type { CallOptions, OpenOptions, Store } from "./types.js";
@@ -48,7 +49,7 @@ export async function withOpenStore<T>(
   work: () => Promise<T>,
   options: OpenOptions = {},
 ): Promise<T> {
-  signal?.throwIfAborted();
+  throwIfAborted(signal);
   const opening = (async () => store.open?.({ ...options, signal: signal ?? new AbortController().signal }))();
   try {
     await unlessAborted(opening, signal);

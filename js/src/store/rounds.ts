@@ -1,5 +1,6 @@
 /** Running a procedure of the core's on a store. */
 
+import { throwIfAborted } from "../base/platform.js";
 import { deferred, unlessAborted } from "../base/time.js";
 import { Driver } from "../engine/driver.js";
 import type { Rounds } from "../engine/exports.js";
@@ -38,7 +39,7 @@ export async function runRounds<R, O, E>(
   const cancel = (): void => driver.send("cancel");
   run.cancel?.addEventListener("abort", cancel);
   try {
-    run.signal?.throwIfAborted();
+    throwIfAborted(run.signal);
     driver.send(run.cancel?.aborted ? "cancel" : "tick");
     return await unlessAborted(promise, run.signal);
   } finally {

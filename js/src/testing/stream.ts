@@ -1,4 +1,5 @@
 import { checkOptions, checkText, checkWholeNumber, isBytes, wrongType } from "../base/arguments.js";
+import { toUtf8 } from "../base/platform.js";
 import { standIns } from "../stream/transport.js";
 import { kit } from "./engine.js";
 
@@ -18,7 +19,7 @@ export interface MemoryStream {
 
 export function bytesOf(data: unknown): Uint8Array {
   if (isBytes(data)) return data;
-  if (typeof data === "string") return new TextEncoder().encode(data);
+  if (typeof data === "string") return toUtf8(data);
   throw wrongType("the data", data, "a string or a Uint8Array");
 }
 

@@ -1,4 +1,5 @@
 import { checkFunction, checkWholeNumber } from "../base/arguments.js";
+import { messageChannel } from "../base/platform.js";
 import { halfFaked } from "../base/time.js";
 
 /** Each call of a store in memory takes one step. */
@@ -6,7 +7,7 @@ const STEP_MS = 5;
 
 /** One turn of the event loop, whichever timers are faked. */
 function realTurn(): Promise<void> {
-  const { port1, port2 } = new MessageChannel();
+  const { port1, port2 } = messageChannel();
   return new Promise<void>((resolve) => {
     port1.addEventListener("message", () => resolve());
     port1.start();
