@@ -14,7 +14,7 @@ after(() => Promise.all([dynamo.stop(), database.stop()]));
 
 /** No run of these tests can cross the edge of a period. */
 const hours = (new Date().getUTCHours() + 12) % 24;
-const DAILY = ["--every", "1day", "--offset", `${hours}h`];
+const DAILY = ["--every", "1day", "--offset", `${hours}h`, "--time-zone", "UTC"];
 
 for (const store of ["sqlite:leases.db", "dynamodb://runs", urlAt(database.port)]) {
   describe(store.split(":")[0], () => {

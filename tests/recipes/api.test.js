@@ -136,6 +136,16 @@ for (const kind of ["memory", ...KINDS]) {
       assert.equal((await news.next()).done, true);
     });
 
+    test("nested names are apart", async () => {
+      const [outer, inner] = ["/nest", "/nest/eu"].map((name) =>
+        election(backend, name, { ...PATIENT, value: name, services: { api: name } }),
+      );
+      await inner.lead(async () => {
+        assert.equal(await outer.leader(), undefined);
+        await outer.lead(() => until("the outer leader", async () => (await outer.resolve("api")) === "/nest"));
+      });
+    });
+
     if (kind === "memory" || kind === "sqlite") return;
 
     test("a leader that is cut off is suspended, then lost, and campaigns again", async (t) => {
@@ -310,7 +320,8 @@ test("bad input names its cause", async () => {
   assert.throws(() => lock(zookeeper(nowhere), "/a/"), /is no ZooKeeper path/);
   await assert.rejects(lock(memory(), "a").acquire({ timeoutMs: -1 }), /timeoutMs is -1/);
   for (const backend of [etcd(`http://${nowhere}`), zookeeper(nowhere)]) {
-    await assert.rejects(lock(backend, "a").acquire(), { name: "StoreError", message: new RegExp(nowhere) });
+    const brief = { ...QUIET, leaseDurationMs: 300 };
+    await assert.rejects(lock(backend, "a", brief).acquire(), { name: "StoreError", message: new RegExp(nowhere) });
     await assert.rejects(election(backend, "a").leader(), { name: "StoreError" });
   }
 });

@@ -112,8 +112,8 @@ test("bad input names its cause, and CMD does not run", async () => {
     [["lock", "a", "--store", `etcd://${nowhere}`, "--user", "me"], 2, /LEASEKIT_PASSWORD/],
     [["lock", "a", "--store", `etcd://${nowhere}`, "--cacert", "missing.pem"], 2, /"missing.pem" cannot be read/],
     [["lock", "a//b", "--store", `zk://${nowhere}`], 2, /is no ZooKeeper path/],
-    [["lock", "a", "--store", `etcd://${nowhere}`], 1, new RegExp(nowhere)],
-    [["elect", "a", "--store", `zk://${nowhere}`], 1, new RegExp(nowhere)],
+    [["lock", "a", "--store", `etcd://${nowhere}`, "--wait", "0"], 1, new RegExp(nowhere)],
+    [["elect", "a", "--store", `zk://${nowhere}`, "--lease-duration", "1s"], 1, new RegExp(nowhere)],
     [["elect", "a", "--register", "api"], 2, /write it like/],
   ]) {
     const [code, output] = await result(start(command, [...args, ...sh("echo CMD ran")], { cwd: scratch() }));

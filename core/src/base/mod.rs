@@ -9,6 +9,7 @@ mod reason;
 pub(crate) mod setting;
 pub mod text;
 pub mod time;
+pub mod zone;
 
 pub use machine::{Id, Level, Machine, Step};
 pub use reason::{EndReason, SaveError, WindUpReason};

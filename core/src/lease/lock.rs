@@ -18,3 +18,14 @@ pub(crate) const DONE_AT: &str = "leasekitDoneAt";
 pub(crate) const DONE: &str = "leasekitDone";
 /// When the latest fixed period that is done began.
 pub(crate) const DONE_FROM: &str = "leasekitDoneFrom";
+/// Three numbers: what [`DONE_FROM`] was set to, when that period really began, and when its caller asked.
+/// Releases that know no zones read only [`DONE_FROM`], so that has the last UTC period that overlaps this one.
+pub(crate) const DONE_SPAN: &str = "leasekitDoneSpan";
+/// The zone that fixed periods follow. A row that has had a run and has no zone is in UTC.
+pub(crate) const TIME_ZONE: &str = "leasekitTimeZone";
+/// Two numbers: the start and the token of the last run. They tell its turn from a later one of a plain lock.
+pub(crate) const RUN: &str = "leasekitRun";
+/// The latest name in [`DONE`] that has a row of its own, as all earlier ones then have.
+pub(crate) const ARCHIVED: &str = "leasekitArchived";
+/// The `entityType` of such a row.
+pub(crate) const ARCHIVE_ENTITY: &str = "LEASEKIT_PERIOD";

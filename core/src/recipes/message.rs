@@ -5,7 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::{HttpCall, ZookeeperAnswer, ZookeeperCall};
 use crate::{
     Now,
-    base::{EndReason, Id, SaveError, text::decimal},
+    base::{
+        EndReason, Id, SaveError,
+        text::decimal,
+        zone::{ZoneOffsets, ZoneQuery},
+    },
     store::{self, StoreError},
 };
 
@@ -37,8 +41,12 @@ pub enum Input {
     Succeeded {
         /// Any number by which the host knows this call.
         call: Id,
+        /// Whether the work cannot have learnt of a suspension or a loss, and so has not stopped early for one.
+        /// It then counts after those too, unless another turn has begun.
+        #[serde(default)]
+        unaware: bool,
     },
-    /// Release the hold, or stop waiting or observing.
+    /// Release the hold, or stop waiting or observing. A run for a period needs it after a loss too.
     Stop,
 }
 
@@ -53,6 +61,8 @@ pub enum Request {
     Http(HttpCall),
     /// Answer with [`Reply::Zookeeper`].
     Zookeeper(ZookeeperCall),
+    /// Answer with [`Reply::Zone`], from the host's own database. An unknown zone is an invalid request.
+    Zone(ZoneQuery),
 }
 
 /// A back end's answer to a [`Request`].
@@ -73,6 +83,8 @@ pub enum Reply {
     },
     /// What ZooKeeper said. Any second answer to a call means that its watch has fired.
     Zookeeper(#[cfg_attr(test, ts(type = "Partial<ZookeeperAnswer>"))] ZookeeperAnswer),
+    /// A time zone's offsets.
+    Zone(ZoneOffsets),
     /// No answer came, a stream ended, or the connection under a watch broke.
     Failed(StoreError),
 }
@@ -105,7 +117,7 @@ pub enum Action {
         /// The request.
         id: Id,
     },
-    /// Which period the contender is for. It comes first, and only if the settings have one.
+    /// Which period the contender is for. It comes first, and again if a time zone changes it before the hold.
     Period {
         /// The name that was given, or the time at which it began.
         name: String,
@@ -200,6 +212,11 @@ pub enum Outcome {
     TimedOut {
         /// Whether the holder looks dead, and the wait was too short to prove it.
         undecided: bool,
+        /// The same in words.
+        message: String,
+    },
+    /// The wait for a period ran out behind a turn that is for something else, so nobody is at this period.
+    Busy {
         /// The same in words.
         message: String,
     },

@@ -15,9 +15,11 @@
 
 mod announcement;
 mod etcd;
+mod history;
 mod message;
 mod period;
 mod row;
+mod run;
 mod settings;
 mod state;
 mod zookeeper;
@@ -147,7 +149,7 @@ impl Machine for Contender {
             Input::Tick => {}
             Input::Replied { id, reply } => self.replied(id, reply),
             Input::Publish { call, service, text } => self.turn.publish(call, service, text),
-            Input::Succeeded { call } => self.turn.succeed(call),
+            Input::Succeeded { call, unaware } => self.turn.succeed(call, unaware),
             Input::Stop => self.turn.stop(),
         }
         if let Some(id) = self.turn.take_overdue_request() {

@@ -1,30 +1,25 @@
-//! The periods of `once`, and which of them a lock's row shows as done.
+//! The periods of `once`: where they lie, and what they are called.
 
 use serde::Deserialize;
 
 use crate::{
     Millis,
-    base::{InvalidSetting, json::RawObject, text::excerpt},
-    lease::lock::{DONE, DONE_AT, DONE_FROM, PERIOD, STARTED_AT},
-    store::{StoreError, Value, Write, item},
+    base::{InvalidSetting, text::excerpt, zone::ZoneOffsets},
 };
 
-const DAY_MS: Millis = 86_400_000;
+pub(super) const HOUR_MS: Millis = 3_600_000;
+pub(super) const DAY_MS: Millis = 24 * HOUR_MS;
 /// Periods are counted from the Monday before 1970, so that weeks begin on Mondays.
 const ORIGIN_MS: i64 = -3 * DAY_MS as i64;
 const LONGEST_MS: Millis = 366 * DAY_MS;
 const MAX_NAME_BYTES: usize = 100;
-/// Names have no order, so a row remembers this many.
-const REMEMBERED: usize = 100;
-/// Clocks that differ by less than this, or by less than a period, are taken for sound.
-const USUAL_SKEW_MS: Millis = 300_000;
 
 /// What work is done once for.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub enum Period {
-    /// The stretch of UTC time that the contender starts in.
+    /// The stretch of time that the contender starts in. One of over an hour follows the clocks of a time zone.
     Fixed {
         /// The length of each.
         every_ms: Millis,
@@ -51,17 +46,36 @@ impl Period {
         }))
     }
 
-    pub(super) fn at(&self, wall: Millis) -> Run {
-        let (name, span) = match *self {
-            Period::Named(ref name) => (name.clone(), None),
-            Period::Fixed { every_ms, offset_ms } => {
-                let passed = (wall as i64 - ORIGIN_MS - offset_ms).rem_euclid(every_ms as i64);
-                let from = wall.saturating_sub(passed as Millis);
-                (utc(from), Some((from, every_ms)))
-            }
-        };
-        Run { name, span, history: History::default(), was_interrupted: false, has_succeeded: false }
+    /// Whether it follows a zone's clocks. An hour does not, so that the one which they repeat has two periods.
+    pub(super) fn follows_zone(&self) -> bool {
+        matches!(self, Period::Fixed { every_ms, .. } if *every_ms > HOUR_MS)
     }
+
+    /// The name of the period that `wall` falls in and, for a fixed one, its span.
+    pub(super) fn at(&self, wall: Millis, zone: &ZoneOffsets) -> (String, Option<Span>) {
+        let (length, offset) = match *self {
+            Period::Named(ref name) => return (name.clone(), None),
+            Period::Fixed { every_ms, offset_ms } => (every_ms as i64, offset_ms),
+        };
+        let start_of = |time: i64| time - (time - ORIGIN_MS - offset).rem_euclid(length);
+        let local = start_of(zone.latest_shown(wall as i64));
+        let (from, until) = (zone.first_shows(local), zone.first_shows(local + length));
+        // A caller that knows no zones refuses a row that is more than a period ahead of it.
+        let last_in_utc = start_of((until - 1).min(wall as i64 + length));
+        let [from, until, length, last_in_utc] = [from, until, length, last_in_utc].map(|time| time.max(0) as Millis);
+        (timestamp(from, zone.offset_at(from as i64)), Some(Span { from, until, length, last_in_utc }))
+    }
+}
+
+/// Where a fixed period lies.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    pub from: Millis,
+    pub until: Millis,
+    /// As it was asked for. A change of the clocks makes the period itself longer or shorter.
+    pub length: Millis,
+    /// The start of the last period that overlaps it, for callers that count in UTC.
+    pub last_in_utc: Millis,
 }
 
 /// Reads a length such as `1day`, `15m` or `-1h 30m`. Months and years have none.
@@ -92,7 +106,10 @@ pub fn parse_span(text: &str) -> Result<i64, InvalidSetting> {
 }
 
 /// RFC 3339, in whole seconds.
-fn utc(time: Millis) -> String {
+pub(super) fn timestamp(time: Millis, offset_ms: i64) -> String {
+    let (time, minutes) = (time.saturating_add_signed(offset_ms), offset_ms.unsigned_abs() / 60_000);
+    let sign = if offset_ms < 0 { '-' } else { '+' };
+    let zone = if minutes == 0 { "Z".into() } else { format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60) };
     let (mut year, mut days, second) = (1970, time / DAY_MS, time % DAY_MS / 1000);
     let leap_day =
         |year: u64| u64::from(year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400)));
@@ -104,62 +121,5 @@ fn utc(time: Millis) -> String {
         (days, month) = (days - lengths[month], month + 1);
     }
     let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
-    format!("{year}-{:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z", month + 1, days + 1)
-}
-
-/// What a row says is done.
-#[derive(Debug, Default)]
-pub(super) struct History {
-    names: Vec<String>,
-    from: Option<Millis>,
-}
-
-impl History {
-    pub fn read(row: &RawObject<'_>) -> History {
-        let names = row.get(DONE).and_then(item::text).and_then(|json| serde_json::from_str(&json).ok());
-        History { names: names.unwrap_or_default(), from: row.get(DONE_FROM).and_then(item::whole_number) }
-    }
-}
-
-/// One contender's try at one period.
-#[derive(Debug)]
-pub(super) struct Run {
-    pub name: String,
-    /// A fixed period's start and length.
-    span: Option<(Millis, Millis)>,
-    /// As last seen. A claim expects that row's counter, so the holder knows all of it.
-    pub history: History,
-    /// Whether the work was told to stop. It may then have returned without being done.
-    pub was_interrupted: bool,
-    pub has_succeeded: bool,
-}
-
-impl Run {
-    /// A fixed period is also done once a later one is.
-    pub fn is_done(&self, wall: Millis) -> Result<bool, StoreError> {
-        let Some((from, length)) = self.span else { return Ok(self.history.names.contains(&self.name)) };
-        match self.history.from {
-            Some(done) if done > wall + length.max(USUAL_SKEW_MS) => Err(StoreError::invalid(format!(
-                "the period {} is recorded as done, and this clock says {}; set the clocks right, and if that run's was \
-                 wrong, delete the row",
-                utc(done.min(1 << 48)),
-                utc(wall)
-            ))),
-            done => Ok(done >= Some(from)),
-        }
-    }
-
-    pub fn add_start(&self, claim: Write, wall: Millis) -> Write {
-        claim.set(PERIOD, Value::text(&self.name)).set(STARTED_AT, Value::number(wall)).remove(DONE_AT)
-    }
-
-    pub fn add_success(&self, write: Write, wall: Millis) -> Write {
-        let write = write.set(DONE_AT, Value::number(wall));
-        if let Some((from, _)) = self.span {
-            return write.set(DONE_FROM, Value::number(from));
-        }
-        let earlier = self.history.names.iter().filter(|name| **name != self.name).take(REMEMBERED - 1);
-        let names: Vec<&String> = [&self.name].into_iter().chain(earlier).collect();
-        write.set(DONE, Value::Text(serde_json::to_string(&names).expect("texts are always valid JSON")))
-    }
+    format!("{year}-{:02}-{:02}T{hour:02}:{minute:02}:{second:02}{zone}", month + 1, days + 1)
 }

@@ -11,6 +11,7 @@ use crate::{
         setting::{check_duration, check_worker_name},
         text::excerpt,
         time::DEFAULT_LEASE_DURATION_MS,
+        zone,
     },
 };
 
@@ -37,7 +38,12 @@ pub struct Settings {
     pub services: Vec<(String, String)>,
     /// For a lock on a store: it is taken only if the work for this period is not done.
     pub period: Option<Period>,
+    /// The zone whose clocks a fixed period follows; by default the one on the row.
+    pub time_zone: Option<String>,
+    /// The host's own zone, which a row gets at its first run unless another is given; UTC by default.
+    pub local_time_zone: Option<String>,
     /// How long to wait; for ever by default. 0 is a try. An observer with any limit stops at its first finding.
+    /// By default a contender for a period waits only for turns that are for something else.
     pub wait_ms: Option<Millis>,
     /// How long a hold outlives its last renewal; 10 s by default. etcd and ZooKeeper may grant another.
     pub lease_duration_ms: Option<Millis>,
@@ -136,7 +142,11 @@ impl Settings {
         }
         Announcement::new(self.value.clone().unwrap_or_default(), &self.services).map_err(InvalidSetting)?;
         self.period.iter().try_for_each(Period::check)?;
+        self.time_zone.as_deref().map_or(Ok(()), zone::check_name)?;
         match &self.backend {
+            _ if self.time_zone.is_some() && !matches!(self.period, Some(Period::Fixed { .. })) => {
+                Err(InvalidSetting("a named period has no time zone; leave it out".into()))
+            }
             backend if self.period.is_some() && (*backend != Backend::Store || self.role != Role::Lock) => Err(
                 InvalidSetting("only a lock's row can record a run; give a store, and not etcd or ZooKeeper".into()),
             ),
@@ -160,6 +170,8 @@ impl Etcd {
                 "an etcd endpoint has a user in it; set the user and the password by themselves".to_owned()
             }
             Some(endpoint) => {
+                // A query can have one too.
+                let endpoint = endpoint.split_inclusive('?').next().unwrap_or_default();
                 format!("{:?} is no etcd endpoint; write http://HOST:PORT or https://HOST:PORT", excerpt(endpoint))
             }
             None if self.endpoints.is_empty() => "the list of etcd endpoints is empty; give at least one".to_owned(),

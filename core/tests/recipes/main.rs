@@ -6,5 +6,7 @@ mod once;
 #[path = "../support/seeds.rs"]
 mod seeds;
 mod servers;
+mod shared_names;
 mod turns;
 mod world;
+mod zones;

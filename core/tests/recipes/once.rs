@@ -2,39 +2,58 @@
 
 use std::collections::BTreeSet;
 
-use leasekit_core::recipes::{Input, Outcome, Period, Role, parse_span};
+use leasekit_core::recipes::{Input, Outcome, Period, Role, Settings, parse_span};
 
 use crate::{
     servers::Kind,
     world::{D, World},
 };
 
-const DAY: u64 = 86_400_000;
+pub const DAY: u64 = 86_400_000;
 
-fn every(every_ms: u64) -> Period {
+pub fn every(every_ms: u64) -> Period {
     Period::Fixed { every_ms, offset_ms: 0 }
 }
 
 fn start(world: &mut World, process: usize, period: Period) {
-    world.start(process, Role::Lock, |it| (it.period, it.wait_ms) = (Some(period), Some(0)));
+    world.start(process, Role::Lock, |it| it.period = Some(period));
+}
+
+fn named(name: impl ToString) -> Period {
+    Period::Named(name.to_string())
 }
 
 /// Calls, and succeeds if it gets to run.
 fn call(world: &mut World, process: usize, period: Period) -> &'static str {
-    start(world, process, period);
-    world.run_until(3 * D, |world| world.holds(process) || world.turn(process).is_done);
+    call_with(world, process, |it| it.period = Some(period))
+}
+
+pub fn call_with(world: &mut World, process: usize, adjust: impl FnOnce(&mut Settings)) -> &'static str {
+    world.start(process, Role::Lock, adjust);
+    finish(world, process)
+}
+
+fn finish(world: &mut World, process: usize) -> &'static str {
+    world.run_until(5 * D, |world| world.holds(process) || world.turn(process).is_done);
     if world.holds(process) {
-        world.input(process, Input::Succeeded { call: 1 });
-        world.run_until(D, |world| world.turn(process).published == [(1, true)]);
-        world.input(process, Input::Stop);
-        world.run_until(D, |world| world.turn(process).is_done);
+        assert!(succeed(world, process, false));
     }
     match world.turn(process).outcome {
         Some(Outcome::Done) => "ran",
         Some(Outcome::AlreadyDone) => "done",
         Some(Outcome::TimedOut { .. }) => "running",
+        Some(Outcome::Busy { .. }) => "busy",
         _ => "failed",
     }
+}
+
+/// Returns whether the success was stored.
+fn succeed(world: &mut World, process: usize, unaware: bool) -> bool {
+    world.input(process, Input::Succeeded { call: 1, unaware });
+    world.run_until(4 * D, |world| !world.turn(process).published.is_empty());
+    world.input(process, Input::Stop);
+    world.run_until(2 * D, |world| world.turn(process).is_done);
+    world.turn(process).published == [(1, true)]
 }
 
 #[test]
@@ -71,7 +90,7 @@ fn through_faults_no_period_runs_after_its_success_and_none_is_done_without_one(
                 1 => world.cut(process, duration),
                 2..=5 if has_won && world.turn(process).published.is_empty() => {
                     succeeded.insert(name);
-                    world.input(process, Input::Succeeded { call: 1 });
+                    world.input(process, Input::Succeeded { call: 1, unaware: duration % 4 > 0 });
                 }
                 _ if has_won => world.input(process, Input::Stop),
                 _ => {}
@@ -103,7 +122,7 @@ fn work_that_was_told_to_stop_does_not_count_as_done() {
     world.cut(0, D * 7 / 10);
     world.run(D);
     assert!(world.holds(0), "it has its turn back");
-    world.input(0, Input::Succeeded { call: 1 });
+    world.input(0, Input::Succeeded { call: 1, unaware: false });
     world.run(D / 10);
     assert_eq!((world.turn(0).published.clone(), call(&mut world, 1, every(DAY))), (vec![(1, false)], "ran"));
 }
@@ -140,4 +159,103 @@ fn periods_are_named_by_their_start() {
     for text in ["", "-", "1", "day", "1month", "1.5h", "1M", "99999999999999999999d", "١d"] {
         assert!(parse_span(text).is_err(), "{text}");
     }
+}
+
+#[test]
+fn work_that_blocked_its_process_counts_for_as_long_as_the_row_has_its_token() {
+    for (blocked, is_paused) in [7000, 8995, 9500, 60_000, 100 * D].into_iter().flat_map(|ms| [(ms, true), (ms, false)])
+    {
+        let mut world = World::new(Kind::Store, 2, blocked);
+        start(&mut world, 0, every(DAY));
+        world.run_until(D, |world| world.holds(0));
+        match is_paused {
+            true => world.processes[0].paused_until = world.now + blocked,
+            false => world.cut(0, blocked),
+        }
+        world.run(blocked);
+        assert!(succeed(&mut world, 0, true), "{blocked} ms");
+        assert_eq!((world.server.traces(), call(&mut world, 1, every(DAY))), (vec![], "done"));
+    }
+}
+
+#[test]
+fn a_late_success_and_a_rivals_claim_never_both_count() {
+    let mut stored = BTreeSet::new();
+    for delay in D - 20..D + 60 {
+        let mut world = World::new(Kind::Store, 2, delay);
+        start(&mut world, 0, named("march"));
+        world.run_until(D, |world| world.holds(0));
+        world.processes[0].paused_until = world.now + delay;
+        start(&mut world, 1, named("march"));
+        world.run(delay);
+        let is_stored = succeed(&mut world, 0, true);
+        assert_eq!(finish(&mut world, 1), if is_stored { "done" } else { "ran" }, "after {delay} ms");
+        stored.insert(is_stored);
+    }
+    assert_eq!(stored.len(), 2);
+}
+
+#[test]
+fn a_success_waits_for_a_store_that_is_away_but_not_for_ever() {
+    for (away, is_stored) in [(3 * D, true), (9 * D, false)] {
+        let mut world = World::new(Kind::Store, 1, 1);
+        start(&mut world, 0, every(DAY));
+        world.run_until(D, |world| world.holds(0));
+        world.cut(0, away);
+        assert_eq!(succeed(&mut world, 0, false), is_stored);
+    }
+}
+
+#[test]
+fn no_named_period_is_forgotten() {
+    let mut world = World::new(Kind::Store, 1, 1);
+    // Many of them have no order.
+    let names = || (0..260u32).map(|n| named(format!("\0{:x}", n.wrapping_mul(0x9e37_79b9))));
+    for outcome in ["ran", "done"] {
+        assert_eq!(names().map(|name| call(&mut world, 0, name)).collect::<Vec<_>>(), [outcome; 260]);
+    }
+    world.done.clear();
+    let first = names().next();
+    assert_eq!(call_with(&mut world, 0, |it| (it.name, it.period) = ("other".into(), first)), "ran");
+}
+
+#[test]
+fn a_call_waits_for_a_turn_that_is_not_for_its_period() {
+    for other in [Some(named("march")), Some(every(DAY)), None] {
+        let mut world = World::new(Kind::Store, 4, 1);
+        // The row still names April when a plain lock takes it.
+        for period in [Some(named("april")), other] {
+            world.start(0, Role::Lock, |it| it.period.clone_from(&period));
+            world.run_until(D, |world| world.holds(0));
+            if period == Some(named("april")) {
+                world.input(0, Input::Stop);
+                world.run(100);
+            }
+        }
+        start(&mut world, 1, named("april"));
+        assert_eq!(call_with(&mut world, 2, |it| (it.period, it.wait_ms) = (Some(named("april")), Some(D))), "busy");
+        world.run(20 * D);
+        world.input(0, Input::Stop);
+        world.run_until(D / 10, |world| world.holds(1));
+        assert_eq!([call(&mut world, 3, named("april")), finish(&mut world, 1)], ["running", "ran"]);
+    }
+}
+
+#[test]
+fn calls_do_not_pile_up_for_ever_behind_a_run_that_hangs() {
+    let mut world = World::new(Kind::Store, 2, 1);
+    start(&mut world, 0, every(60_000));
+    world.run(60_000);
+    start(&mut world, 1, every(60_000));
+    assert!(world.run_until(3_700_000, |world| world.turn(1).is_done) >= 3_600_000);
+    assert_eq!(finish(&mut world, 1), "busy");
+}
+
+#[test]
+fn a_short_wait_does_not_call_a_dead_run_running() {
+    let mut world = World::new(Kind::Store, 2, 1);
+    start(&mut world, 0, every(DAY));
+    world.run_until(D, |world| world.holds(0));
+    world.processes[0].is_dead = true;
+    assert_eq!(call_with(&mut world, 1, |it| (it.period, it.wait_ms) = (Some(every(DAY)), Some(1000))), "ran");
 }

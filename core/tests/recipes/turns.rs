@@ -4,12 +4,12 @@ use leasekit_core::{
     Now,
     base::{EndReason, Machine},
     recipes::{Action, Backend, ConnectionState, Contender, Etcd, Input, Outcome, Reply, Request, Role, Settings},
-    store::{self, Page},
+    store::{self, Page, StoreError, StoreErrorKind},
 };
 
 use crate::{
     servers::{KINDS, Kind},
-    world::{D, World},
+    world::{D, World, failure},
 };
 
 #[test]
@@ -187,18 +187,44 @@ fn a_dead_leader_is_not_reported() {
 }
 
 #[test]
-fn silence_is_an_error_at_first_and_an_outage_once_the_back_end_has_answered() {
+fn lasting_silence_is_an_error_at_first_and_an_outage_once_the_back_end_has_answered() {
     for kind in KINDS {
         let mut world = World::new(kind, 1, 1);
-        world.cut(0, 2 * D);
-        assert!(!world.attempt(0, |_| ()));
+        world.cut(0, 5 * D);
+        world.start(0, Role::Lock, |_| ());
+        assert!(world.run_until(4 * D, |world| world.turn(0).outcome.is_some()) >= 3 * D);
         assert!(matches!(world.turn(0).outcome, Some(Outcome::Failed { .. })), "{kind:?}");
         world.run(2 * D);
         world.hold(0, Role::Lock);
         world.input(0, Input::Stop);
         world.run(100);
-        world.cut(0, 2 * D);
-        assert!(world.attempt(0, |_| ()), "{kind:?}");
+        world.cut(0, 9 * D);
+        world.start(0, Role::Lock, |_| ());
+        world.run_until(10 * D, |world| world.holds(0));
+    }
+}
+
+#[test]
+fn a_back_end_that_is_only_away_is_awaited_until_the_limit() {
+    let cases = [(Some(3 * D), 4000, true), (None, 17_000, true), (Some(9 * D), 8 * D, true), (Some(D), 2 * D, false)];
+    for (kind, (wait_ms, away, wins)) in KINDS.into_iter().flat_map(|kind| cases.map(|case| (kind, case))) {
+        let mut world = World::new(kind, 1, 1);
+        world.tamper = |_| failure();
+        world.start(0, Role::Lock, |settings| settings.wait_ms = wait_ms);
+        world.run(away);
+        world.tamper = |reply| reply;
+        world.run_until(D / 2, |world| world.holds(0) || world.turn(0).outcome.is_some());
+        assert_eq!(world.holds(0), wins, "{kind:?}, {wait_ms:?}");
+    }
+}
+
+#[test]
+fn a_try_and_a_wrong_setup_fail_at_once() {
+    for (kind, wait_ms) in [(Kind::Store, Some(0)), (Kind::Zookeeper, Some(0)), (Kind::Etcd, None)] {
+        let mut world = World::new(kind, 1, 1);
+        world.tamper = |_| Reply::Failed(StoreError::new(StoreErrorKind::Unavailable, "self-signed certificate"));
+        world.start(0, Role::Lock, |settings| settings.wait_ms = wait_ms);
+        world.run_until(D / 10, |world| matches!(world.turn(0).outcome, Some(Outcome::Failed { .. })));
     }
 }
 
@@ -232,6 +258,7 @@ fn impossible_settings_name_the_cause() {
         ("a", etcd(&[]), None, "endpoints is empty"),
         ("a", etcd(&["grpc://a:1"]), None, "is no etcd endpoint"),
         ("a", etcd(&["http://me:secret@a:1"]), None, "has a user in it"),
+        ("a", etcd(&["http://a:1?password=secret"]), None, "is no etcd endpoint"),
     ] {
         let mut settings = Settings::new(name, Role::Lock);
         (settings.backend, settings.renew_interval_ms) = (backend, renew_interval_ms);

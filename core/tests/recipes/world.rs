@@ -83,6 +83,8 @@ pub struct World {
     pub has_services: bool,
     /// The periods whose success has been acknowledged. None may be won again.
     pub done: Vec<String>,
+    /// Whether processes use different names, so that nothing orders their turns.
+    pub has_many_names: bool,
     backend: Backend,
     seed: u64,
     chance: u64,
@@ -106,6 +108,7 @@ impl World {
             wins: 0,
             has_services: false,
             done: Vec::new(),
+            has_many_names: false,
             backend,
             seed,
             chance: seed,
@@ -174,6 +177,15 @@ impl World {
         self.reply(replies);
     }
 
+    /// Makes a call as some other program would.
+    pub fn call(&mut self, request: Request) -> Reply {
+        let stranger = (usize::MAX, 0);
+        let replies = self.server.handle(stranger, &request, self.now);
+        let (mut own, others): (Replies, _) = replies.into_iter().partition(|(caller, _)| *caller == stranger);
+        self.reply(others);
+        own.remove(0).1
+    }
+
     pub fn evict(&mut self, process: usize) {
         let replies = self.server.evict(&self.processes[process].turn.key);
         self.reply(replies);
@@ -203,6 +215,9 @@ impl World {
     }
 
     fn send(&mut self, caller: Caller, request: Request) {
+        if let Request::Zone(query) = &request {
+            return self.schedule(self.now, Event::Reply(caller, crate::zones::look_up(query)));
+        }
         let mut at = self.arrival();
         let is_close = matches!(&request, Request::Zookeeper(call) if call.operation == ZookeeperOperation::Close);
         let is_lost = self.below(1000) < self.trouble;
@@ -238,7 +253,11 @@ impl World {
                     assert!(it.turn.token.replace(token).is_none(), "{context}: it won twice");
                     assert!(!self.done.contains(&it.turn.period), "{context}: {} runs again", it.turn.period);
                     (it.turn.key, it.turn.window) = (key, window);
-                    assert!(token > self.last_token, "{context}: token {token} follows {}", self.last_token);
+                    assert!(
+                        self.has_many_names || token > self.last_token,
+                        "{context}: token {token} follows {}",
+                        self.last_token
+                    );
                     (self.last_token, self.wins) = (token, self.wins + 1);
                 }
                 Action::Extend { window } => {
@@ -264,7 +283,7 @@ impl World {
         turn.is_done = step.wake_at.is_none();
         assert!(!turn.is_done || turn.outcome.is_some(), "{context}: it went quiet without an answer");
         let claims = (0..self.processes.len()).filter(|process| self.has_claim(*process)).count();
-        assert!(claims <= 1, "{context}: two holds overlap at {now}");
+        assert!(self.has_many_names || claims <= 1, "{context}: two holds overlap at {now}");
     }
 
     fn happen(&mut self, event: Event) {

@@ -21,6 +21,10 @@ pub struct BackendFlags {
     /// Authenticate to etcd or ZooKeeper as this user, with the password in LEASEKIT_PASSWORD
     #[arg(long, value_name = "USER")]
     user: Option<String>,
+    /// Leave new ZooKeeper nodes open to all. By default they are for --user alone
+    #[arg(long, requires = "user")]
+    #[cfg_attr(not(feature = "zookeeper"), expect(dead_code, reason = "every build parses it"))]
+    open_acl: bool,
     /// Use TLS with etcd, and trust these authorities (PEM) instead of the system's
     #[arg(long, value_name = "FILE")]
     cacert: Option<PathBuf>,
@@ -48,6 +52,9 @@ impl BackendFlags {
             }
             #[cfg(feature = "zookeeper")]
             StoreAddress::Zookeeper(servers) => match &self.user {
+                Some(user) if self.open_acl => {
+                    Ok(leasekit::zookeeper(servers).user(user, password()?).open_acl().into())
+                }
                 Some(user) => Ok(leasekit::zookeeper(servers).user(user, password()?).into()),
                 None => Ok(leasekit::zookeeper(servers).into()),
             },

@@ -7,6 +7,7 @@ pub(crate) mod driver;
 pub(crate) mod error;
 pub(crate) mod name;
 pub(crate) mod panics;
+pub(crate) mod zone;
 
 use leasekit_core::base::Level;
 

@@ -1,15 +1,20 @@
 //! HTTP to etcd's JSON gateway. The core writes the requests and reads the responses.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures_util::{FutureExt, StreamExt, stream};
 use leasekit_core::recipes::{self as core, HttpCall, Reply, Request};
 use reqwest::{Certificate, Client, Identity, Response, header::AUTHORIZATION, redirect::Policy};
-use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
 use super::backend::{Backend, Connection, MISMATCH, Replies, Transport, unavailable};
+use super::without_user;
 use crate::{
-    base::error::describe_chain,
+    base::{error::describe_chain, panics::locked},
     store::{StoreError, StoreErrorKind, async_trait},
 };
 
@@ -27,7 +32,24 @@ pub struct Etcd {
     cluster: core::Etcd,
     ca: Option<Vec<u8>>,
     identity: Option<Vec<u8>>,
-    client: Arc<OnceCell<Client>>,
+    client: SharedClient,
+}
+
+type SharedClient = Arc<Mutex<Option<Client>>>;
+
+/// A request that is given up sooner says nothing about its connection.
+const SILENCE: Duration = Duration::from_millis(250);
+
+/// Discards the client if a request is given up unanswered. Its idle connections may be just as dead, and each would
+/// cost a timeout to find out.
+struct Unanswered(SharedClient, Option<Instant>);
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        if self.1.is_some_and(|sent_at| sent_at.elapsed() > SILENCE) {
+            locked(&self.0).take();
+        }
+    }
 }
 
 impl Etcd {
@@ -46,6 +68,14 @@ impl Etcd {
     /// Shows this client certificate, with its private key, both in PEM.
     pub fn client_certificate(self, cert: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Etcd {
         Etcd { identity: Some([cert.as_ref(), b"\n", key.as_ref()].concat()), client: Arc::default(), ..self }
+    }
+
+    fn client(&self) -> Result<Client, StoreError> {
+        let mut client = locked(&self.client);
+        match &*client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(client.insert(self.build()?).clone()),
+        }
     }
 
     fn build(&self) -> Result<Client, StoreError> {
@@ -69,7 +99,8 @@ impl Etcd {
 
 impl fmt::Debug for Etcd {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Etcd").field("endpoints", &self.cluster.endpoints).finish_non_exhaustive()
+        let endpoints: Vec<&str> = self.cluster.endpoints.iter().map(|endpoint| without_user(endpoint)).collect();
+        out.debug_struct("Etcd").field("endpoints", &endpoints).finish_non_exhaustive()
     }
 }
 
@@ -86,10 +117,13 @@ impl Transport for Etcd {
     }
 
     async fn connect(self: Arc<Self>) -> Result<Connection, StoreError> {
-        let client = self.client.get_or_try_init(|| async { self.build() }).await?.clone();
+        self.client()?;
         Ok(Box::new(move |request| {
             let Request::Http(call) = request else { unreachable!("{MISMATCH}") };
-            post(&client, call)
+            match self.client() {
+                Ok(client) => post(&client, call, Unanswered(self.client.clone(), Some(Instant::now()))),
+                Err(error) => stream::iter([Reply::Failed(unavailable(error.message))]).boxed(),
+            }
         }))
     }
 }
@@ -98,13 +132,20 @@ fn failure(error: reqwest::Error) -> Reply {
     Reply::Failed(unavailable(describe_chain(&error.without_url())))
 }
 
-fn post(client: &Client, HttpCall { url, body, authorization, stream }: HttpCall) -> Replies {
+fn post(
+    client: &Client,
+    HttpCall { url, body, authorization, stream }: HttpCall,
+    mut unanswered: Unanswered,
+) -> Replies {
     let mut request = client.post(url).body(body);
     if let Some(token) = authorization {
         request = request.header(AUTHORIZATION, token);
     }
     let replies = async move {
-        let response = request.send().await?;
+        let response = request.send().await;
+        unanswered.1 = None;
+        drop(unanswered);
+        let response = response?;
         let status = response.status().as_u16();
         if stream {
             return Ok(stream::unfold(Some(response), next_chunk).boxed());

@@ -77,6 +77,8 @@ impl Handle {
             state,
             inbox: driver.inbox(),
             on_lost: Mutex::default(),
+            is_listened_to: self.listener.is_some().into(),
+            has_been_seen_unheld: false.into(),
         });
         let (shared, listener) = (self.shared.clone(), self.listener.clone());
         let protocol = self.backend.0.protocol();
@@ -143,6 +145,7 @@ impl Handle {
 pub(super) fn refusal(outcome: Outcome) -> WaitError {
     match outcome {
         Outcome::TimedOut { undecided, message } => WaitError::TimedOut { undecided, message },
+        Outcome::Busy { message } => WaitError::TimedOut { undecided: false, message },
         Outcome::Failed { error } => error.into(),
         Outcome::Done | Outcome::AlreadyDone | Outcome::Lost { .. } => WaitError::Closed,
     }

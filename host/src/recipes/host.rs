@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use leasekit_core::{
-    base::{EndReason, Machine},
-    recipes::{Action, Backend, ConnectionState, Contender, Input, Leader, Outcome, Request, ZookeeperCall},
+    base::{EndReason, InvalidSetting, Machine},
+    recipes::{Action, Backend, ConnectionState, Contender, Input, Leader, Outcome, Reply, Request, ZookeeperCall},
+    store::{StoreError, StoreErrorKind},
 };
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +20,7 @@ use crate::base::{
     driver::Driver,
     error::LeaseLost,
     panics::{catch_listener_panic, locked},
+    zone::zone_offsets,
 };
 
 /// `None` until an observer has found something.
@@ -47,6 +49,13 @@ impl Host {
     fn act(&mut self, action: Action, driver: &mut Driver<Input>) {
         let state = &self.turn_state.state;
         match action {
+            Action::Send { id, request: Request::Zone(query) } => {
+                let unknown =
+                    |error: InvalidSetting| Reply::Failed(StoreError::new(StoreErrorKind::Invalid, error.to_string()));
+                self.turn_state
+                    .inbox
+                    .send(Input::Replied { id, reply: zone_offsets(&query).map_or_else(unknown, Reply::Zone) });
+            }
             Action::Send { id, request } => {
                 driver.listen(id, (self.connection)(request).map(move |reply| Input::Replied { id, reply }));
             }

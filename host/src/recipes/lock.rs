@@ -38,7 +38,8 @@ impl Lock {
     ///
     /// # Errors
     ///
-    /// An impossible setting, or a back end that refuses or has never answered this handle. It rides out outages.
+    /// An impossible setting, or a back end that refuses. It rides out outages, but gives one that has never
+    /// answered this handle only three lease durations.
     pub async fn acquire(&self) -> Result<Turn, WaitError> {
         self.handle.take_turn(None).await
     }

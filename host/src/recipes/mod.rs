@@ -28,3 +28,9 @@ pub use once::{Once, OnceOutcome, Period, Run};
 pub use turn::Turn;
 #[cfg(feature = "zookeeper")]
 pub use zookeeper::Zookeeper;
+
+/// An address without the user and the password that someone may have put in it.
+#[cfg(any(feature = "etcd", feature = "zookeeper"))]
+fn without_user(address: &str) -> &str {
+    address.rsplit('@').next().unwrap_or_default()
+}

@@ -5,13 +5,17 @@ use std::{fmt, ops::Deref, time::Duration};
 use leasekit_core::recipes::{self as core, Input, Outcome, Role};
 
 use super::{
-    Turn,
+    Turn, WaitError,
     handle::{Handle, refusal},
     host::Findings,
     state::State,
 };
 use crate::{
-    base::{clock::millis, error::BoxError},
+    base::{
+        clock::millis,
+        error::BoxError,
+        zone::{local_zone, open_zone},
+    },
     store::Store,
 };
 
@@ -33,7 +37,7 @@ use crate::{
 /// ```
 pub fn once(store: impl Store, name: impl Into<String>, period: Period) -> Once {
     let mut handle = Handle::new(store.into(), name.into(), Role::Lock);
-    (handle.settings.period, handle.settings.wait_ms) = (Some(period.0), Some(0));
+    handle.settings.period = Some(period.0);
     Once { handle }
 }
 
@@ -42,7 +46,8 @@ pub fn once(store: impl Store, name: impl Into<String>, period: Period) -> Once 
 pub struct Period(core::Period);
 
 impl Period {
-    /// The stretch of UTC time of this length that a call falls in. Days begin at midnight, and weeks on Monday.
+    /// The stretch of time of this length that a call falls in. Days begin at midnight and weeks on Monday, in the
+    /// [time zone](Once::time_zone).
     pub fn every(length: Duration) -> Period {
         Period::every_with_offset(length, Duration::ZERO)
     }
@@ -55,7 +60,7 @@ impl Period {
         })
     }
 
-    /// Whatever you mean by this name, such as a month or a local date. The latest 100 that are done are remembered.
+    /// Whatever you mean by this name, such as a month or a release. One that is done is never forgotten.
     pub fn named(name: impl Into<String>) -> Period {
         Period(core::Period::Named(name.into()))
     }
@@ -79,7 +84,7 @@ pub enum OnceOutcome<T> {
     /// Another call has done it.
     #[non_exhaustive]
     Done { period: String },
-    /// Another call is at work under this name.
+    /// Another call is at work on this period.
     #[non_exhaustive]
     Running { period: String },
 }
@@ -109,7 +114,17 @@ impl Deref for Run {
 impl Once {
     super::handle::settings!(all);
 
-    /// Waits this long for a run that is under way, and takes over if that fails. By default it does not wait.
+    /// The zone whose clocks periods of over an hour follow, such as `Europe/London`. By default it is the one that the
+    /// name has had since its first run: that caller's own.
+    pub fn time_zone(mut self, name: impl Into<String>) -> Once {
+        self.handle.settings.time_zone = Some(name.into());
+        self
+    }
+
+    /// Waits this long for a run that is under way, and takes over if that fails.
+    ///
+    /// By default a call does not wait for a run of its own period, and does wait for another's. It fails with
+    /// [`WaitError::TimedOut`] if that outlasts the limit.
     pub fn wait(mut self, limit: Duration) -> Once {
         self.handle.settings.wait_ms = Some(millis(limit));
         self
@@ -119,13 +134,19 @@ impl Once {
     ///
     /// # Errors
     ///
-    /// A [`WaitError`](super::WaitError), the error of `work`, or a [`LeaseLost`](crate::LeaseLost) if the turn was
-    /// suspended or lost before the success was stored. The next call then runs the work again.
+    /// A [`WaitError`], the error of `work`, or a [`LeaseLost`](crate::LeaseLost) if `work` may have
+    /// returned early for a suspension or its success could not be stored. The next call then runs the work again.
     pub async fn run<T, F>(&self, work: impl FnOnce(Run) -> F) -> Result<OnceOutcome<T>, BoxError>
     where
         F: Future<Output = Result<T, BoxError>>,
     {
-        let turn = self.handle.start(self.handle.settings.clone(), None, Findings::default()).await?;
+        let mut settings = self.handle.settings.clone();
+        match (&settings.time_zone, &settings.period) {
+            (Some(name), _) => _ = open_zone(name).map_err(WaitError::Setting)?,
+            (None, Some(core::Period::Fixed { .. })) => settings.local_time_zone = Some(local_zone()),
+            _ => {}
+        }
+        let turn = self.handle.start(settings, None, Findings::default()).await?;
         let turn_state = turn.turn_state().clone();
         let has_won = || turn_state.grant.get().is_some();
         let find = |state: &State| {
@@ -139,8 +160,10 @@ impl Once {
             None => {}
         }
         let result = async {
+            let signal = turn_state.state.borrow().signal.clone();
             let value = work(Run { turn: turn.detached(), period: period.clone() }).await?;
-            match turn_state.inbox.ask(|call| Input::Succeeded { call }).await {
+            let unaware = turn_state.is_unaware(&signal);
+            match turn_state.inbox.ask(move |call| Input::Succeeded { call, unaware }).await {
                 Ok(None) => Ok(OnceOutcome::Ran { period, value }),
                 _ => Err(turn.ended().await.into()),
             }

@@ -1,6 +1,9 @@
 //! The state of one turn. The host writes it, and the application reads it.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    time::{Duration, Instant},
+};
 
 use leasekit_core::{
     base::EndReason,
@@ -47,6 +50,9 @@ pub(super) struct TurnState {
     pub state: watch::Sender<State>,
     pub inbox: Inbox<Input>,
     pub on_lost: std::sync::Mutex<Option<OnLost>>,
+    /// The two ways in which work can learn of an interruption. `once` needs to know whether it may have.
+    pub is_listened_to: AtomicBool,
+    pub has_been_seen_unheld: AtomicBool,
 }
 
 impl TurnState {
@@ -54,6 +60,24 @@ impl TurnState {
     pub fn is_held(&self) -> bool {
         let state = self.state.borrow();
         state.ended.is_none() && !state.suspended && !state.stopped && self.clock.now().is_before(state.window.until)
+    }
+
+    /// Notes that the application will hear of an interruption.
+    pub fn listen(&self) -> &TurnState {
+        self.is_listened_to.store(true, SeqCst);
+        self
+    }
+
+    /// Notes that the application looks at the turn, and returns whether that is held.
+    pub fn look(&self) -> bool {
+        let is_held = self.is_held();
+        self.has_been_seen_unheld.fetch_or(!is_held, SeqCst);
+        is_held
+    }
+
+    /// Whether the application cannot have learnt of an interruption since it could have had `signal`.
+    pub fn is_unaware(&self, signal: &CancellationToken) -> bool {
+        !(self.has_been_seen_unheld.load(SeqCst) || (self.is_listened_to.load(SeqCst) && signal.is_cancelled()))
     }
 
     pub fn is_scoped(&self) -> bool {

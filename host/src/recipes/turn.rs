@@ -55,32 +55,35 @@ impl Turn {
 
     /// Whether work may go on now. It reads the clocks at each call.
     pub fn is_held(&self) -> bool {
-        self.turn_state.is_held()
+        self.turn_state.look()
     }
 
     /// Cancelled when work must stop: at a suspension, a loss or a release. After a reconnection there is a new one.
     pub fn signal(&self) -> CancellationToken {
-        self.turn_state.state.borrow().signal.clone()
+        self.turn_state.listen().state.borrow().signal.clone()
     }
 
     /// Waits until the turn is over, and says why.
     pub async fn ended(&self) -> LeaseLost {
-        self.turn_state.when(|state| state.ended.clone()).await
+        self.turn_state.listen().when(|state| state.ended.clone()).await
     }
 
     /// How long until the turn is lost, if no further renewal is confirmed. Work must have stopped by then.
     pub fn remaining(&self) -> Duration {
+        self.turn_state.look();
         self.turn_state.remaining()
     }
 
     /// When [`remaining`](Turn::remaining) runs out, on the monotonic clock.
     pub fn deadline(&self) -> Instant {
+        self.turn_state.look();
         self.turn_state.deadline(&self.turn_state.state.borrow())
     }
 
     /// Waits until the [`deadline`](Turn::deadline) differs from `known`, or the turn is over.
     pub async fn deadline_changed(&self, known: Instant) {
         self.turn_state
+            .listen()
             .when(|state| (state.ended.is_some() || self.turn_state.deadline(state) != known).then_some(()))
             .await;
     }

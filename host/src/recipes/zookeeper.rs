@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use zookeeper_client::{Acls, Client, CreateMode, Error, EventType, OneshotWatcher, SessionState};
 
 use super::backend::{Backend, Connection, MISMATCH, Replies, Transport, unavailable};
+use super::without_user;
 use crate::{
     base::{clock::millis, panics::locked},
     store::{StoreError, StoreErrorKind, async_trait},
@@ -31,7 +32,7 @@ use crate::{
 ///
 /// A lock takes turns with Curator's `InterProcessSemaphoreMutex`, and an election with its `LeaderLatch`.
 pub fn zookeeper(servers: impl Into<String>) -> Zookeeper {
-    Zookeeper { servers: servers.into(), digest: None, sessions: Arc::default() }
+    Zookeeper { servers: servers.into(), digest: None, has_open_acl: false, sessions: Arc::default() }
 }
 
 /// The back end from [`zookeeper`]. Clones share one session for each lease duration, until the last is dropped.
@@ -39,6 +40,7 @@ pub fn zookeeper(servers: impl Into<String>) -> Zookeeper {
 pub struct Zookeeper {
     servers: String,
     digest: Option<String>,
+    has_open_acl: bool,
     sessions: Arc<Mutex<HashMap<Millis, Connecting>>>,
 }
 
@@ -68,9 +70,23 @@ impl Session {
 }
 
 impl Zookeeper {
-    /// Authenticates as this user, with the `digest` scheme. The nodes that leasekit creates stay open to all.
+    /// Authenticates as this user, with the `digest` scheme. Only that user can use the nodes that leasekit creates.
     pub fn user(self, user: impl Into<String>, password: impl Into<String>) -> Zookeeper {
         Zookeeper { digest: Some(user.into() + ":" + &password.into()), sessions: Arc::default(), ..self }
+    }
+
+    /// Leaves those nodes open to all, for contenders that have other users or none.
+    pub fn open_acl(self) -> Zookeeper {
+        Zookeeper { has_open_acl: true, ..self }
+    }
+
+    fn acl(&self) -> Acls<'static> {
+        if self.digest.is_some() && !self.has_open_acl { Acls::creator_all() } else { Acls::anyone_all() }
+    }
+
+    /// The client knows no such form, and would show it in its log.
+    fn has_user_in_servers(&self) -> bool {
+        self.servers.split('/').next().is_some_and(|hosts| hosts.contains('@'))
     }
 
     fn session(&self, timeout_ms: Millis) -> Connecting {
@@ -100,10 +116,15 @@ impl Zookeeper {
             Error::SessionExpired | Error::ClientClosed => code::SESSION_EXPIRED,
             Error::AuthFailed => code::AUTH_FAILED,
             Error::BadArguments(fault) => {
-                let message = format!("{fault} in {:?}; write HOST:PORT,HOST:PORT", self.servers);
+                let message = format!("{fault} in {:?}; write HOST:PORT,HOST:PORT", without_user(&self.servers));
                 return Reply::Failed(StoreError::new(StoreErrorKind::Invalid, message));
             }
-            error => return Reply::Failed(unavailable(format!("{error} at {:?}; check the servers", self.servers))),
+            error => {
+                return Reply::Failed(unavailable(format!(
+                    "{error} at {:?}; check the servers",
+                    without_user(&self.servers)
+                )));
+            }
         };
         Reply::Zookeeper(ZookeeperAnswer { code, ..ZookeeperAnswer::default() })
     }
@@ -114,7 +135,7 @@ impl Zookeeper {
             let answered = async {
                 let session = session.await?;
                 let client = session.client()?;
-                let found = session.closed.run_until_cancelled(perform(&client, &call)).await;
+                let found = session.closed.run_until_cancelled(perform(&client, &call, self.acl())).await;
                 Ok((found.unwrap_or(Err(Error::SessionExpired))?, session, client))
             };
             let ((mut answer, watcher), session, client) = match answered.await {
@@ -145,9 +166,13 @@ async fn notification(watcher: OneshotWatcher, client: Client, session: Arc<Sess
     }
 }
 
-async fn perform(client: &Client, call: &ZookeeperCall) -> Result<(ZookeeperAnswer, Option<OneshotWatcher>), Error> {
+async fn perform(
+    client: &Client,
+    call: &ZookeeperCall,
+    acl: Acls<'_>,
+) -> Result<(ZookeeperAnswer, Option<OneshotWatcher>), Error> {
     let (path, data, mut answer, mut watcher) = (&*call.path, call.data.as_bytes(), ZookeeperAnswer::default(), None);
-    let create = async |mode: CreateMode| client.create(path, data, &mode.with_acls(Acls::anyone_all())).await;
+    let create = async |mode: CreateMode| client.create(path, data, &mode.with_acls(acl)).await;
     match call.operation {
         Connect | Close => {
             let mut states = client.state_watcher();
@@ -191,7 +216,7 @@ async fn perform(client: &Client, call: &ZookeeperCall) -> Result<(ZookeeperAnsw
 
 impl fmt::Debug for Zookeeper {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Zookeeper").field("servers", &self.servers).finish_non_exhaustive()
+        out.debug_struct("Zookeeper").field("servers", &without_user(&self.servers)).finish_non_exhaustive()
     }
 }
 
@@ -208,6 +233,10 @@ impl Transport for Zookeeper {
     }
 
     async fn connect(self: Arc<Self>) -> Result<Connection, StoreError> {
+        if self.has_user_in_servers() {
+            let message = "ZooKeeper's servers have a user in them; set the user and the password by themselves";
+            return Err(StoreError::new(StoreErrorKind::Invalid, message));
+        }
         let mut current = None;
         Ok(Box::new(move |request| {
             let Request::Zookeeper(call) = request else { unreachable!("{MISMATCH}") };

@@ -326,20 +326,22 @@ export type TurnInput =
   | "tick"
   | { replied: { id: number; reply: TurnReply } }
   | { publish: { call: number; service: string | null; text: string } }
-  | { succeeded: { call: number } }
+  | { succeeded: { call: number; unaware: boolean } }
   | "stop";
 export type TurnOutcome =
   | { type: "done" }
   | { type: "alreadyDone" }
   | { type: "lost"; reason: EndReason; message: string }
   | { type: "timedOut"; undecided: boolean; message: string }
+  | { type: "busy"; message: string }
   | { type: "failed"; error: Failure };
 export type TurnReply =
   | { store: Reply }
   | { http: { status: number; body: Uint8Array } }
   | { zookeeper: Partial<ZookeeperAnswer> }
+  | { zone: ZoneOffsets }
   | { failed: Failure };
-export type TurnRequest = { store: Request } | { http: HttpCall } | { zookeeper: ZookeeperCall };
+export type TurnRequest = { store: Request } | { http: HttpCall } | { zookeeper: ZookeeperCall } | { zone: ZoneQuery };
 export type TurnSettings = {
   name: string;
   role: Role;
@@ -348,6 +350,8 @@ export type TurnSettings = {
   value: string | null;
   services: ReadonlyArray<[string, string]>;
   period: Period | null;
+  timeZone: string | null;
+  localTimeZone: string | null;
   waitMs: number | null;
   leaseDurationMs: number | null;
   renewIntervalMs: number | null;
@@ -369,6 +373,8 @@ export type WindUpReason = "handoff" | "stopping" | "removed" | "shed";
 export type WorkerState =
   "starting" | "working" | "leaving" | "draining" | "cutOff" | "stalled" | "failing" | "stopped";
 export type Write = { key: string; expect: ReadonlyArray<Condition>; patch: ReadonlyArray<Change>; delete: boolean };
+export type ZoneOffsets = ReadonlyArray<[number, number]>;
+export type ZoneQuery = { name: string; fromMs: number; untilMs: number };
 export type ZookeeperAnswer = {
   code: number;
   names: ReadonlyArray<string>;

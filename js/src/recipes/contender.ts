@@ -1,6 +1,7 @@
 import { explain } from "../base/arguments.js";
 import { LeaseLost, StoreError } from "../base/errors.js";
 import { deferred, timeUntil } from "../base/time.js";
+import { zoneOffsets } from "../base/zone.js";
 import { Driver } from "../engine/driver.js";
 import type { Given } from "../engine/exports.js";
 import { engine, randomSeed } from "../engine/index.js";
@@ -10,11 +11,13 @@ import type {
   Leader as Finding,
   TurnInput as Input,
   TurnOutcome as Outcome,
+  TurnReply as Reply,
   TurnSettings,
+  ZoneQuery,
   ZookeeperCall,
 } from "../engine/messages.js";
 import type { Connection } from "./backend.js";
-import { PublishRefused, Suspended, WaitTimedOut } from "./errors.js";
+import { Busy, PublishRefused, Suspended, WaitTimedOut } from "./errors.js";
 import type { ConnectionState } from "./options.js";
 
 export type Grant = Action & { type: "won" };
@@ -43,6 +46,8 @@ export class Contender {
   #lastCall: ZookeeperCall | undefined;
   #suspended = false;
   #stopped = false;
+  /** Whether the application has asked the work to stop, which no reconnection undoes. */
+  #isInterrupted = false;
   #end: LeaseLost | undefined;
   #onEnd: ((end: LeaseLost) => void) | undefined;
 
@@ -102,6 +107,7 @@ export class Contender {
 
   /** Asks the work to stop, while the turn goes on. */
   interrupt(reason: unknown): void {
+    this.#isInterrupted = true;
     this.#controller.abort(reason);
   }
 
@@ -112,17 +118,18 @@ export class Contender {
     return this.settled;
   }
 
-  publish(service: string | null, text: string): Promise<void> {
+  async publish(service: string | null, text: string): Promise<void> {
+    if (this.#end) throw this.#end;
     return this.#store((call) => ({ publish: { call, service, text } }));
   }
 
   /** Stores that the work for the period is done. */
-  succeed(): Promise<void> {
-    return this.#store((call) => ({ succeeded: { call } }));
+  succeed(unaware: boolean): Promise<void> {
+    return this.#store((call) => ({ succeeded: { call, unaware } }));
   }
 
   async #store(input: (call: number) => Input): Promise<void> {
-    const error = this.#end ? undefined : await this.#driver.ask(input);
+    const error = await this.#driver.ask(input);
     if (error === undefined) throw this.#end;
     if (error) throw error.lost ? new LeaseLost(error.lost, error.message) : new PublishRefused(error.message);
   }
@@ -147,8 +154,9 @@ export class Contender {
         break;
       case "connection":
         this.#suspended = action.state !== "reconnected";
-        if (this.#suspended) this.interrupt(new Suspended(`contact for ${this.#name} is in doubt; stop working`));
-        else this.#controller = new AbortController();
+        if (this.#suspended)
+          this.#controller.abort(new Suspended(`contact for ${this.#name} is in doubt; stop working`));
+        else if (!this.#isInterrupted) this.#controller = new AbortController();
         this.#listeners.connection(action.state);
         break;
       case "end":
@@ -171,6 +179,10 @@ export class Contender {
   }
 
   #send({ id, request }: Action & { type: "send" }): void {
+    if ("zone" in request) {
+      this.#driver.send({ replied: { id, reply: lookUp(request.zone) } });
+      return;
+    }
     const isWatch = "http" in request ? request.http.stream : "zookeeper" in request && request.zookeeper.watch;
     if ("zookeeper" in request) this.#lastCall = request.zookeeper;
     this.#driver.listen(id, (answer) =>
@@ -203,6 +215,14 @@ export class Contender {
   }
 }
 
+function lookUp(query: ZoneQuery): Reply {
+  try {
+    return { zone: zoneOffsets(query) };
+  } catch (error) {
+    return { failed: { kind: "invalid", message: explain(error) } };
+  }
+}
+
 function errorOf(outcome: Outcome): Error | undefined {
   switch (outcome.type) {
     case "done":
@@ -212,6 +232,8 @@ function errorOf(outcome: Outcome): Error | undefined {
       return new LeaseLost(outcome.reason, outcome.message);
     case "timedOut":
       return new WaitTimedOut(outcome.undecided, outcome.message);
+    case "busy":
+      return new Busy(false, outcome.message);
     case "failed":
       return new StoreError(outcome.error.kind, outcome.error.message);
   }

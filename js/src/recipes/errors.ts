@@ -10,6 +10,9 @@ export class WaitTimedOut extends Error {
   }
 }
 
+/** The time of a call of `once` ran out behind a turn that is not for its period. */
+export class Busy extends WaitTimedOut {}
+
 /** The reason of a turn's signal when contact with the back end is in doubt. The turn may yet come back. */
 export class Suspended extends Error {
   override readonly name = "Suspended";

@@ -33,11 +33,11 @@ export class Handle {
     name: string,
     role: TurnSettings["role"],
     options: LockOptions,
-    period?: TurnSettings["period"],
+    extras: Given<TurnSettings> = {},
   ) {
     this.#transport = transportOf(backend);
     this.name = checkText("the name", name);
-    this.#settings = readOptions({ name, role, backend: this.#transport.protocol, ...(period && { period }) }, options);
+    this.#settings = readOptions({ name, role, backend: this.#transport.protocol, ...extras }, options);
     this.#options = { ...options };
   }
 

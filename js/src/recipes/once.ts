@@ -1,37 +1,45 @@
-import { checkFunction, checkOptions, checkSignal, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
+import { checkFunction, checkOptions, checkSignal, checkText, wrongType } from "../base/arguments.js";
 import { deferred } from "../base/time.js";
+import { localZone, openZone } from "../base/zone.js";
+import type { Given } from "../engine/exports.js";
 import { engine } from "../engine/index.js";
-import type { Period } from "../engine/messages.js";
+import type { Period, TurnSettings } from "../engine/messages.js";
 import type { Store } from "../store/types.js";
-import { WaitTimedOut } from "./errors.js";
+import { Busy, WaitTimedOut } from "./errors.js";
 import { Handle, type Won } from "./handle.js";
-import { DURATIONS, type LockOptions, type WaitOptions } from "./options.js";
-import { createTurn, type Turn } from "./turn.js";
+import { DURATIONS, type LockOptions, readWait } from "./options.js";
+import { createRun, type Run } from "./run.js";
+import { createTurn } from "./turn.js";
 
 /** Which period a call is for, and how its lock is set up. Give `every` or `period`. */
-export interface OnceOptions extends LockOptions, Pick<WaitOptions, "signal"> {
-  /** The length of a period: milliseconds, or text such as `15m` or `1day`. Days begin at midnight UTC, weeks on Monday. */
+export interface OnceOptions extends LockOptions {
+  /** The length of a period: milliseconds, or text such as `15m` or `1day`. Days begin at midnight, weeks on Monday. */
   readonly every?: number | string | undefined;
   /** How much later each period begins, in the same form. It may be negative. */
   readonly offset?: number | string | undefined;
-  /** Names the period, such as a month or a local date. The latest 100 that are done are remembered. */
+  /**
+   * The zone whose clocks periods of over an hour follow, such as `Europe/London`. By default it is the one that the
+   * name has had since its first run: that caller's own.
+   */
+  readonly timeZone?: string | undefined;
+  /** Names the period, such as a month or a release. One that is done is never forgotten. */
   readonly period?: string | undefined;
-  /** How long to wait for a run that is under way, and to take over if that fails; 0 by default. */
+  /**
+   * How long to wait for a run that is under way, and to take over if that fails. By default a call does not wait for a
+   * run of its own period, and does wait for another's. It rejects with `WaitTimedOut` if that outlasts the limit.
+   */
   readonly timeoutMs?: number | undefined;
+  /** Aborting it ends the wait, or aborts the run's signal. The period is then not done, and the call rejects. */
+  readonly signal?: AbortSignal | undefined;
 }
 
-/** The turn under which the work runs. */
-export interface Run extends Omit<Turn, "release" | typeof Symbol.asyncDispose> {
-  /** The period's name, or the time at which it began, such as `2026-03-01T00:00:00Z`. */
-  readonly period: string;
-}
-
-/** What came of a call: it `ran` the work, another call has `done` that, or another is `running` under this name. */
+/** What came of a call: it `ran` the work, another call has `done` that, or another is `running` it for this period. */
 export type OnceOutcome<T> =
   | { readonly status: "ran"; readonly period: string; readonly value: T }
   | { readonly status: "done" | "running"; readonly period: string };
 
-const KNOWN = ["every", "offset", "period", "timeoutMs", "signal", "worker", ...DURATIONS, "onConnection", "logger"];
+const WHEN = ["every", "offset", "timeZone", "period"];
+const KNOWN = [...WHEN, "timeoutMs", "signal", "worker", ...DURATIONS, "onConnection", "logger"];
 
 function readSpan(name: string, span: unknown): number {
   const ms = typeof span === "string" ? engine().checkRange((core) => core.parseSpan(span), `${name}: `) : span;
@@ -48,11 +56,19 @@ function readPeriod({ every, offset, period }: OnceOptions): Period {
   throw new TypeError('give either every, as in { every: "1day" }, or period, as in { period: "2026-03" }');
 }
 
+function readWhen(options: OnceOptions): Given<TurnSettings> {
+  const period = readPeriod(options);
+  if (options.timeZone === undefined) return { period, ...("fixed" in period && { localTimeZone: localZone() }) };
+  const timeZone = checkText("timeZone", options.timeZone);
+  openZone(timeZone);
+  return { period, timeZone };
+}
+
 /**
  * Of any number of callers on `store`, one runs `work` for a period. The period is done once `work` has returned.
  *
- * It rejects with what `work` threw, or with `LeaseLost` if the turn was suspended or lost before the success was
- * stored. The next call then runs the work again.
+ * It rejects with what `work` threw, with the reason of `signal`, or with `LeaseLost` if `work` may have returned early
+ * for a suspension or its success could not be stored. The next call then runs the work again.
  *
  * @example
  * await once(store, "nightly-report", { every: "1day" }, ({ period, signal }) => writeReport(period, { signal }));
@@ -65,29 +81,36 @@ export async function once<T>(
 ): Promise<OnceOutcome<T>> {
   checkOptions("the options", options, KNOWN);
   checkFunction("the work", work);
-  const { every, offset, period: named, timeoutMs = 0, signal, ...rest } = options;
-  const handle = new Handle(store, name, "lock", rest, readPeriod({ every, offset, period: named }));
-  const wait = { waitMs: checkWholeNumber("timeoutMs", timeoutMs, "a whole number of milliseconds") };
+  const { every, offset, timeZone, period: named, timeoutMs, signal, ...rest } = options;
+  const handle = new Handle(store, name, "lock", rest, readWhen({ every, offset, timeZone, period: named }));
+  const waitMs = readWait({ timeoutMs }).timeoutMs;
 
   let period = "";
   const winning = deferred<Won>();
-  const settled = handle.run(wait, checkSignal(signal), {
+  const settled = handle.run({ waitMs }, checkSignal(signal), {
     won: (contender, grant) => winning.resolve({ contender, grant }),
     period: (name) => {
       period = name;
     },
   });
   const won = await Promise.race([winning.promise, settled]).catch((error) => {
-    if (error instanceof WaitTimedOut) return "running" as const;
+    if (error instanceof WaitTimedOut && !(error instanceof Busy)) return "running" as const;
     throw error;
   });
   if (typeof won !== "object") return { status: won ?? "done", period };
+  const { contender } = won;
+  const interrupt = (): void => contender.interrupt(signal?.reason);
+  signal?.addEventListener("abort", interrupt);
   try {
-    const value = await work(Object.assign(createTurn(handle, won), { period }));
-    await won.contender.succeed();
+    signal?.throwIfAborted();
+    const { run, isUnaware } = createRun(createTurn(handle, won), period, rest.onConnection !== undefined);
+    const value = await work(run);
+    signal?.throwIfAborted();
+    await contender.succeed(isUnaware());
     return { status: "ran", period, value };
   } finally {
+    signal?.removeEventListener("abort", interrupt);
     // Once the success is stored, a loss takes nothing back.
-    await won.contender.stop();
+    await contender.stop();
   }
 }

@@ -3,17 +3,21 @@ import java.io.InputStreamReader;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.leader.LeaderLatch;
+import org.apache.curator.framework.recipes.locks.InterProcessLock;
+import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreMutex;
 import org.apache.curator.retry.RetryForever;
 
-/** The real Curator, driven line by line like our own contenders: lock|elect SERVERS PATH. */
+/** The real Curator, driven line by line like our own contenders: lock|elect|reentrant SERVERS PATH. */
 public class CuratorPeer {
     public static void main(String[] arguments) throws Exception {
-        boolean locks = arguments[0].equals("lock");
+        boolean locks = !arguments[0].equals("elect");
         String path = arguments[2];
         CuratorFramework client = CuratorFrameworkFactory.newClient(arguments[1], 60_000, 15_000, new RetryForever(100));
         client.start();
-        InterProcessSemaphoreMutex mutex = new InterProcessSemaphoreMutex(client, path);
+        InterProcessLock mutex = arguments[0].equals("reentrant")
+            ? new InterProcessMutex(client, path)
+            : new InterProcessSemaphoreMutex(client, path);
         LeaderLatch latch = null;
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { homedir } from "node:os";
 import { join } from "node:path";
@@ -32,7 +32,8 @@ function ask(port, text) {
 async function serve(plan) {
   for (let attempt = 1; ; attempt++) {
     const port = await freePort();
-    const { file, args, isReady } = await plan(port, scratch());
+    const folder = scratch();
+    const { file, args, isReady } = await plan(port, folder);
     let child;
     const launch = async () => {
       child = start(file, args);
@@ -43,8 +44,10 @@ async function serve(plan) {
       );
       return child.running;
     };
-    const restart = async () => {
+    const restart = async ({ empty = false } = {}) => {
       await child.kill();
+      for (const data of empty ? ["member", "version-2"] : [])
+        rmSync(join(folder, data), { recursive: true, force: true });
       await until(() => `${file} to get its port back:\n${child.output}`, launch);
     };
     if (await launch()) return { port, address: `127.0.0.1:${port}`, restart, stop: () => child.kill() };

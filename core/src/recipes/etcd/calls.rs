@@ -23,7 +23,7 @@ pub(super) enum Call {
 
 /// Where a leader keeps its services. It sorts before `NAME/`, so no contender takes it for a rival.
 fn services_key(turn: &ContenderState) -> String {
-    [&turn.settings.name, ".services"].concat()
+    [&turn.settings.name, wire::SERVICES_SUFFIX].concat()
 }
 
 impl EtcdProtocol {
@@ -72,7 +72,8 @@ impl EtcdProtocol {
             }
             Call::Read if turn.is_observer() => {
                 let services = json!({ "key": wire::encode(&services_key(turn)) });
-                let oldest = json!({ "limit": "1", "sort_order": "ASCEND", "sort_target": "CREATE" });
+                let limit = if self.has_nested_names { "0" } else { "1" };
+                let oldest = json!({ "limit": limit, "sort_order": "ASCEND", "sort_target": "CREATE" });
                 let leader = wire::prefix(&turn.settings.name, oldest);
                 transaction(json!([]), json!([{ "request_range": services }, { "request_range": leader }]))
             }

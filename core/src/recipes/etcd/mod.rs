@@ -1,6 +1,7 @@
 //! A turn in etcd, taken as `etcdctl lock` and `etcdctl elect` take theirs.
 //!
 //! Each contender puts `NAME/<lease id>` under a lease of its own, and the lowest create revision wins.
+//! Keys of longer names are passed by. etcdctl waits for those too, which makes it later and never earlier.
 //! One watch covers every such key. Its events come in order, so when the last key ahead of its own goes
 //! and its own has not, that proves a contender's turn as a read at that revision would, and saves the round trip.
 
@@ -37,6 +38,11 @@ pub(super) struct EtcdProtocol {
     endpoint: usize,
     token: Option<String>,
     is_token_new: bool,
+    is_authentication_off: bool,
+    /// Failures in a row that show a wrong setup.
+    misfits: usize,
+    /// Whether an observer has found that the oldest key under its name can be a longer name's.
+    has_nested_names: bool,
     call: Call,
     has_just_renewed: bool,
     lease: Option<u64>,
@@ -68,6 +74,9 @@ impl EtcdProtocol {
             cluster,
             token,
             is_token_new: false,
+            is_authentication_off: false,
+            misfits: 0,
+            has_nested_names: false,
             call: Call::Grant,
             has_just_renewed: false,
             lease: None,
@@ -96,6 +105,7 @@ impl EtcdProtocol {
         };
         let (created, modified) = (mine.create_revision, mine.mod_revision);
         let older = entries.iter().filter(|entry| entry.create_revision < created);
+        let older = older.filter(|entry| !wire::is_nested(&entry.key, &turn.settings.name));
         let mut ahead: Vec<String> = older.map(|entry| entry.key.clone()).collect();
         match &self.place {
             Some(place) if place.created != created => return self.displaced(EndReason::Deleted, turn),
@@ -141,8 +151,13 @@ impl EtcdProtocol {
     }
 
     fn observed(&mut self, response: &Response, turn: &mut ContenderState) {
-        let mut found = response.ranges().map(<[Entry]>::first);
-        let (leader, services) = (found.next().flatten(), found.next().flatten());
+        let mut found = response.ranges();
+        let (oldest, services) = (found.next().unwrap_or_default(), found.next().and_then(<[Entry]>::first));
+        let leader = oldest.iter().find(|entry| !wire::is_nested(&entry.key, &turn.settings.name));
+        if leader.is_none() && !oldest.is_empty() && !self.has_nested_names {
+            (self.has_nested_names, self.must_read) = (true, true);
+            return;
+        }
         let services = services.filter(|services| leader.is_some_and(|leader| leader.lease == services.lease));
         let promises = |leader: &Entry| {
             let lease = leader.lease.as_ref().and_then(|lease| lease.parse().ok());
@@ -210,7 +225,9 @@ impl Protocol for EtcdProtocol {
             return Some(if turn.is_observer() { self.watch_at } else { self.watch_at.min(turn.renew_at()) });
         };
         match call {
-            _ if self.cluster.user.is_some() && self.token.is_none() => call = Call::Authenticate,
+            _ if self.cluster.user.is_some() && self.token.is_none() && !self.is_authentication_off => {
+                call = Call::Authenticate
+            }
             Call::Watch => {
                 self.stop_watching(turn.duration, turn);
                 self.watch = Watch::Starting;
@@ -242,6 +259,11 @@ impl Protocol for EtcdProtocol {
             return Ok(());
         }
         match wire::read(status, &body) {
+            // It has been turned on since.
+            Err(Refusal::Other(error)) if error.kind == StoreErrorKind::Denied && self.is_authentication_off => {
+                self.is_authentication_off = false;
+                self.must_read = true;
+            }
             Err(Refusal::Other(error)) => return Err(error),
             Err(Refusal::StaleToken(error)) => {
                 self.token = None;
@@ -250,7 +272,7 @@ impl Protocol for EtcdProtocol {
                 return if std::mem::take(&mut self.is_token_new) { Err(error) } else { Ok(()) };
             }
             Err(Refusal::AuthenticationOff) => {
-                self.cluster.user = None;
+                self.is_authentication_off = true;
                 self.token = None;
                 self.must_read = true;
             }
@@ -268,7 +290,9 @@ impl Protocol for EtcdProtocol {
         self.endpoint = (self.endpoint + 1) % self.cluster.endpoints.len();
         // A member that is cut off from the rest keeps its watches open, and tells them nothing.
         self.watch_broke(turn);
-        StoreError::new(error.kind, message)
+        self.misfits = if wire::shows_wrong_setup(&error.message) { self.misfits + 1 } else { 0 };
+        let is_wrong = !turn.requests.has_reached && self.misfits >= self.cluster.endpoints.len();
+        StoreError::new(if is_wrong && error.is_transient() { StoreErrorKind::Invalid } else { error.kind }, message)
     }
 
     fn notified(&mut self, reply: Reply, turn: &mut ContenderState) {

@@ -41,7 +41,8 @@ impl EtcdProtocol {
             // A member that lags starts the watch in the past, when a key of the same name may have been another.
             let since = self.place.as_ref().map_or(0, |place| place.created);
             let news = result.events.into_iter().filter(|event| event.kv.mod_revision > since);
-            let gone: Vec<String> = news.map(|event| event.kv.key).collect();
+            let keys = news.map(|event| event.kv.key);
+            let gone: Vec<String> = keys.filter(|key| !wire::is_nested(key, &turn.settings.name)).collect();
             if gone.contains(&wire::encode(&self.key(turn))) {
                 return self.displaced(EndReason::Deleted, turn);
             }

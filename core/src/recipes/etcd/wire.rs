@@ -1,6 +1,6 @@
 //! etcd's JSON gateway. Bytes are base64, 64-bit numbers are strings, and zero values are left out.
 
-use std::{num::ParseIntError, str::FromStr};
+use std::{fmt, num::ParseIntError, str::FromStr};
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde::{
@@ -14,8 +14,11 @@ use crate::{
     store::{StoreError, StoreErrorKind},
 };
 
+/// Follows the name in the key of a leader's services.
+pub(super) const SERVICES_SUFFIX: &str = ".services";
+
 /// One `POST` to an etcd member.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct HttpCall {
     /// Where to send it. Follow no redirect.
@@ -26,6 +29,13 @@ pub struct HttpCall {
     pub authorization: Option<String>,
     /// Whether the response never ends. Pass on its bytes as they come, and report its end as a failure.
     pub stream: bool,
+}
+
+/// It leaves out the body and the header, which can have a password and a token.
+impl fmt::Debug for HttpCall {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("HttpCall").field("url", &self.url).finish_non_exhaustive()
+    }
 }
 
 /// The members of every kind of response. A stream wraps each of its lines in `result` or `error`.
@@ -111,6 +121,19 @@ pub(super) fn prefix(name: &str, mut members: Value) -> Value {
     members["key"] = encode(&[name, "/"].concat()).into();
     members["range_end"] = encode(&[name, "0"].concat()).into();
     members
+}
+
+/// Whether a key under `name/` belongs to a longer name, such as `name/eu`.
+pub(super) fn is_nested(key: &str, name: &str) -> bool {
+    let key = BASE64.decode(key).unwrap_or_default();
+    key.get(name.len() + 1..).is_some_and(|rest| rest.contains(&b'/') || rest.ends_with(SERVICES_SUFFIX.as_bytes()))
+}
+
+/// Whether a failure, in the words of Node, Rust or this module, is one that a server which is only away never causes.
+pub(super) fn shows_wrong_setup(message: &str) -> bool {
+    const TLS: [&str; 4] = ["certificate", "SSL routines", "fatal alert", "corrupt message"];
+    const ADDRESS: [&str; 5] = ["ENOTFOUND", "not known", "Parse Error", "invalid HTTP", "not etcd's"];
+    TLS.iter().chain(&ADDRESS).any(|words| message.contains(words))
 }
 
 pub(super) fn put(key: &str, value: &str, lease: &str) -> Value {

@@ -9,7 +9,7 @@ use crate::{
         lock::{ENTITY, RENEWED_AT, SERVICES, TOKEN, VALUE, WANTED},
         page::read_page,
     },
-    recipes::{Leader, announcement::read_services, period::History, state::ContenderState},
+    recipes::{Leader, announcement::read_services, history::History, state::ContenderState},
     store::{Edit, Outcome, Page, Row, StoreError, Value, Write, apply, item},
 };
 
@@ -62,9 +62,9 @@ pub(super) fn complete(write: Write, turn: &mut ContenderState) -> Write {
             .set(SERVICES, Value::Text(turn.announcement.send()))
             .set(VALUE, Value::text(&turn.announcement.value));
     }
-    write = match &turn.run {
-        Some(run) if token.is_some() => run.add_start(write, turn.now.wall),
-        Some(run) if run.has_succeeded => run.add_success(write, turn.now.wall),
+    write = match (&turn.run, &token) {
+        (Some(run), Some(Edit::Set(Value::Number(token)))) => run.add_start(write, token, turn.now.wall),
+        (Some(run), _) if run.has_succeeded => run.add_success(write, turn.now.wall),
         _ => write,
     };
     match token {

@@ -4,12 +4,14 @@
 //! expired. This module only reads the row in place of a scan, and never asks a holder to yield.
 
 mod format;
+mod once;
 
 use format::Extras;
 pub use format::{CONDITION, KEY_ATTRIBUTE};
 
 use super::{
     Protocol, Reply, Request,
+    run::Errand,
     state::{BlockedBy, ContenderState, Phase},
     wrong_reply,
 };
@@ -59,6 +61,11 @@ pub(super) struct RowProtocol {
     /// Whether the awaited request is a release.
     releasing: bool,
     may_have_released: bool,
+    /// What a run of `once` has to do before anything else is sent.
+    errand: Option<Errand>,
+    /// The turn's token, once it has one.
+    token: u64,
+    was_late_success_rejected: bool,
 }
 
 impl RowProtocol {
@@ -80,6 +87,9 @@ impl RowProtocol {
             wasted_claims: 0,
             releasing: false,
             may_have_released: false,
+            errand: None,
+            token: 0,
+            was_late_success_rejected: false,
         }
     }
 
@@ -90,6 +100,7 @@ impl RowProtocol {
         for output in std::mem::take(&mut self.cx.outputs) {
             match output {
                 Output::Started(grant) if !turn.win(grant.token, &self.key) => self.release_lease(),
+                Output::Started(grant) => self.token = grant.token,
                 Output::Ended { reason, .. } => turn.lose(reason),
                 Output::WindingUp { .. } => turn.lose(EndReason::Taken),
                 _ => {}
@@ -159,6 +170,7 @@ impl RowProtocol {
         } else if is_mine {
             self.read_at = 0;
         } else if !is_open {
+            turn.meet_holder();
             turn.blocked_by = if seems_alive { BlockedBy::LiveHolder } else { BlockedBy::SilentHolder };
             self.side_request = (!extras.wanted && !turn.is_try()).then_some(SideRequest::Want);
             let expires_at = self.sighting.map(|(_, since)| since + wait);
@@ -214,6 +226,13 @@ impl RowProtocol {
 impl Protocol for RowProtocol {
     fn send(&mut self, turn: &mut ContenderState) -> Option<Millis> {
         self.follow(turn);
+        if turn.is_run_open {
+            return self.send_late_success(turn);
+        }
+        self.errand.take_if(|_| turn.phase != Phase::Waiting);
+        if let (Some(run), Some(errand)) = (&turn.run, &self.errand) {
+            return turn.send(run.request(errand, &turn.settings.name), false);
+        }
         let send_at = match self.state.held() {
             Some(held) if held.write_at() == 0 || turn.announcement.is_unpublished() => 0,
             Some(_) => turn.renew_at(),
@@ -243,8 +262,15 @@ impl Protocol for RowProtocol {
 
     fn receive(&mut self, reply: Reply, sent_at: Now, turn: &mut ContenderState) -> Result<(), StoreError> {
         use store::Reply::{Found, Missing, Written};
+        if self.errand.is_some() {
+            return self.ran_errand(reply, turn);
+        }
         let Reply::Store(mut reply) = reply else { return Err(wrong_reply()) };
         if self.state.in_flight.is_none() {
+            if turn.is_run_open {
+                self.sent_late_success(reply, turn);
+                return Ok(());
+            }
             return self.side_request.map_or(Ok(()), |side_request| self.ran(side_request, &reply));
         }
         let mut extras = match &mut reply {
@@ -293,12 +319,11 @@ impl Protocol for RowProtocol {
             if self.cx.table.get(&self.key).is_some_and(|entry| entry.state == State::Finished) {
                 return Err(StoreError::invalid(format!("the row {:?} is marked as finished; delete it", self.key)));
             }
-            if let Some(run) = &mut turn.run {
-                run.history = std::mem::take(&mut extras.history);
-                if run.is_done(turn.now.wall)? {
-                    turn.leave(super::Outcome::AlreadyDone);
-                    return Ok(());
-                }
+            if let Some(run) = turn.run.as_mut().filter(|_| !matches!(reply, Written(Outcome::Rejected(None)))) {
+                run.learn(std::mem::take(&mut extras.history), &turn.settings);
+            }
+            if !self.check_period(turn)? {
+                return Ok(());
             }
             match &reply {
                 Found(row) | Written(Outcome::Rejected(Some(row))) => {

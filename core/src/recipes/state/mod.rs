@@ -1,12 +1,12 @@
 //! What every protocol shares: the phases of a turn, a hold's deadlines, and the words for how it ended.
 
+mod once;
 mod requests;
 
 use requests::Requests;
 
 use super::{
-    Action, Backend, ConnectionState, Deadlines, Leader, Outcome, Role, Settings, announcement::Announcement,
-    period::Run,
+    Action, Backend, ConnectionState, Deadlines, Leader, Outcome, Role, Settings, announcement::Announcement, run::Run,
 };
 use crate::{
     Millis, Now,
@@ -15,6 +15,7 @@ use crate::{
         hash::Rng,
         time::{DEFAULT_LEASE_DURATION_MS, Timing},
     },
+    store::{StoreError, StoreErrorKind},
 };
 
 /// How long a caller waits for cleaning up. A process may exit as soon as it has its answer.
@@ -51,6 +52,10 @@ pub(super) struct ContenderState {
     pub blocked_by: BlockedBy,
     pub announcement: Announcement,
     pub run: Option<Run>,
+    /// Whether a run's turn has run out, and its success can still be stored. Cleaning up waits for that.
+    pub is_run_open: bool,
+    /// The period's name as the host knows it.
+    period_name: String,
     pub requests: Requests,
     started_at: Option<Millis>,
     /// When the latest request left that the back end confirmed as a sign of life.
@@ -79,6 +84,8 @@ impl ContenderState {
             blocked_by: BlockedBy::None,
             announcement,
             run: None,
+            is_run_open: false,
+            period_name: String::new(),
             requests: Requests::new(!settings.memo.is_empty()),
             started_at: None,
             confirmed_at: None,
@@ -108,13 +115,17 @@ impl ContenderState {
         self.settings.role == Role::Candidate && !self.settings.services.is_empty()
     }
 
+    fn wait_limit(&self) -> Option<Millis> {
+        self.settings.wait_ms.or_else(|| self.run.as_ref()?.default_wait())
+    }
+
     pub fn is_try(&self) -> bool {
-        self.settings.wait_ms == Some(0)
+        self.wait_limit() == Some(0)
     }
 
     /// When the wait runs out.
     pub fn deadline(&self) -> Option<Millis> {
-        Some(self.started_at?.saturating_add(self.settings.wait_ms?))
+        Some(self.started_at?.saturating_add(self.wait_limit()?))
     }
 
     /// Work stops at 0.6 D, which leaves it 0.3 D to do so before the hold is lost.
@@ -139,9 +150,10 @@ impl ContenderState {
         self.now = Now { monotonic: now.monotonic.max(self.now.monotonic), ..now };
         self.started_at.get_or_insert(self.now.monotonic);
         if let (Some(period), None) = (&self.settings.period, &self.run) {
-            let name = self.run.insert(period.at(now.wall)).name.clone();
-            self.actions.push(Action::Period { name });
+            self.run = Some(Run::new(period.clone(), now.wall));
+            self.name_period();
         }
+        self.keep_run_open();
         if self.phase == Phase::Holding && !self.now.is_before(self.window().until) {
             self.set_suspended(true);
             if !self.now.is_before(self.window().ends_at) {
@@ -176,6 +188,7 @@ impl ContenderState {
         if wins {
             self.set_suspended(false);
             self.phase = Phase::Holding;
+            self.report_change_of_zone();
             // A row gets its services with the claim.
             if self.promises_services() && self.settings.backend != Backend::Store {
                 self.announcement.publish(0);
@@ -188,6 +201,11 @@ impl ContenderState {
 
     pub fn lose(&mut self, reason: EndReason) {
         if self.phase == Phase::Holding {
+            if let Some(run) = &mut self.run {
+                run.was_interrupted = true;
+                let is_stored = run.has_succeeded && !self.announcement.is_unpublished();
+                self.is_run_open = reason == EndReason::Expired && !is_stored;
+            }
             self.end(reason);
             self.actions.push(Action::Connection { state: ConnectionState::Lost });
             self.leave(self.lost(reason));
@@ -195,6 +213,7 @@ impl ContenderState {
     }
 
     pub fn stop(&mut self) {
+        self.close_run(false);
         if self.phase == Phase::Holding {
             self.end(EndReason::Released);
             // Only the back end can say whether a suspended hold was still this contender's.
@@ -228,8 +247,8 @@ impl ContenderState {
     fn end(&mut self, reason: EndReason) {
         self.ended = Some(reason);
         self.actions.push(Action::End { reason, message: self.describe(reason) });
-        for call in self.announcement.abandon() {
-            self.refuse(call);
+        if !self.is_run_open {
+            self.announcement.abandon().into_iter().for_each(|call| self.refuse(call));
         }
     }
 
@@ -237,14 +256,16 @@ impl ContenderState {
         if matches!(self.phase, Phase::Waiting | Phase::Holding) {
             self.phase = Phase::Leaving;
             self.left_at = self.now.monotonic;
-            let has_nothing_to_wait_for = matches!(outcome, Outcome::Failed { .. });
+            // A back end that is sound, where only the name is refused, will take the traces back.
+            let can_clean_up = |error: &StoreError| error.kind == StoreErrorKind::Invalid && self.requests.has_reached;
+            let has_nothing_to_wait_for = matches!(&outcome, Outcome::Failed { error } if !can_clean_up(error));
             self.settles_at = self.left_at + if has_nothing_to_wait_for { 0 } else { SETTLE_WITHIN_MS };
             self.outcome = Some(outcome);
             self.hurry();
         }
     }
 
-    /// Ends a wait that has run out. A try waits on only to prove that a holder is dead.
+    /// Ends a wait that has run out. A try, or a run, waits on only to prove that a holder is dead.
     pub fn check_wait(&mut self) {
         if self.phase != Phase::Waiting || self.deadline().is_none_or(|at| self.now.monotonic < at) {
             return;
@@ -254,8 +275,12 @@ impl ContenderState {
         }
         let name = &self.settings.name;
         let message = match self.blocked_by {
+            BlockedBy::LiveHolder if let Some(message) = self.describe_other_run() => {
+                let message = message + ", and the wait ran out; call again, or wait longer";
+                return self.leave(Outcome::Busy { message });
+            }
             BlockedBy::LiveHolder => format!("{name:?} is held by someone else, and the wait ran out"),
-            BlockedBy::SilentHolder if !self.is_try() => format!(
+            BlockedBy::SilentHolder if !self.is_try() && self.run.is_none() => format!(
                 "cannot tell yet whether the holder of {name:?} is dead; wait longer than its lease duration, or \
                  state a max clock skew"
             ),
@@ -266,7 +291,7 @@ impl ContenderState {
 
     /// After a lease duration, whatever this contender left behind expires by itself.
     pub fn is_out_of_time(&self) -> bool {
-        self.phase == Phase::Leaving && self.now.monotonic >= self.left_at + self.duration
+        self.phase == Phase::Leaving && !self.is_run_open && self.now.monotonic >= self.left_at + self.duration
     }
 
     /// Nothing is left to clean up.
@@ -277,7 +302,9 @@ impl ContenderState {
     }
 
     pub fn should_settle(&self) -> bool {
-        self.outcome.is_some() && (self.phase == Phase::Done || self.now.monotonic >= self.settles_at)
+        self.outcome.is_some()
+            && !self.is_run_open
+            && (self.phase == Phase::Done || self.now.monotonic >= self.settles_at)
     }
 
     pub fn settle(&mut self, memo: String) {
@@ -299,19 +326,6 @@ impl ContenderState {
             self.actions.push(Action::Published { call, error: Some(SaveError { lost: None, message }) });
         } else {
             self.announcement.publish(call);
-        }
-    }
-
-    pub fn succeed(&mut self, call: Id) {
-        match &mut self.run {
-            Some(run) if self.phase == Phase::Holding && !run.was_interrupted => {
-                run.has_succeeded = true;
-                self.announcement.publish(call);
-            }
-            _ => {
-                self.lose(EndReason::Expired);
-                self.refuse(call);
-            }
         }
     }
 
@@ -342,9 +356,10 @@ impl ContenderState {
         let phase_at = match self.phase {
             Phase::Waiting => self.deadline().filter(|at| *at > self.now.monotonic),
             Phase::Holding => Some(self.now.reaches(if self.suspended { window.ends_at } else { window.until })),
+            _ if self.is_run_open => Some(self.left_at + self.patience()),
             _ => Some(self.left_at + self.duration),
         };
-        let settles_at = self.outcome.as_ref().map(|_| self.settles_at);
+        let settles_at = self.outcome.as_ref().filter(|_| !self.is_run_open).map(|_| self.settles_at);
         [phase_at, settles_at, self.request_at()].into_iter().flatten().min()
     }
 }

@@ -22,7 +22,7 @@ struct InFlight {
 pub(in crate::recipes) struct Requests {
     /// How many addresses the back end has besides the first. Each gets its chance before this contender gives up.
     pub spare_endpoints: u32,
-    pub(super) has_reached: bool,
+    pub has_reached: bool,
     /// Whether this contender was still being answered a lease duration after its start.
     has_worked: bool,
     last_id: Id,
@@ -145,11 +145,15 @@ impl ContenderState {
         }
         self.requests.failures += 1;
         self.requests.has_reached |= error.kind == StoreErrorKind::Throttled;
-        let seems_misaddressed =
-            !self.requests.has_reached && self.requests.failures > self.requests.spare_endpoints + 2;
+        let has_tried_all = self.requests.failures > self.requests.spare_endpoints + 2;
+        // A server that is away looks like a wrong address. Without a limit, only one that has answered is awaited for ever.
+        let gives_up = self.settings.wait_ms.is_none()
+            && (!self.requests.has_reached || self.is_try())
+            && has_tried_all
+            && self.now.monotonic >= self.requests.failing_since + self.patience();
         // Credentials that have served for a while have run out, and new ones may come.
         let may_pass = error.is_transient() || (error.kind == StoreErrorKind::Denied && self.requests.has_worked);
-        if self.phase == Phase::Waiting && (!may_pass || seems_misaddressed) {
+        if self.phase == Phase::Waiting && (!may_pass || gives_up) {
             return self.leave(Outcome::Failed { error });
         }
         self.pause(if error.is_conflict() { 1 } else { self.requests.failures });
@@ -157,17 +161,20 @@ impl ContenderState {
         if self.has_lapsed() && matches!(self.observed, Some(Some(_))) {
             self.observe(None);
         }
-        if self.requests.has_reached {
-            if self.phase == Phase::Waiting {
-                self.set_suspended(true);
-            }
-            if self.now.monotonic >= self.requests.warn_at {
-                self.requests.warn_at = self.now.monotonic + self.duration;
-                let message = format!("will try again for {:?}: {}", self.settings.name, Escaped(&error));
-                self.actions.push(Action::Warn { message });
-            }
+        if self.requests.has_reached && self.phase == Phase::Waiting {
+            self.set_suspended(true);
+        }
+        if (self.requests.has_reached || has_tried_all) && self.now.monotonic >= self.requests.warn_at {
+            self.requests.warn_at = self.now.monotonic + self.duration;
+            let message = format!("will try again for {:?}: {}", self.settings.name, Escaped(&error));
+            self.actions.push(Action::Warn { message });
         }
         self.requests.error = Some(error);
+    }
+
+    /// How long a back end may be away where the caller has set no limit, and waiting for ever would be wrong.
+    pub(super) fn patience(&self) -> Millis {
+        3 * self.duration
     }
 
     /// Whether a waiter has had no answer for a lease duration. Its requests may still be arriving, so it must give
@@ -187,7 +194,7 @@ impl ContenderState {
 
     /// The latest error, once every endpoint has failed. A try gets one more chance, since it has no time to spend.
     pub(super) fn lasting_error(&self) -> Option<StoreError> {
-        let chances = self.requests.spare_endpoints + u32::from(self.is_try());
+        let chances = self.requests.spare_endpoints + u32::from(self.settings.wait_ms? == 0);
         self.requests.error.clone().filter(|_| self.requests.failures > chances)
     }
 

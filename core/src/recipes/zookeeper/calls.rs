@@ -3,6 +3,7 @@
 use super::{
     CuratorProtocol, Stage,
     ZookeeperOperation::{self, *},
+    names::LEASE,
     parent,
 };
 use crate::recipes::{
@@ -59,7 +60,8 @@ impl CuratorProtocol {
             (Stage::Behind(path), _) => (Get, path.clone(), true),
             (Stage::News(leader, _), _) => (Get, self.news_path(leader.token), true),
             (Stage::Absent(path), _) => (Exists, path.clone(), true),
-            (Stage::Lease, _) => (Enqueue, format!("{}/leases/{}lease-", self.path, self.signature), false),
+            (Stage::Lease, _) => (Enqueue, format!("{}/leases/{}{LEASE}", self.path, self.signature), false),
+            (Stage::Survey(folder), _) => (List, folder.clone(), false),
             _ if turn.is_observer() => (List, folder.clone(), true),
             (_, None) => (Enqueue, format!("{folder}/{}{marker}", self.signature), false),
             (_, Some(own)) if turn.phase == Phase::Holding => (Get, own.clone(), true),

@@ -1,10 +1,17 @@
 //! Moving up the line, from joining it to the hold.
 
-use super::{CuratorProtocol, Stage, ZookeeperAnswer, ZookeeperOperation::*, code, parent, rank};
+use super::{
+    CuratorProtocol, Stage, ZookeeperAnswer,
+    ZookeeperOperation::*,
+    code,
+    names::{LEASE, is_contender, is_in_line, rank},
+    parent,
+};
 use crate::{
     Now,
     base::EndReason,
     recipes::state::{BlockedBy, ContenderState},
+    store::StoreError,
 };
 
 impl CuratorProtocol {
@@ -19,13 +26,15 @@ impl CuratorProtocol {
         names
     }
 
-    fn listed(&mut self, folder: &str, names: Vec<String>, turn: &mut ContenderState) {
-        let names = self.sweep(folder, names);
-        let Some(own) = self.own().cloned() else { return };
+    fn listed(&mut self, folder: &str, names: Vec<String>, turn: &mut ContenderState) -> Result<(), StoreError> {
+        let marker = if self.lease.is_some() { LEASE } else { self.marker };
+        let mut names = self.sweep(folder, names);
+        let others: Vec<String> = names.extract_if(.., |name| !is_in_line(name, marker)).collect();
+        let Some(own) = self.own() else { return Ok(()) };
         let Some(mine) = names.iter().find(|name| **name == own[folder.len() + 1..]) else {
-            return self.displaced(EndReason::Deleted, turn);
+            self.displaced(EndReason::Deleted, turn);
+            return Ok(());
         };
-        let marker = self.marker;
         let ahead =
             names.iter().filter(|name| rank(name, marker) < rank(mine, marker)).max_by_key(|name| rank(name, marker));
         turn.blocked_by = BlockedBy::LiveHolder;
@@ -36,19 +45,54 @@ impl CuratorProtocol {
                 self.stage = Stage::Lease;
                 turn.blocked_by = BlockedBy::None;
             }
-            (None, Some(token)) => {
-                // If this contender's session is in doubt, a renewal comes next and then another look.
+            (None, Some(_)) => {
                 turn.blocked_by = BlockedBy::None;
-                if turn.win(token, &own) {
-                    self.trash.extend(self.in_line.take_if(|_| self.lease.is_some()));
-                    self.releasing = Some(own);
+                turn.drop_watches();
+                if self.lease.is_some() {
+                    self.stage = Stage::Survey(self.path.clone());
+                } else if others.iter().any(|name| name == "leases") && !others.iter().any(|name| is_contender(name)) {
+                    self.stage = Stage::Survey(format!("{folder}/leases"));
+                } else {
+                    return self.surveyed(&others, turn);
                 }
-                self.look_again(turn);
             }
         }
+        Ok(())
     }
 
-    pub(super) fn advanced(&mut self, path: &str, answer: ZookeeperAnswer, sent_at: Now, turn: &mut ContenderState) {
+    /// Starts the hold, unless another kind of recipe uses the path: neither would wait for the other.
+    ///
+    /// Each kind makes its own node before it looks for the other's, so of two that come together at least one sees.
+    fn surveyed(&mut self, names: &[String], turn: &mut ContenderState) -> Result<(), StoreError> {
+        // Whatever else is under a candidate's `leases` belongs to a longer name.
+        let is_in_leases = self.lease.is_none() && matches!(self.stage, Stage::Survey(_));
+        let is_rival = |name: &&String| if is_in_leases { is_in_line(name, LEASE) } else { is_contender(name) };
+        if let Some(name) = names.iter().find(is_rival) {
+            return Err(StoreError::invalid(format!(
+                "{:?} is in use by another kind of lock or election, which has the node {name:?} and excludes nothing \
+                 here; choose another path, or use Curator's InterProcessSemaphoreMutex for a lock and LeaderLatch \
+                 for an election",
+                self.path
+            )));
+        }
+        // If this contender's session is in doubt, a renewal comes next and then another look.
+        if let (Some(token), Some(own)) = (self.token, self.own().cloned())
+            && turn.win(token, &own)
+        {
+            self.trash.extend(self.in_line.take_if(|_| self.lease.is_some()));
+            self.releasing = Some(own);
+        }
+        self.look_again(turn);
+        Ok(())
+    }
+
+    pub(super) fn advanced(
+        &mut self,
+        path: &str,
+        answer: ZookeeperAnswer,
+        sent_at: Now,
+        turn: &mut ContenderState,
+    ) -> Result<(), StoreError> {
         let is_own = self.own().is_some_and(|own| own == path);
         match (self.sent.operation, answer.code == code::OK) {
             (Enqueue, true) => {
@@ -58,11 +102,13 @@ impl CuratorProtocol {
                 turn.confirm(sent_at);
             }
             (Enqueue, false) => self.missing_parents.push(parent(path).to_owned()),
-            (List, _) => self.listed(path, answer.names, turn),
+            (List, _) if matches!(self.stage, Stage::Survey(_)) => return self.surveyed(&answer.names, turn),
+            (List, _) => return self.listed(path, answer.names, turn),
             (_, false) if is_own => self.displaced(EndReason::Deleted, turn),
             (_, false) => self.look_again(turn),
             (_, true) if is_own && self.token.is_none() => self.token = answer.czxid.parse().ok(),
             (_, true) => self.stage = Stage::Idle,
         }
+        Ok(())
     }
 }

@@ -8,11 +8,13 @@
 
 mod calls;
 mod line;
+mod names;
 mod observer;
 mod wire;
 
 use ZookeeperOperation::*;
 use calls::Purpose;
+use names::is_in_order;
 pub(super) use wire::check_path;
 pub use wire::{ZookeeperAnswer, ZookeeperCall, ZookeeperOperation, code};
 
@@ -35,6 +37,8 @@ enum Stage {
     /// Watch the node ahead in the line. An observer reads the leader's.
     Behind(String),
     Lease,
+    /// Nobody is ahead. List this folder, where another kind of recipe would have its nodes.
+    Survey(String),
     /// An observer reads the leader's news.
     /// With whether it has promised services.
     News(Leader, bool),
@@ -86,16 +90,6 @@ struct Sent {
 
 fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
-}
-
-/// Curator orders a line by the text after the last marker.
-fn rank<'a>(name: &'a str, marker: &str) -> &'a str {
-    name.rsplit_once(marker).map_or(name, |(_, number)| number)
-}
-
-/// At its limit a folder's counter repeats or turns negative, and then tells nothing about who came first.
-fn is_in_order(name: &str, marker: &str) -> bool {
-    rank(name, marker).parse().is_ok_and(|number: i32| (0..i32::MAX).contains(&number))
 }
 
 impl CuratorProtocol {
@@ -245,7 +239,7 @@ impl Protocol for CuratorProtocol {
                 self.is_news_stored = answer.code == code::OK;
             }
             Purpose::Stage if turn.is_observer() => self.observed(&path, answer, turn),
-            Purpose::Stage => self.advanced(&path, answer, sent_at, turn),
+            Purpose::Stage => self.advanced(&path, answer, sent_at, turn)?,
         }
         if self.in_line.as_ref().is_some_and(|node| !is_in_order(node, self.marker)) {
             self.discard(turn);

@@ -1,6 +1,9 @@
 //! Finding out who leads a latch.
 
-use super::{CuratorProtocol, PROMISE, Stage, ZookeeperAnswer, ZookeeperOperation, code, is_in_order, rank};
+use super::{
+    CuratorProtocol, PROMISE, Stage, ZookeeperAnswer, ZookeeperOperation, code,
+    names::{is_in_order, rank},
+};
 use crate::{
     base::json::RawObject,
     recipes::{

@@ -102,7 +102,10 @@ pub struct ZookeeperAnswer {
 pub(super) fn explain(code: i32, path: &str) -> StoreError {
     use StoreErrorKind::*;
     let (kind, words) = match code {
-        code::NO_AUTH => (Denied, "access is denied; give credentials that may read, write, create and delete there"),
+        code::NO_AUTH => (
+            Denied,
+            "access is denied; give a user who may read, write, create and delete there. A node that leasekit made for a user is that user's alone, unless it was told to leave its nodes open",
+        ),
         code::AUTH_FAILED => (Denied, "the credentials were refused; check them"),
         code::NO_NODE => (Invalid, "it does not exist; create the chroot path"),
         code::NO_CHILDREN_FOR_EPHEMERALS => (Invalid, "its parent is ephemeral; choose another path"),

@@ -110,12 +110,15 @@ impl Cluster {
             if range["sort_target"] == "CREATE" {
                 found.sort_by_key(|(_, entry)| entry.created);
             }
-            let kvs = found.iter().take(range.get("limit").map_or(u64::MAX, number) as usize).map(|(key, entry)| {
-                json!({
-                    "key": BASE64.encode(key), "value": entry.value, "lease": entry.lease.to_string(),
-                    "create_revision": entry.created.to_string(), "mod_revision": entry.modified.to_string(),
-                })
-            });
+            let kvs = found
+                .iter()
+                .take(range.get("limit").map(number).filter(|limit| *limit > 0).unwrap_or(u64::MAX) as usize)
+                .map(|(key, entry)| {
+                    json!({
+                        "key": BASE64.encode(key), "value": entry.value, "lease": entry.lease.to_string(),
+                        "create_revision": entry.created.to_string(), "mod_revision": entry.modified.to_string(),
+                    })
+                });
             return Some(json!({"response_range": {"kvs": kvs.collect::<Vec<_>>()}}));
         }
         Some(json!({}))

@@ -15,14 +15,14 @@ use crate::{failure::Failure, flags::duration, store::StoreAddress};
 const DETAILS: &str = r#"A period is done once CMD has exited with 0. After a failure, a signal or a crash, the next call runs CMD again.
 
 CMD's environment:
-  LEASEKIT_PERIOD  The name from --period, or when the period began, such as 2026-03-01T00:00:00Z
+  LEASEKIT_PERIOD  The name from --period, or when the period began, such as 2026-07-01T00:00:00+01:00
   LEASEKIT_KEY     The key of the name's row
   LEASEKIT_TOKEN   The fencing token, larger than that of every earlier run under NAME
 
 Exit status:
   0         The period is done, by this call or by another
   CMD's     It failed; 128 plus the signal if one killed it
-  75        Another call is running
+  75        Another call is running this period, or the wait for another period's run ran out
   76        The turn was suspended or lost before CMD's success was stored
   143       A signal asked for a stop
   1         The store is unusable
@@ -39,13 +39,16 @@ Examples:
 pub struct Once {
     /// The work's name. It is also that of its lock
     name: String,
-    /// The length of a period, such as 15m, 1h, 1day or 1week. Days begin at midnight UTC, and weeks on Monday
+    /// The length of a period, such as 15m, 1h, 1day or 1week. Days begin at midnight, and weeks on Monday
     #[arg(long, value_name = "LENGTH", group = "when", value_parser = length, allow_hyphen_values = true)]
     every: Option<Duration>,
     /// How much later each period begins, such as 6h or -30m
     #[arg(long, value_name = "LENGTH", conflicts_with = "period", value_parser = parse_span, allow_hyphen_values = true)]
     offset: Option<i64>,
-    /// Name the period yourself, such as a month or a local date
+    /// The zone whose clocks periods of over an hour follow, such as Europe/London [default: that of NAME's first caller]
+    #[arg(long, value_name = "ZONE", conflicts_with = "period")]
+    time_zone: Option<String>,
+    /// Name the period yourself, such as a month or a release
     #[arg(long, value_name = "TEXT", group = "when")]
     period: Option<String>,
     /// Where runs are recorded: sqlite:PATH, dynamodb://TABLE or a postgres:// URL. It is created if it is missing
@@ -54,9 +57,9 @@ pub struct Once {
     /// Fail if the store is missing, so that a mistyped name cannot run the work again
     #[arg(long)]
     no_create: bool,
-    /// How long to wait for a run that is under way, and to take over if that fails
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration, allow_hyphen_values = true)]
-    wait: Duration,
+    /// How long to wait for a run that is under way, and to take over if that fails [default: wait only for another period's]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    wait: Option<Duration>,
     /// A name for people to read; it need not be unique [default: the host name]
     #[arg(long, value_name = "NAME")]
     worker: Option<String>,
@@ -88,7 +91,9 @@ impl Once {
         let once = leasekit::once(self.store.store(!self.no_create).await?, &self.name, period);
         let once = self.worker.into_iter().fold(once, |once, name| once.worker(name));
         let once = self.max_clock_skew.into_iter().fold(once, |once, skew| once.max_clock_skew(skew));
-        let once = once.lease_duration(self.lease_duration).wait(self.wait);
+        let once = self.time_zone.into_iter().fold(once, |once, zone| once.time_zone(zone));
+        let once = self.wait.into_iter().fold(once, |once, limit| once.wait(limit));
+        let once = once.lease_duration(self.lease_duration);
 
         let (has_begun, mut ending) = (leasekit::CancellationToken::new(), None);
         let work = async |run: Run| -> Result<(), BoxError> {

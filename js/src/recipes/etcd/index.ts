@@ -6,6 +6,10 @@ import { createSecureContext, type SecureContext } from "node:tls";
 import { checkOptions, checkText, explain, wrongType } from "../../base/arguments.js";
 import type { HttpCall, TurnReply as Reply } from "../../engine/messages.js";
 import { type Backend, type Connection, TRANSPORT, type Transport, unavailable } from "../backend.js";
+import { readCredentials } from "../credentials.js";
+
+/** A request that is given up sooner says nothing about its connection. */
+const SILENCE_MS = 250;
 
 /** How to reach an etcd cluster. */
 export interface EtcdOptions {
@@ -36,16 +40,21 @@ export function etcd(options: EtcdOptions | string): Backend {
   ]);
   const list: unknown = typeof endpoints === "string" ? endpoints.split(",") : endpoints;
   if (!Array.isArray(list)) throw wrongType("endpoints", endpoints, 'URLs, such as ["http://etcd-1:2379"]');
-  if ((user === undefined) !== (password === undefined)) throw new TypeError("give both user and password, or neither");
   const cluster = {
     endpoints: list.map((endpoint) => checkText("an endpoint", endpoint).trim()),
-    ...(user !== undefined && { user: checkText("user", user), password: checkText("password", password) }),
+    ...readCredentials(user, password),
   };
   const plain = new http.Agent({ keepAlive: true });
   const secure = new https.Agent({ keepAlive: true, secureContext: readTls(given) });
   const connection: Connection = (request, reply) =>
     "http" in request ? post(request.http, { plain, secure }, reply) : () => {};
-  const transport: Transport = { protocol: { etcd: cluster }, use: (_signal, work) => work(connection) };
+  const transport: Transport = {
+    // Logging the back end must not show the password.
+    get protocol() {
+      return { etcd: cluster };
+    },
+    use: (_signal, work) => work(connection),
+  };
   return { [TRANSPORT]: transport };
 }
 
@@ -73,8 +82,11 @@ function post(
   const [{ request }, agent] = call.url.startsWith("https:") ? [https, agents.secure] : [http, agents.plain];
   const headers = call.authorization ? { authorization: call.authorization } : {};
   const fail = (cause: unknown): void => reply(unavailable(cause));
+  const sentAt = performance.now();
+  let isAnswered = false;
   try {
     const outgoing = request(call.url, { method: "POST", agent, headers }, (response) => {
+      isAnswered = true;
       const pass = (body: Uint8Array): void => reply({ http: { status: response.statusCode ?? 0, body } });
       const chunks: Buffer[] = [];
       response.on("data", (chunk: Buffer) => (call.stream ? pass(chunk) : chunks.push(chunk)));
@@ -82,8 +94,14 @@ function post(
       response.on("error", fail);
     });
     outgoing.on("error", fail).end(call.body);
-    // Node sends a request only after this turn of the loop, and a release must not wait for its watch to close.
-    return () => void setImmediate(() => outgoing.destroy());
+    return () => {
+      // Connections that were idle meanwhile may be just as dead, and each would cost a timeout to find out.
+      if (!isAnswered && performance.now() > sentAt + SILENCE_MS) {
+        for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+      }
+      // Node sends a request only after this turn of the loop, and a release must not wait for its watch to close.
+      setImmediate(() => outgoing.destroy());
+    };
   } catch (error) {
     reply({ failed: { kind: "invalid", message: `${explain(error)}; check the endpoint` } });
     return () => {};

@@ -15,6 +15,8 @@ export interface Client {
   connectionManager: {
     socket?: Socket;
     pendingBuffer: Buffer | null;
+    connectTimeoutHandler?: NodeJS.Timeout;
+    onSocketData(bytes: Buffer): void;
     /** Unlike the client's own events, this reports each try that fails. */
     on(event: "state", listener: (state: number) => void): void;
   };
@@ -23,7 +25,7 @@ export interface Client {
   close(): void;
   addAuthInfo(scheme: string, auth: Buffer): void;
   getSessionTimeout(): number;
-  create(path: string, data: Buffer, mode: number, done: Callback<[string]>): void;
+  create(path: string, data: Buffer, acl: unknown[], mode: number, done: Callback<[string]>): void;
   remove(path: string, version: number, done: Callback): void;
   setData(path: string, data: Buffer, version: number, done: Callback): void;
   getData(path: string, watcher: Watcher | undefined, done: Callback<[Buffer | undefined, Stat]>): void;
@@ -34,6 +36,7 @@ export interface Client {
 
 export interface Driver {
   createClient(servers: string, options: { sessionTimeout: number; spinDelay: number; retries: number }): Client;
+  ACL: Record<"CREATOR_ALL_ACL" | "OPEN_ACL_UNSAFE", unknown[]>;
   CreateMode: Record<"PERSISTENT" | "EPHEMERAL" | "EPHEMERAL_SEQUENTIAL", number>;
   Exception: Record<"CONNECTION_LOSS" | "NO_NODE" | "SESSION_EXPIRED" | "AUTH_FAILED", number>;
 }

@@ -1,7 +1,8 @@
 /** The core's calls, made with `node-zookeeper-client`. */
 
-import { checkOptions, checkText } from "../../base/arguments.js";
+import { checkFlag, checkOptions, checkText } from "../../base/arguments.js";
 import { type Backend, type Connection, TRANSPORT, type Transport } from "../backend.js";
+import { readCredentials } from "../credentials.js";
 import { loadDriver } from "./driver.js";
 import { type Ensemble, Session } from "./session.js";
 
@@ -9,10 +10,12 @@ import { type Ensemble, Session } from "./session.js";
 export interface ZookeeperOptions {
   /** Such as `zk-1:2181,zk-2:2181` or `zk-1:2181/chroot`. */
   readonly servers: string;
-  /** The user to authenticate as, with the `digest` scheme. The nodes that leasekit creates stay open to all. */
+  /** The user to authenticate as, with the `digest` scheme. Only that user can use the nodes that leasekit creates. */
   readonly user?: string | undefined;
   /** That user's password. */
   readonly password?: string | undefined;
+  /** Leaves those nodes open to all, for contenders that have other users or none. */
+  readonly openAcl?: boolean | undefined;
 }
 
 const SERVERS = /^[\w.-]+(:\d{1,5})?(,[\w.-]+(:\d{1,5})?)*(\/[^/]+)*\/?$/;
@@ -23,16 +26,21 @@ const SERVERS = /^[\w.-]+(:\d{1,5})?(,[\w.-]+(:\d{1,5})?)*(\/[^/]+)*\/?$/;
  */
 export function zookeeper(options: ZookeeperOptions | string): Backend {
   const given = typeof options === "string" ? { servers: options } : options;
-  const { servers: text, user, password } = checkOptions("zookeeper's options", given, ["servers", "user", "password"]);
-  const servers = checkText("servers", text);
+  const known = checkOptions("zookeeper's options", given, ["servers", "user", "password", "openAcl"]);
+  const servers = checkText("servers", known.servers);
+  // It is not quoted, because it would show the password.
+  if (servers.includes("@") && !SERVERS.test(servers)) {
+    throw new RangeError("servers has a user in it; set the user and the password by themselves");
+  }
   // The driver would throw over a bad port later, where nobody can catch it.
   const ports = servers.split("/")[0]?.match(/(?<=:)\d+/g) ?? [];
   if (!SERVERS.test(servers) || ports.some((port) => Number(port) > 65_535)) {
     throw new RangeError(`servers is ${JSON.stringify(servers)}; write HOST:PORT,HOST:PORT`);
   }
-  if ((user === undefined) !== (password === undefined)) throw new TypeError("give both user and password, or neither");
-  const digest = user === undefined ? undefined : `${checkText("user", user)}:${checkText("password", password)}`;
-  const ensemble: Ensemble = { driver: loadDriver(), servers, digest };
+  const credentials = readCredentials(known.user, known.password);
+  const digest = credentials && `${credentials.user}:${credentials.password}`;
+  const isPrivate = !checkFlag("openAcl", known.openAcl, false) && digest !== undefined;
+  const ensemble: Ensemble = { driver: loadDriver(), servers, digest, isPrivate };
   const sessions = new Map<number, Session>();
 
   const transport: Transport = {

@@ -12,6 +12,8 @@ export interface Ensemble {
   driver: Driver;
   servers: string;
   digest: string | undefined;
+  /** Whether new nodes are for that user alone. */
+  isPrivate: boolean;
 }
 
 /** One ZooKeeper session, which contenders share. */
@@ -29,6 +31,7 @@ export class Session {
   #unanswered = 0;
   #silence: NodeJS.Timeout | undefined;
   #linger: NodeJS.Timeout | undefined;
+  #expiry: NodeJS.Timeout | undefined;
 
   constructor(ensemble: Ensemble, sessionTimeout: number) {
     const { driver, servers, digest } = ensemble;
@@ -40,8 +43,22 @@ export class Session {
     this.#client.connectionManager.on("state", (state) => state === DISCONNECTED && this.#disconnected());
     this.#client.on("expired", () => this.close());
     this.#client.on("authenticationFailed", () => this.close(driver.Exception.AUTH_FAILED));
+    this.#guardReads();
     this.#client.connect();
     this.#listen();
+  }
+
+  /** The driver throws over bytes that are not ZooKeeper's, where that would end the process. */
+  #guardReads(): void {
+    const manager = this.#client.connectionManager;
+    const read = manager.onSocketData.bind(manager);
+    manager.onSocketData = (bytes) => {
+      try {
+        read(bytes);
+      } catch {
+        manager.socket?.destroy();
+      }
+    };
   }
 
   get isOver(): boolean {
@@ -64,6 +81,7 @@ export class Session {
   close(code = this.#ensemble.driver.Exception.SESSION_EXPIRED, delayMs = 0): void {
     if (this.isOver) return;
     this.#end = code;
+    clearTimeout(this.#expiry);
     clearTimeout(this.#silence);
     this.#tell(this.#watches, this.#unreachable());
     this.#tell(this.#connecting, { zookeeper: { code } });
@@ -110,7 +128,8 @@ export class Session {
     answer: (found: Partial<ZookeeperAnswer>) => void,
     reply: (reply: Reply) => void,
   ): void {
-    const { CreateMode, Exception } = this.#ensemble.driver;
+    const { ACL, CreateMode, Exception } = this.#ensemble.driver;
+    const acl = this.#ensemble.isPrivate ? ACL.CREATOR_ALL_ACL : ACL.OPEN_ACL_UNSAFE;
     const [client, path, data] = [this.#client, call.path, Buffer.from(call.data)];
     const watcher = call.watch ? this.#watcher : undefined;
     const then =
@@ -123,12 +142,13 @@ export class Session {
         else reply(this.#unreachable());
       };
     const calls: Partial<Record<ZookeeperCall["operation"], () => void>> = {
-      createParent: () => client.create(path, data, CreateMode.PERSISTENT, then()),
-      create: () => client.create(path, data, CreateMode.EPHEMERAL, then()),
+      createParent: () => client.create(path, data, acl, CreateMode.PERSISTENT, then()),
+      create: () => client.create(path, data, acl, CreateMode.EPHEMERAL, then()),
       enqueue: () =>
         client.create(
           path,
           data,
+          acl,
           CreateMode.EPHEMERAL_SEQUENTIAL,
           then((made) => ({ names: made.split("/").slice(-1) })),
         ),
@@ -180,12 +200,19 @@ export class Session {
 
   #connected(): void {
     [this.#isConnected, this.#failedTries] = [true, 0];
+    clearTimeout(this.#expiry);
     this.#listen();
     this.#tell(this.#connecting, { zookeeper: { sessionTimeoutMs: this.#client.getSessionTimeout() } });
   }
 
   #disconnected(): void {
+    // A server that has lost its data turns away a client that has seen more, and never says that the session is over.
+    if (this.#isConnected && !this.isOver) {
+      this.#expiry = setTimeout(() => this.close(), this.#client.getSessionTimeout()).unref();
+    }
     this.#isConnected = false;
+    // The driver would let the time limit of a connection that was dropped end the next.
+    clearTimeout(this.#client.connectionManager.connectTimeoutHandler);
     // Half a packet from the last connection would be taken for the start of the next.
     this.#client.connectionManager.pendingBuffer = null;
     this.#listen();
