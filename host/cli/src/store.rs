@@ -9,6 +9,7 @@ use std::{
 };
 
 use leasekit::Store;
+use percent_encoding::percent_decode_str;
 
 use crate::failure::Failure;
 
@@ -19,11 +20,11 @@ pub const FROM_VARIABLE: &str = "$LEASEKIT_STORE";
 const LOCAL_FILE: &str = "leasekit.db";
 
 const KINDS: &str = "
-  sqlite:/PATH/TO/leases.db       for one machine
-  postgres://USER@HOST/DATABASE
+  sqlite:/PATH/TO/JOB.db                    for one machine
+  postgres://USER@HOST/DATABASE?scope=JOB
   dynamodb://TABLE
-  etcd://HOST:2379                for lock and elect; etcds:// has TLS
-  zk://HOST:2181                  for lock and elect";
+  etcd://HOST:2379                          for lock and elect; etcds:// has TLS
+  zk://HOST:2181                            for lock and elect";
 
 #[derive(Clone)]
 #[cfg_attr(
@@ -31,7 +32,10 @@ const KINDS: &str = "
     expect(dead_code, reason = "every build parses them")
 )]
 pub enum StoreAddress {
-    Sqlite(PathBuf),
+    Sqlite {
+        path: PathBuf,
+        scope: Option<String>,
+    },
     Dynamodb(String),
     Postgres(String),
     Etcd {
@@ -59,12 +63,7 @@ fn parse(text: &str, source: &str) -> StoreAddress {
     let (scheme, rest) = text.split_once(':').unwrap_or_default();
     match (scheme, rest.strip_prefix("//").unwrap_or(rest)) {
         ("postgres" | "postgresql", _) => StoreAddress::Postgres(text.into()),
-        ("sqlite", "") => wrong("lacks a path; name a file, as in sqlite:leases.db"),
-        // Each would silently name a file of its own, beside the one that was meant.
-        ("sqlite", path) if path == ":memory:" || path.contains('?') || (path.contains(':') && path.contains('@')) => {
-            wrong("takes only a file's path, without a user or parameters, as in sqlite:leases.db")
-        }
-        ("sqlite", path) => StoreAddress::Sqlite(path.into()),
+        ("sqlite", rest) => parse_sqlite(rest).unwrap_or_else(wrong),
         ("dynamodb", "") => wrong("lacks a table; name a table, as in dynamodb://leases"),
         ("dynamodb", table) if table.contains(['@', '?']) => {
             wrong("takes only a table's name or ARN; give the rest in AWS_PROFILE or the other AWS variables")
@@ -81,9 +80,26 @@ fn parse(text: &str, source: &str) -> StoreAddress {
     }
 }
 
+fn parse_sqlite(text: &str) -> Result<StoreAddress, &'static str> {
+    const FORM: &str = "takes only a file's path and a scope, as in sqlite:leases.db or sqlite:leases.db?scope=billing";
+    let (path, query) = text.split_once('?').map_or((text, None), |(path, query)| (path, Some(query)));
+    if path.is_empty() {
+        return Err("lacks a path; name a file, as in sqlite:leases.db");
+    }
+    // Each would silently name a file of its own, beside the one that was meant.
+    if path == ":memory:" || (path.contains(':') && path.contains('@')) {
+        return Err(FORM);
+    }
+    let scope = |query: &str| {
+        let name = query.strip_prefix("scope=").filter(|name| !name.is_empty() && !name.contains('&'))?;
+        Some(percent_decode_str(name).decode_utf8().ok()?.into_owned())
+    };
+    Ok(StoreAddress::Sqlite { path: path.into(), scope: query.map(|query| scope(query).ok_or(FORM)).transpose()? })
+}
+
 fn unnamed() -> Failure {
     Failure::Advice(format!(
-        "no store is named; give --store or set {VARIABLE}, the same for all that work together:{KINDS}\n\
+        "no store is named; give --store or set {VARIABLE}, the same for all processes of one job:{KINDS}\n\
          Earlier versions used {LOCAL_FILE} in the current folder. To go on with that file, add --store sqlite:{LOCAL_FILE}"
     ))
 }
@@ -100,7 +116,9 @@ impl StoreAddress {
     /// For an operator's commands, which create nothing and so cannot split a job.
     pub fn or_local_file(&self) -> StoreAddress {
         match self {
-            StoreAddress::Unnamed if Path::new(LOCAL_FILE).exists() => StoreAddress::Sqlite(LOCAL_FILE.into()),
+            StoreAddress::Unnamed if Path::new(LOCAL_FILE).exists() => {
+                StoreAddress::Sqlite { path: LOCAL_FILE.into(), scope: None }
+            }
             _ => self.clone(),
         }
     }
@@ -108,7 +126,9 @@ impl StoreAddress {
     /// The store, not yet opened.
     pub async fn store(&self, creates: bool) -> Result<Arc<dyn Store>, Failure> {
         match self {
-            StoreAddress::Sqlite(path) => Ok(Arc::new(leasekit::sqlite(path).create(creates))),
+            StoreAddress::Sqlite { path, scope } => Ok(Arc::new(
+                scope.iter().fold(leasekit::sqlite(path).create(creates), |store, scope| store.scope(scope)),
+            )),
             #[cfg(feature = "aws")]
             StoreAddress::Dynamodb(table) => Ok(Arc::new(
                 leasekit::dynamodb(aws_sdk_dynamodb::Client::new(&crate::aws::config().await), table).create(creates),

@@ -95,3 +95,16 @@ fn a_store_that_a_flag_names_stays_out_of_the_command_s_environment() {
     }
     assert_eq!((folder.read("seen").matches("LEASEKIT_TOKEN").count(), folder.read("seen").find("hunter2")), (3, None));
 }
+
+#[test]
+fn two_jobs_share_a_file_in_scopes_of_their_own() {
+    let folder = Folder::new();
+    for scope in ["billing", "mail%20out", "mail%20%6Fut"] {
+        folder
+            .start(&format!("--keys a --store sqlite:jobs.db?scope={scope}"), "echo >>runs; echo finish >&3")
+            .exits(0);
+    }
+    assert_eq!(folder.read("runs"), "\n\n");
+    let status = folder.leasekit("status --store sqlite:jobs.db?scope=billing").output().unwrap();
+    assert!(String::from_utf8(status.stdout).unwrap().contains("1 finished"));
+}
