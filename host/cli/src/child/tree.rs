@@ -25,16 +25,20 @@ pub(super) struct Process {
     group: i32,
     session: i32,
     is_zombie: bool,
+    /// In ticks since the machine started.
+    started_at: u64,
 }
 
 impl Process {
     fn read(id: Pid) -> Option<Process> {
         let stat = String::from_utf8_lossy(&read(id, "stat")).into_owned();
-        // After the name in brackets come the state, the parent, the group and the session.
+        // After the name in brackets come the state, the parent, the group and the session, and later the start.
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-        let [state, _, group, session, _] = *rest.trim_start().splitn(5, ' ').collect::<Vec<_>>() else { return None };
-        let (group, session) = (group.parse().ok()?, session.parse().ok()?);
-        Some(Process { id, name: name.to_owned(), group, session, is_zombie: state == "Z" })
+        let [state, _, group, session, .., started_at] = *rest.split_whitespace().take(20).collect::<Vec<_>>() else {
+            return None;
+        };
+        let (group, session, started_at) = (group.parse().ok()?, session.parse().ok()?, started_at.parse().ok()?);
+        Some(Process { id, name: name.to_owned(), group, session, is_zombie: state == "Z", started_at })
     }
 
     /// The number of the command that started it.
@@ -86,20 +90,22 @@ pub(super) struct Census {
 }
 
 impl Census {
-    /// Looking for daemons means reading the environment of every process that this user may look at.
+    /// Looking for daemons means looking at every process of the machine.
     pub fn take(leasekit: Pid, with_daemons: bool) -> Census {
         let Some(listing) = fs::read_dir("/proc").ok().filter(|_| cfg!(target_os = "linux")) else {
             return Census::default();
         };
         let (session, prefix) = (session_of(getpid()), marker(leasekit) + "=");
         let (mut groups, mut numbers, mut found) = (HashMap::<i32, Vec<Process>>::new(), HashMap::new(), Vec::new());
+        let since = Process::read(getpid()).map_or(0, |own| own.started_at);
         let ids = listing.flatten().filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
         for process in ids.filter(|id| with_daemons || session_of(*id) == session).filter_map(Process::read) {
             if process.is_zombie {
                 process.reap_if_inherited();
                 continue;
             }
-            let number = process.number(&prefix);
+            // Reading an environment can block, as on a process whose file server is away. An older one has no marker.
+            let number = if process.started_at >= since { process.number(&prefix) } else { None };
             numbers.insert(process.id.as_raw_nonzero().get(), number);
             if process.session == session {
                 groups.entry(process.group).or_default().push(process.clone());
