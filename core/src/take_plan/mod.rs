@@ -36,8 +36,12 @@ pub use scan::{MAX_ROWS, MAX_SCAN_BYTES, check_size};
 pub use settings::{DEFAULT_MAX_CLOCK_SKEW_MS, PlanError, Planner, Settings};
 use view::View;
 
-use crate::Millis;
 pub use crate::store::Page;
+use crate::{
+    Millis,
+    directory::{Buckets, FIRST_BUCKET},
+    view::TableView,
+};
 
 /// What `settings.worker` should try to get, given every page of one scan.
 ///
@@ -49,10 +53,18 @@ pub use crate::store::Page;
 ///
 /// # Errors
 ///
-/// If a setting cannot work, or the scan is unreadable, incomplete or too large. A bad row or memo is no error.
+/// If a setting cannot work, the keys are another number of buckets than the table has, or
+/// the scan is unreadable, incomplete or too large. A bad row or memo is no error.
 pub fn plan(settings: &Settings, scan: &[Page], now: Millis, memo: Option<&str>) -> Result<Plan, PlanError> {
     settings.check(now)?;
     let mut view = View::new(settings, scan, now, memo)?;
+    check_buckets(&view.table)?;
     let picks = choose::choose(settings, &mut view);
     Ok(answer::compose(settings, view, picks))
+}
+
+fn check_buckets(table: &TableView) -> Result<(), PlanError> {
+    let Some(stated @ 1..) = table.get(FIRST_BUCKET).map(|first| first.placement.buckets) else { return Ok(()) };
+    let listed = (0..table.len()).map(|index| table.at(index)).filter(|(_, entry)| entry.listed).map(|(key, _)| key);
+    Buckets::among(listed).map_or(Ok(()), |buckets| buckets.check(stated)).map_err(|error| PlanError(error.message))
 }
