@@ -1,6 +1,7 @@
 // etcd and ZooKeeper when they are away, silent or wrong, and when they come back.
 
 import assert from "node:assert/strict";
+import dns from "node:dns";
 import { connect, createServer } from "node:net";
 import { after, before, describe, test } from "node:test";
 import { election, lock } from "leasekit";
@@ -54,6 +55,15 @@ for (const kind of ["etcd", "zk"]) {
       assert.equal((await rust.closed).code, 0, rust.output);
       if (kind === "zk")
         await assert.rejects(lock(await open(server.at(babbling.port).store), "/a", OPTIONS).tryAcquire());
+    });
+
+    test("a mistyped host fails at once, unless another is right", async (t) => {
+      const unknown = Object.assign(new Error("getaddrinfo ENOTFOUND mistyped"), { code: "ENOTFOUND" });
+      t.mock.method(dns, "lookup", (_host, _options, done) => setImmediate(done, unknown));
+      const take = async (store) =>
+        lock(await open(store), "/typo", OPTIONS).run(() => "ran", { timeoutMs: 3_600_000 });
+      await assert.rejects(take(`${kind}://mistyped:1,mistyped:2`), /ENOTFOUND/);
+      assert.equal(await take(`${kind}://mistyped:1,${server.address}`), "ran");
     });
 
     if (kind === "etcd") {

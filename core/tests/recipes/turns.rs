@@ -220,9 +220,12 @@ fn a_back_end_that_is_only_away_is_awaited_until_the_limit() {
 
 #[test]
 fn a_try_and_a_wrong_setup_fail_at_once() {
-    for (kind, wait_ms) in [(Kind::Store, Some(0)), (Kind::Zookeeper, Some(0)), (Kind::Etcd, None)] {
+    for (kind, wait_ms) in KINDS.into_iter().flat_map(|kind| [(kind, Some(0)), (kind, None), (kind, Some(9 * D))]) {
         let mut world = World::new(kind, 1, 1);
-        world.tamper = |_| Reply::Failed(StoreError::new(StoreErrorKind::Unavailable, "self-signed certificate"));
+        world.tamper = match wait_ms {
+            Some(0) => |_| failure(),
+            _ => |_| Reply::Failed(StoreError::new(StoreErrorKind::Unavailable, "getaddrinfo ENOTFOUND db")),
+        };
         world.start(0, Role::Lock, |settings| settings.wait_ms = wait_ms);
         world.run_until(D / 10, |world| matches!(world.turn(0).outcome, Some(Outcome::Failed { .. })));
     }

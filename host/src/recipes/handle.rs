@@ -79,6 +79,7 @@ impl Handle {
             on_lost: Mutex::default(),
             is_listened_to: self.listener.is_some().into(),
             has_been_seen_unheld: false.into(),
+            is_work_untouched: false.into(),
         });
         let (shared, listener) = (self.shared.clone(), self.listener.clone());
         let protocol = self.backend.0.protocol();

@@ -38,8 +38,8 @@ impl Lock {
     ///
     /// # Errors
     ///
-    /// An impossible setting, or a back end that refuses. It rides out outages, but gives one that has never
-    /// answered this handle only three lease durations.
+    /// An impossible setting, or a back end that refuses. It rides out outages, but gives up on one that has
+    /// never answered this handle, after a minute at most by default.
     pub async fn acquire(&self) -> Result<Turn, WaitError> {
         self.handle.take_turn(None).await
     }

@@ -1,6 +1,6 @@
 //! Work that is done once for each period.
 
-use std::{fmt, ops::Deref, time::Duration};
+use std::{fmt, ops::Deref, sync::atomic::Ordering, time::Duration};
 
 use leasekit_core::recipes::{self as core, Input, Outcome, Role};
 
@@ -100,6 +100,12 @@ impl Run {
     /// The period's name, or the time at which it began.
     pub fn period(&self) -> &str {
         &self.period
+    }
+
+    /// For the command, which hears of an interruption on behalf of work that may have ended before.
+    #[doc(hidden)]
+    pub fn ended_untouched(&self) {
+        self.turn.turn_state().is_work_untouched.store(true, Ordering::SeqCst);
     }
 }
 

@@ -53,6 +53,8 @@ pub(super) struct TurnState {
     /// The two ways in which work can learn of an interruption. `once` needs to know whether it may have.
     pub is_listened_to: AtomicBool,
     pub has_been_seen_unheld: AtomicBool,
+    /// Whether the application has said that what it learnt never reached the work.
+    pub is_work_untouched: AtomicBool,
 }
 
 impl TurnState {
@@ -77,7 +79,8 @@ impl TurnState {
 
     /// Whether the application cannot have learnt of an interruption since it could have had `signal`.
     pub fn is_unaware(&self, signal: &CancellationToken) -> bool {
-        !(self.has_been_seen_unheld.load(SeqCst) || (self.is_listened_to.load(SeqCst) && signal.is_cancelled()))
+        let has_heard = self.is_listened_to.load(SeqCst) && signal.is_cancelled();
+        self.is_work_untouched.load(SeqCst) || !(has_heard || self.has_been_seen_unheld.load(SeqCst))
     }
 
     pub fn is_scoped(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     fmt,
+    net::ToSocketAddrs,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -107,6 +108,21 @@ impl Zookeeper {
         sessions.entry(timeout_ms).or_insert_with(connect).clone()
     }
 
+    /// The client does not say why it reached no server. This is the failure if none of their names is known.
+    async fn unknown_hosts(&self) -> Option<Reply> {
+        let servers = self.servers.split('/').next()?.to_owned();
+        let look_up = move || {
+            let fault = |server: &str| {
+                let host = server.rsplit_once(':').map_or(server, |(host, _)| host).trim_matches(['[', ']']);
+                let fault = (host, 0).to_socket_addrs().err()?;
+                Some(unavailable(format!("{fault} at {server:?}; check the servers")))
+                    .filter(StoreError::is_wrong_address)
+            };
+            servers.split(',').map(fault).collect::<Option<Vec<_>>>()?.pop()
+        };
+        tokio::task::spawn_blocking(look_up).await.ok()?.map(Reply::Failed)
+    }
+
     fn failure(&self, error: Error) -> Reply {
         let code = match error {
             Error::NoNode => code::NO_NODE,
@@ -140,6 +156,9 @@ impl Zookeeper {
             };
             let ((mut answer, watcher), session, client) = match answered.await {
                 Ok(answered) => answered,
+                Err(Error::NoHosts) if let Some(failure) = self.unknown_hosts().await => {
+                    return stream::iter([failure]).boxed();
+                }
                 Err(error) => return stream::iter([self.failure(error)]).boxed(),
             };
             answer.session_timeout_ms = millis(client.session_timeout());

@@ -9,8 +9,8 @@ import { createTurn, type Turn } from "./turn.js";
 /**
  * A cluster lock. It is not reentrant, and callers on one handle are served in order.
  *
- * A wait rejects with `StoreError` if the back end refuses. It rides out outages, but without a limit it gives one that
- * has never answered this handle only three lease durations.
+ * A wait rejects with `StoreError` if the back end refuses. It rides out outages, but without a limit it gives up on
+ * one that has never answered this handle, after a minute at most by default.
  */
 export interface Lock {
   /** The name that it was made with. */

@@ -290,7 +290,7 @@ impl Protocol for EtcdProtocol {
         self.endpoint = (self.endpoint + 1) % self.cluster.endpoints.len();
         // A member that is cut off from the rest keeps its watches open, and tells them nothing.
         self.watch_broke(turn);
-        self.misfits = if wire::shows_wrong_setup(&error.message) { self.misfits + 1 } else { 0 };
+        self.misfits = if wire::shows_wrong_setup(&error) { self.misfits + 1 } else { 0 };
         let is_wrong = !turn.requests.has_reached && self.misfits >= self.cluster.endpoints.len();
         StoreError::new(if is_wrong && error.is_transient() { StoreErrorKind::Invalid } else { error.kind }, message)
     }

@@ -130,10 +130,10 @@ pub(super) fn is_nested(key: &str, name: &str) -> bool {
 }
 
 /// Whether a failure, in the words of Node, Rust or this module, is one that a server which is only away never causes.
-pub(super) fn shows_wrong_setup(message: &str) -> bool {
+pub(super) fn shows_wrong_setup(error: &StoreError) -> bool {
     const TLS: [&str; 4] = ["certificate", "SSL routines", "fatal alert", "corrupt message"];
-    const ADDRESS: [&str; 5] = ["ENOTFOUND", "not known", "Parse Error", "invalid HTTP", "not etcd's"];
-    TLS.iter().chain(&ADDRESS).any(|words| message.contains(words))
+    const PORT: [&str; 3] = ["Parse Error", "invalid HTTP", "not etcd's"];
+    error.is_wrong_address() || TLS.iter().chain(&PORT).any(|words| error.message.contains(words))
 }
 
 pub(super) fn put(key: &str, value: &str, lease: &str) -> Value {

@@ -153,7 +153,8 @@ impl ContenderState {
             && self.now.monotonic >= self.requests.failing_since + self.patience();
         // Credentials that have served for a while have run out, and new ones may come.
         let may_pass = error.is_transient() || (error.kind == StoreErrorKind::Denied && self.requests.has_worked);
-        if self.phase == Phase::Waiting && (!may_pass || gives_up) {
+        let is_wrong = !self.requests.has_reached && self.requests.spare_endpoints == 0 && error.is_wrong_address();
+        if self.phase == Phase::Waiting && (!may_pass || gives_up || is_wrong) {
             return self.leave(Outcome::Failed { error });
         }
         self.pause(if error.is_conflict() { 1 } else { self.requests.failures });

@@ -100,6 +100,11 @@ impl Group {
         }
     }
 
+    /// Whether the leader has exited and left nothing.
+    pub async fn is_empty(&mut self) -> bool {
+        matches!(self.leader.try_wait(), Ok(Some(_))) && self.leftovers().await.is_some_and(|left| left.is_empty())
+    }
+
     pub fn spare_daemons(&mut self) {
         self.reaches_daemons = false;
     }

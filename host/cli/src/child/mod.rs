@@ -61,6 +61,8 @@ pub struct Ending {
     pub status: ExitStatus,
     /// Whether it exited by itself, and what it left was killed before its time or with input still to work on.
     pub is_cut_short: bool,
+    /// Whether it exited by itself, and the guard cannot have killed what it left.
+    pub is_unasked: bool,
 }
 
 pub const CUT_SHORT: &str = "left processes that had to be killed before their work was done; let it wait for them";
@@ -100,8 +102,14 @@ impl Supervisor {
         let mut group = Group::spawn(command, guard, time_left)?;
         let mut terminal = orders.lends_terminal.then(|| Terminal::find(group.id())).flatten();
         let (allow, mut is_cut_short, mut is_unasked) = (group.allowance(), false, false);
+        let mut was_late = false;
         let life = async {
-            let Some(status) = orders.terminate.run_until_cancelled(group.wait()).await else {
+            let mut status = orders.terminate.run_until_cancelled(group.wait()).await;
+            // After a pause of leasekit's own, the order can be seen before an exit that came long before it.
+            if status.is_none() && linger.is_some() && group.is_empty().await {
+                status = Some(group.wait().await);
+            }
+            let Some(status) = status else {
                 group.signal(Signal::TERM);
                 // A wrapper script dies of SIGTERM at once, while the program that it started is still winding up.
                 return group.wait().await;
@@ -117,27 +125,36 @@ impl Supervisor {
         };
         let watched = tokio::select! {
             biased;
-            watched = self.watch(hold, allow) => watched,
+            watched = self.watch(hold, allow, &mut was_late) => watched,
             () = orders.kill.cancelled() => Ok(()),
             Some(never) = async { Some(terminal.as_mut()?.serve().await) } => match never {},
             status = life => status.map(drop),
         };
-        if is_unasked && !self.is_out_of_time(hold) {
+        is_unasked &= !was_late && !self.is_out_of_time(hold);
+        if is_unasked {
             group.spare_daemons();
         }
         group.signal(Signal::KILL);
         let status = group.wait().await;
-        watched.and(status).map(|status| Ending { status, is_cut_short })
+        watched.and(status).map(|status| Ending { status, is_cut_short, is_unasked })
     }
 
     /// Passes the hold's deadlines on to the guard. It returns when the time is up.
-    async fn watch(&self, hold: &impl Held, allow: impl Fn(Duration) -> io::Result<()>) -> io::Result<()> {
+    ///
+    /// `was_late` says whether one came after the guard may have acted on the one before.
+    async fn watch(
+        &self,
+        hold: &impl Held,
+        allow: impl Fn(Duration) -> io::Result<()>,
+        was_late: &mut bool,
+    ) -> io::Result<()> {
         let mut permitted = None::<Instant>;
         loop {
             let deadline = hold.deadline();
             let Some(left) = self.time_left(hold) else { return Ok(()) };
             // Every checkpoint moves the deadline a little, and passing each on could fill the guard's pipe.
             if permitted.is_none_or(|former| deadline < former || deadline > former + self.margin) {
+                *was_late |= permitted.is_some_and(|former| Instant::now() + self.margin >= former);
                 permitted = Some(deadline);
                 allow(left)?;
             }

@@ -23,7 +23,7 @@ Exit status:
   0         The period is done, by this call or by another
   CMD's     It failed; 128 plus the signal if one killed it
   75        Another call is running this period, or the wait for another period's run ran out
-  76        The turn was suspended or lost before CMD's success was stored
+  76        CMD was stopped because the turn was in doubt, or its success could not be stored
   143       A signal asked for a stop
   1         The store is unusable
   2         A flag or a setting is wrong
@@ -101,7 +101,10 @@ impl Once {
             ending = match job.run(&run, Some(run.period())).await {
                 // A command that winds up on a signal exits with 0 too.
                 Ok(ExitCode::SUCCESS) if job.stop.leave.is_cancelled() => Some(Err(stopped())),
-                Ok(ExitCode::SUCCESS) => return Ok(()),
+                Ok(ExitCode::SUCCESS) => {
+                    run.ended_untouched();
+                    return Ok(());
+                }
                 other => Some(other),
             };
             Err("the command did not succeed".into())

@@ -183,7 +183,7 @@ impl Job {
             self.supervisor.run_lingering(command, &hold, &orders, Some(&linger)).await
         };
         let (ending, (), _) = tokio::join!(supervise, reports.serve(&exited), exited.run_until_cancelled(see_out));
-        let Ending { status, is_cut_short } =
+        let Ending { status, is_cut_short, .. } =
             ending.map_err(|error| format!("cannot run {}: {error}", self.program))?;
 
         reports.drain(status.success()).await;

@@ -156,13 +156,15 @@ impl Job {
             orders.terminate.cancel();
         };
         let (ending, _) = tokio::join!(supervise, exited.run_until_cancelled(forward));
-        if signal.is_cancelled() || !turn.is_held() {
+        // Whether a period's run was alone is for its row to say.
+        let is_whole = period.is_some() && ending.as_ref().is_ok_and(|it| it.is_unasked && !it.is_cut_short);
+        if !is_whole && (signal.is_cancelled() || !turn.is_held()) {
             return Err(Failure::Other(
                 HOLD_LOST,
                 format!("{} was stopped, because the hold was in doubt", self.program),
             ));
         }
-        let Ending { status, is_cut_short } =
+        let Ending { status, is_cut_short, .. } =
             ending.map_err(|error| Failure::Unusable(format!("cannot run {}: {error}", self.program)))?;
         if is_cut_short && status.success() {
             let status = if self.stop.leave.is_cancelled() { STOPPED } else { 1 };

@@ -9,6 +9,7 @@ mod keys_file;
 #[cfg(target_os = "linux")]
 mod leftovers;
 mod mistakes;
+mod once;
 mod plan;
 mod run;
 mod signals;

@@ -16,6 +16,7 @@ export interface Client {
     socket?: Socket;
     pendingBuffer: Buffer | null;
     connectTimeoutHandler?: NodeJS.Timeout;
+    onSocketError(error: NodeJS.ErrnoException): void;
     onSocketData(bytes: Buffer): void;
     /** Unlike the client's own events, this reports each try that fails. */
     on(event: "state", listener: (state: number) => void): void;

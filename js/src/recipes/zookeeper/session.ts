@@ -26,7 +26,9 @@ export class Session {
   #isConnected = false;
   /** The code that answers every call once the session is over. */
   #end: number | undefined;
+  /** The tries that have failed since the last connection, and how many of them found no host of that name. */
   #failedTries = 0;
+  #unknownHosts = 0;
   #users = 0;
   #unanswered = 0;
   #silence: NodeJS.Timeout | undefined;
@@ -43,15 +45,19 @@ export class Session {
     this.#client.connectionManager.on("state", (state) => state === DISCONNECTED && this.#disconnected());
     this.#client.on("expired", () => this.close());
     this.#client.on("authenticationFailed", () => this.close(driver.Exception.AUTH_FAILED));
-    this.#guardReads();
+    this.#watchSockets();
     this.#client.connect();
     this.#listen();
   }
 
-  /** The driver throws over bytes that are not ZooKeeper's, where that would end the process. */
-  #guardReads(): void {
+  /** The driver hides why a try failed, and throws over bytes that are not ZooKeeper's where that would end the process. */
+  #watchSockets(): void {
     const manager = this.#client.connectionManager;
-    const read = manager.onSocketData.bind(manager);
+    const [read, fail] = [manager.onSocketData.bind(manager), manager.onSocketError.bind(manager)];
+    manager.onSocketError = (error) => {
+      if (error.code === "ENOTFOUND") this.#unknownHosts++;
+      fail(error);
+    };
     manager.onSocketData = (bytes) => {
       try {
         read(bytes);
@@ -199,7 +205,7 @@ export class Session {
   }
 
   #connected(): void {
-    [this.#isConnected, this.#failedTries] = [true, 0];
+    [this.#isConnected, this.#failedTries, this.#unknownHosts] = [true, 0, 0];
     clearTimeout(this.#expiry);
     this.#listen();
     this.#tell(this.#connecting, { zookeeper: { sessionTimeoutMs: this.#client.getSessionTimeout() } });
@@ -228,6 +234,7 @@ export class Session {
   }
 
   #unreachable(): Reply {
-    return unavailable(`no connection to ${JSON.stringify(this.#ensemble.servers)}; check the servers`);
+    const cause = this.#unknownHosts > 0 && this.#unknownHosts >= this.#failedTries ? " (ENOTFOUND)" : "";
+    return unavailable(`no connection to ${JSON.stringify(this.#ensemble.servers)}${cause}; check the servers`);
   }
 }
