@@ -21,11 +21,9 @@ pub(crate) fn open_zone(name: &str) -> Result<TimeZone, InvalidSetting> {
 /// The zone of this process, by a name that other hosts know.
 pub(crate) fn local_zone() -> String {
     let zone = TimeZone::system();
-    let name = match zone.iana_name() {
-        Some(name) => Some(name.to_owned()).filter(|name| name != "Etc/UTC" && open_zone(name).is_ok()),
-        None => name_like(&zone),
-    };
-    name.unwrap_or_else(|| UTC.into())
+    // In a container, the host's zone is often mounted over the file `Etc/UTC`.
+    let name = zone.iana_name().filter(|name| *name != "Etc/UTC" && open_zone(name).is_ok());
+    name.map(String::from).or_else(|| name_like(&zone)).unwrap_or_else(|| UTC.into())
 }
 
 /// A copied `/etc/localtime`, or rules in `TZ`, have no name. Any zone whose clocks agree for two years will do.
