@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { certificates } from "../support/certificates.js";
@@ -71,6 +72,37 @@ test("sslmode and the root certificate mean what they do in libpq", async () => 
   await expect(1, /certificate/, ["status"], `${store}&sslmode=require&sslrootcert=${otherCa}`);
   await expect(2, /give sslrootcert/, ["status"], `${store}&sslmode=verify-full`);
   await expect(1, /TLS/, ["status"], `${urlAt(server.routes["through PgBouncer"])}?sslmode=require`);
+});
+
+test("under cron, on a Unix socket, the user and the password are found, and TLS is not asked for", async () => {
+  const [{ username }, PGPASSFILE] = [userInfo(), join(scratch(), "pgpass")];
+  await server.query(`CREATE ROLE "${username}" LOGIN SUPERUSER PASSWORD 'hunter2'`);
+  writeFileSync(PGPASSFILE, `localhost:${server.port}:postgres:${username}:hunter2\n`, { mode: 0o600 });
+  for (const mode of ["require", "verify-full"]) {
+    const store = `postgres:///postgres?host=${server.folder}&port=${server.port}&sslmode=${mode}&scope=cron`;
+    await expect(0, /finished/, job, store, { PGPASSFILE, USER: undefined, LOGNAME: undefined });
+  }
+});
+
+test("the URLs of hosting services are taken, and what is not safe to ignore is refused", async () => {
+  const store = `${url}?scope=hosted`;
+  for (const query of [
+    "ssl=true&client_encoding=utf8&keepalives_count=3&target_session_attrs=primary",
+    "sslmode=require&pgbouncer=true&supa=base-pooler.x&connection_limit=1&schema=public",
+    "sslmode=require&channel_binding=require&gssencmode=disable&ssl_min_protocol_version=TLSv1.3",
+    "sslmode=no-verify&sslrootcert=&connect_timeout=0",
+    `sslaccept=strict&sslrootcert=${ca}`,
+  ]) {
+    assert.doesNotMatch((await expect(0, /finished/, job, `${store}&${query}`)).output, /not known/);
+  }
+  await expect(0, /"colour".*is ignored/, job, `${store}&colour=red`);
+  const plain = `${urlAt(server.routes["through PgBouncer"])}?scope=hosted`;
+  await expect(1, /without the TLS/, job, `${plain}&ssl=true`, { PGSSLMODE: "disable" });
+  await expect(1, /without the TLS/, job, plain, { PGREQUIRESSL: "1" });
+  await expect(1, /check the certificates/, job, `${store}&sslaccept=strict`);
+  for (const variable of ["PGSSLCRL", "PGSSLCRLDIR", "PGREQUIREAUTH", "PGREQUIREPEER", "PGGSSENCMODE"]) {
+    await expect(2, new RegExp(`${variable}.*not safe to ignore`), job, store, { [variable]: "require" });
+  }
 });
 
 test("wrong settings are named, and never repeated", async () => {

@@ -56,9 +56,12 @@ export async function startPostgres({ settings = {}, files = {} } = {}) {
   const options = { ...nobody, cwd: folder };
   const initial = ["-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
   await run(join(programs, "initdb"), initial, options);
-  write("pg_hba.conf", "host all secret 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n");
+  write(
+    "pg_hba.conf",
+    "local all all scram-sha-256\nhost all secret 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n",
+  );
   for (const [name, path] of Object.entries(files)) write(name, readFileSync(path));
-  const all = { listen_addresses: "127.0.0.1", port, unix_socket_directories: "", ...settings };
+  const all = { listen_addresses: "127.0.0.1", port, unix_socket_directories: folder, ...settings };
   const flags = Object.entries(all).flatMap((setting) => ["-c", setting.join("=")]);
   const launch = () => listening(port, start(join(programs, "postgres"), ["-D", folder, ...flags], options));
   let server = await launch();
@@ -89,6 +92,8 @@ export async function startPostgres({ settings = {}, files = {} } = {}) {
   const crash = () => server.signal("SIGQUIT") && server.exited;
   return {
     port,
+    /** It has the Unix socket, on which every user needs a password. */
+    folder,
     routes: { directly: port, "through PgBouncer": bouncerPort },
     query: (text, values) => query(port, text, values),
     log: () => server.output,

@@ -2,12 +2,13 @@
 //!
 //! - It connects outside any call's time limit. One attempt gets [`Limits::connect_ms`]. Beside it a hasty one is
 //!   started, and replaced, every [`Limits::hasty_ms`], so that neither a slow server nor a lost packet keeps it out.
-//! - It cancels a call that is given up. Closing the connection is not enough: a server that waits for a lock or a
-//!   synchronous replica does not notice, and keeps the backend.
-//! - Some proxies drop a cancel request. Unless the call has ended, the next connection first runs [`Statement::cancel`].
-//!   So no call is sent while an earlier one may still be waiting.
-//! - It never uses a connection again after cancelling, nor the cancelled call's answer. A cancelled wait for a
-//!   synchronous replica looks like success, and a late request could hit the next call.
+//! - It closes the connection of a call that is given up. That is not enough: a server that waits for a lock or a
+//!   synchronous replica does not notice, and keeps the backend. So it connects again at once, and first runs
+//!   [`Statement::cancel`]. No call is sent while an earlier one may still be waiting.
+//! - It sends no cancel request of the protocol's. Some proxies drop those, and PgBouncer 1.18 crashes if their sender
+//!   hangs up first, as tokio-postgres does, and as any sender must when the server is silent.
+//! - The connection is closed before the call is cancelled. A cancelled wait for a synchronous replica looks like
+//!   success, and a pooler could by then have given the backend to someone else.
 
 use serde::Serialize;
 
@@ -29,40 +30,30 @@ pub struct Limits {
     pub answer_ms: Millis,
     /// For a call that nobody waits for any more to end by itself, which saves its connection.
     pub grace_ms: Millis,
-    /// For a cancelled call to end. PgBouncer passes a cancel request on only while the call's connection is open.
-    pub cancelled_ms: Millis,
-    /// For delivering a cancellation when the store is no longer used.
+    /// For cancelling a call when the store is no longer used.
     pub parting_ms: Millis,
 }
 
 /// The limits of every host.
-pub const LIMITS: Limits = Limits {
-    connect_ms: 30_000,
-    hasty_ms: 2_000,
-    answer_ms: 15_000,
-    grace_ms: 50,
-    cancelled_ms: 200,
-    parting_ms: 1_000,
-};
-
-fn comment(tag: u64) -> String {
-    format!("/* leasekit {tag:016x} */")
-}
+pub const LIMITS: Limits =
+    Limits { connect_ms: 30_000, hasty_ms: 2_000, answer_ms: 15_000, grace_ms: 50, parting_ms: 2_000 };
 
 impl Statement {
     /// Marks it with its connection's random `tag`.
     #[must_use]
     pub fn tagged(&self, tag: u64) -> Statement {
         // Before a semicolon, each tag would get an entry of its own in pg_stat_statements.
-        let (text, comment) = (&self.text, comment(tag));
+        let (text, comment) = (&self.text, format!("/* leasekit {tag:016x} */"));
         let text = if text.len() > LONGEST_SHOWN { format!("{comment} {text}") } else { format!("{text}; {comment}") };
         Statement { text, parameter: self.parameter.clone() }
     }
 
     /// Cancels what still runs for the closed connection that had `tag`.
     pub fn cancel(tag: u64) -> Statement {
-        let text = "SELECT count(pg_cancel_backend(pid))::text FROM pg_stat_activity \
-                    WHERE state = 'active' AND pid <> pg_backend_pid() AND strpos(query, $1) > 0";
-        Statement { text: text.into(), parameter: Some(comment(tag)) }
+        // A role that a hook has set may not see its own user's sessions. The tag is split, so that this lacks it.
+        Statement::plain(format!(
+            "SET LOCAL ROLE NONE; SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity \
+             WHERE state = 'active' AND strpos(query, '/* leasekit ' || '{tag:016x}') > 0"
+        ))
     }
 }

@@ -1,9 +1,6 @@
 //! One connection of the store's own.
 
-use std::time::Duration;
-
-use futures_util::future::BoxFuture;
-use leasekit_core::postgres::{Fault, LIMITS, Statement};
+use leasekit_core::postgres::{Fault, Statement};
 use tokio_postgres::{
     Client, Config, Error, SimpleQueryMessage, Socket,
     tls::{MakeTlsConnect, TlsConnect},
@@ -18,7 +15,6 @@ pub(super) struct Connection {
     /// Marks its statements, so that another connection can cancel them.
     pub tag: u64,
     client: Client,
-    cancel: Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
     _task: AbortOnDropHandle<Result<(), Error>>,
 }
 
@@ -39,18 +35,11 @@ impl Connection {
     pub async fn open<T>(config: Config, tls: T) -> Result<Connection, Fault>
     where
         T: MakeTlsConnect<Socket, Stream: Send, TlsConnect: Send + TlsConnect<Socket, Future: Send>>,
-        T: Clone + Send + Sync + 'static,
+        T: Send + 'static,
     {
-        let (client, connection) = config.connect(tls.clone()).await.map_err(|error| fault(&error))?;
-        let token = client.cancel_token();
-        let cancel = move || -> BoxFuture<'static, ()> {
-            let (token, tls) = (token.clone(), tls.clone());
-            Box::pin(async move {
-                _ = tokio::time::timeout(Duration::from_millis(LIMITS.parting_ms), token.cancel_query(tls)).await;
-            })
-        };
+        let (client, connection) = config.connect(tls).await.map_err(|error| fault(&error))?;
         let task = AbortOnDropHandle::new(tokio::spawn(connection));
-        Ok(Connection { tag: random_seed(), client, cancel: Box::new(cancel), _task: task })
+        Ok(Connection { tag: random_seed(), client, _task: task })
     }
 
     pub fn is_open(&self) -> bool {
@@ -71,10 +60,5 @@ impl Connection {
         };
         let rows = self.client.query_typed(&text, &[(&parameter, Type::TEXT)]).await?;
         rows.last().map(|row| row.try_get(0)).transpose()
-    }
-
-    /// Asks the server to cancel the statement that runs.
-    pub fn cancel(&self) -> BoxFuture<'static, ()> {
-        (self.cancel)()
     }
 }

@@ -1,6 +1,6 @@
 //! A task that runs statements one at a time on one connection. `core/src/postgres/connection.rs` has the rules.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use leasekit_core::postgres::{Fault, LIMITS, Statement};
 use tokio::{
@@ -37,8 +37,7 @@ impl Session {
     pub fn start(connector: Connector) -> Session {
         let ((jobs, queue), closing, tasks) = (mpsc::unbounded_channel(), CancellationToken::new(), TaskTracker::new());
         let (connection, connecting, abandoned) = (None, None, None);
-        let state =
-            State { connector, connection, connecting, abandoned, closing: closing.clone(), tasks: tasks.clone() };
+        let state = State { connector, connection, connecting, abandoned, closing: closing.clone() };
         tasks.spawn(state.serve(queue));
         tasks.close();
         Session { jobs, closing, tasks }
@@ -71,7 +70,6 @@ struct State {
     /// The tag of a closed connection whose statement may still run.
     abandoned: Option<u64>,
     closing: CancellationToken,
-    tasks: TaskTracker,
 }
 
 fn late() -> Fault {
@@ -120,9 +118,13 @@ impl State {
         self.exchange(connection, job, LIMITS.answer_ms).await
     }
 
-    async fn connect(&mut self) -> Result<Connection, Fault> {
+    fn start_connecting(&mut self) -> &mut AbortOnDropHandle<Result<Connection, Fault>> {
         let start = || AbortOnDropHandle::new(tokio::spawn(self.connector.clone().connect(self.abandoned)));
-        let outcome = self.connecting.get_or_insert_with(start).await;
+        self.connecting.get_or_insert_with(start)
+    }
+
+    async fn connect(&mut self) -> Result<Connection, Fault> {
+        let outcome = self.start_connecting().await;
         self.connecting = None;
         let connection = outcome.map_err(|error| own_fault(error.to_string()))??;
         self.abandoned = None;
@@ -130,30 +132,23 @@ impl State {
     }
 
     async fn exchange(&mut self, connection: Connection, job: &mut Job, limit_ms: u64) -> Outcome {
-        let outcome = {
-            let mut running = pin!(connection.run(&job.statement));
-            let unwanted = async {
-                given_up(&mut job.caller, &self.closing).await;
-                sleep(Duration::from_millis(LIMITS.grace_ms)).await;
-            };
-            let outcome = tokio::select! {
-                biased;
-                outcome = &mut running => Some(outcome),
-                () = unwanted => None,
-                () = sleep(Duration::from_millis(limit_ms)) => None,
-            };
-            let has_ended = match &outcome {
-                Some(outcome) => is_answer(outcome),
-                None => {
-                    self.tasks.spawn(connection.cancel());
-                    timeout(Duration::from_millis(LIMITS.cancelled_ms), running).await.is_ok_and(|it| is_answer(&it))
-                }
-            };
-            self.abandoned = (!has_ended).then_some(connection.tag);
-            outcome.unwrap_or_else(|| Err(late()))
+        let unwanted = async {
+            given_up(&mut job.caller, &self.closing).await;
+            sleep(Duration::from_millis(LIMITS.grace_ms)).await;
         };
+        let outcome = tokio::select! {
+            biased;
+            outcome = connection.run(&job.statement) => outcome,
+            () = unwanted => Err(late()),
+            () = sleep(Duration::from_millis(limit_ms)) => Err(late()),
+        };
+        let tag = connection.tag;
         // After any failure it may be dead, or lead to a server that is no longer the primary.
         self.connection = outcome.is_ok().then_some(connection);
+        if !is_answer(&outcome) {
+            self.abandoned = Some(tag);
+            self.start_connecting();
+        }
         outcome
     }
 }

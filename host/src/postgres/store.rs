@@ -101,7 +101,7 @@ impl PostgresStore {
     /// Cancels the calls that are under way, and closes the connections. A later call connects again.
     ///
     /// Dropping the store does that in the background. Await this if the runtime ends next, or a call that waits for a
-    /// synchronous replica stays on the server. It takes a second or so at most.
+    /// synchronous replica stays on the server. It takes about two seconds at most.
     pub async fn close(&self) {
         let sessions = std::mem::take(&mut *locked(&self.sessions));
         join_all(sessions.iter().flatten().map(Session::close)).await;

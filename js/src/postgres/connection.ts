@@ -66,33 +66,11 @@ export class Connection {
     }
   }
 
-  /** Asks the server to cancel the statement that runs. `pg` has no call for that which uses TLS and handles errors. */
-  cancel(limitMs: number): void {
-    const { host, port, ssl, sslNegotiation, processID, secretKey } = this.#client;
-    try {
-      const wire = new this.#pool.Client(this.#pool.options).connection;
-      if (!wire) return;
-      const timer = setTimeout(() => destroy(wire.stream), limitMs);
-      wire.on("error", ignore);
-      wire.on("end", () => clearTimeout(timer));
-      if (ssl && sslNegotiation !== "direct") wire.on("connect", () => wire.requestSsl());
-      wire.on(ssl ? "sslconnect" : "connect", () => wire.cancel(processID, secretKey));
-      if (host.startsWith("/")) wire.connect(`${host}/.s.PGSQL.${port}`);
-      else wire.connect(port, host);
-    } catch {
-      // The next connection cancels the statement.
-    }
-  }
-
   /** It does not wait for the server, which may be silent. */
   close(): void {
     const client = this.#client;
     if (this.#isOpen || !client.connection) (async () => client.end())().catch(ignore);
     this.#isOpen = false;
-    destroy(client.connection?.stream);
+    (async () => client.connection?.stream.destroy())().catch(ignore);
   }
-}
-
-function destroy(stream: { destroy(): unknown } | undefined): void {
-  (async () => stream?.destroy())().catch(ignore);
 }

@@ -44,19 +44,7 @@ export interface Recipe extends ErrorSource {
 
 /** A client that the store has made. `pg-native`'s has no `connection`. */
 export interface OwnClient extends Client, ErrorSource {
-  readonly host: string;
-  readonly port: number;
-  readonly ssl: unknown;
-  readonly sslNegotiation?: string;
-  readonly processID: unknown;
-  readonly secretKey: unknown;
-  readonly connection?: {
-    readonly stream: { destroy(): unknown };
-    on(event: string, listener: () => void): unknown;
-    connect(portOrPath: number | string, host?: string): void;
-    requestSsl(): void;
-    cancel(processID: unknown, secretKey: unknown): void;
-  };
+  readonly connection?: { readonly stream: { destroy(): unknown } };
   connect(): Promise<unknown>;
   end(): unknown;
   ref?(): void;

@@ -11,7 +11,7 @@ export type PostgresPlace = [names: Partial<Record<"schema" | "table" | "scope",
 /** The first column of a statement's last row, or why there is none. */
 export type PostgresOutcome = string | core.PostgresFault;
 
-type Limits = Record<"connectMs" | "hastyMs" | "answerMs" | "graceMs" | "cancelledMs" | "partingMs", number>;
+type Limits = Record<"connectMs" | "hastyMs" | "answerMs" | "graceMs" | "partingMs", number>;
 
 /** What `bindings/postgres` exports. */
 interface Exports {

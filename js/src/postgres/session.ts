@@ -117,24 +117,23 @@ export class Session {
     limitMs: number,
     signal: AbortSignal | undefined,
   ): Promise<PostgresOutcome> {
-    const { graceMs, cancelledMs, partingMs } = this.#limits;
     connection.keepProcessAlive(true);
     const running = connection.run(statement);
     const outcome = await within(
       limitMs,
-      unlessAborted(running, signal).catch(() => within(graceMs, running)),
+      unlessAborted(running, signal).catch(() => within(this.#limits.graceMs, running)),
     );
     if (typeof outcome === "string") {
       this.#keep(connection);
       return outcome;
     }
-    // The driver's own errors, such as that of `query_timeout`, leave the statement running too.
-    if (!isAnswer(outcome)) {
-      connection.cancel(partingMs);
-      if (!isAnswer(await within(cancelledMs, running))) this.#abandoned = connection.tag;
-    }
     // After any failure it may be dead, or lead to a server that is no longer the primary.
     connection.close();
+    // The driver's own errors, such as that of `query_timeout`, leave the statement running too.
+    if (!isAnswer(outcome)) {
+      this.#abandoned = connection.tag;
+      this.#connect().catch(ignore);
+    }
     return outcome ?? LATE;
   }
 }
