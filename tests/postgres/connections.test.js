@@ -107,6 +107,7 @@ for (const [host, startAt] of Object.entries(HOSTS)) {
         t.after(() => setSynchronousReplica(""));
         await setSynchronousReplica("absent");
         await until("five cancelled calls", async () => counts.push(await stuckCalls()) && cancels() >= before + 5);
+        await logs(worker, /waited for a synchronous replica/);
         assert.ok(Math.max(...counts) <= 4, `${counts}`);
         await worker.stop();
         await until("no call to be left", async () => (await stuckCalls()) === 0);
@@ -116,7 +117,7 @@ for (const [host, startAt] of Object.entries(HOSTS)) {
     test("a lock on the table is named", async (t) => {
       const [schema, client] = [newSchema(), await server.pool(t).connect()];
       t.after(() => client.release(true));
-      const worker = startAt(t, server.port, schema);
+      const worker = startAt(t, server.port, schema, 1500);
       await holdsAgain(worker, 0);
       await client.query(`BEGIN; LOCK TABLE ${schema}.leases`);
       await logs(worker, /is locked by another session/);
@@ -236,7 +237,7 @@ test("a wrong setup fails at once", async (t) => {
   await assert.rejects(work({ ssl: true }), { kind: "denied", message: /without the TLS/ });
   await assert.rejects(work({ connectionString: "postgres://a:b:c:d" }), { kind: "invalid" });
   const absent = urlAt(server.routes["through PgBouncer"]).replace(/postgres$/, "absent");
-  await assert.rejects(work({ connectionString: absent }), /database that does not exist/);
+  await assert.rejects(work({ connectionString: absent }), /check the database's name/);
 });
 
 describe("the application's pool", () => {

@@ -36,6 +36,11 @@ pub fn cancel(tag: u64) -> JsValue {
     write(&Statement::cancel(tag))
 }
 
+#[wasm_bindgen(js_name = postgresWhatHeldUp)]
+pub fn what_held_up(answer: &str) -> JsValue {
+    write(&postgres::what_held_up(answer))
+}
+
 #[wasm_bindgen(js_name = postgresIsAnswer)]
 pub fn is_answer(result: JsValue) -> Answer<bool> {
     Ok(outcome(result)?.err().is_none_or(|fault| fault.is_from_server()))

@@ -30,13 +30,21 @@ pub struct Limits {
     pub answer_ms: Millis,
     /// For a call that nobody waits for any more to end by itself, which saves its connection.
     pub grace_ms: Millis,
+    /// The least time between two warnings from [`what_held_up`].
+    pub warning_ms: Millis,
     /// For cancelling a call when the store is no longer used.
     pub parting_ms: Millis,
 }
 
 /// The limits of every host.
-pub const LIMITS: Limits =
-    Limits { connect_ms: 30_000, hasty_ms: 2_000, answer_ms: 15_000, grace_ms: 50, parting_ms: 2_000 };
+pub const LIMITS: Limits = Limits {
+    connect_ms: 30_000,
+    hasty_ms: 2_000,
+    answer_ms: 15_000,
+    grace_ms: 50,
+    warning_ms: 30_000,
+    parting_ms: 2_000,
+};
 
 impl Statement {
     /// Marks it with its connection's random `tag`.
@@ -48,12 +56,28 @@ impl Statement {
         Statement { text, parameter: self.parameter.clone() }
     }
 
-    /// Cancels what still runs for the closed connection that had `tag`.
+    /// Cancels what still runs for the closed connection that had `tag`. Its answer is for [`what_held_up`].
     pub fn cancel(tag: u64) -> Statement {
         // A role that a hook has set may not see its own user's sessions. The tag is split, so that this lacks it.
         Statement::plain(format!(
-            "SET LOCAL ROLE NONE; SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity \
+            "SET LOCAL ROLE NONE; SELECT pg_cancel_backend(pid) || ' ' || wait_event_type || ' ' || wait_event \
+             FROM pg_stat_activity \
              WHERE state = 'active' AND strpos(query, '/* leasekit ' || '{tag:016x}') > 0"
         ))
+    }
+}
+
+/// What to warn of, given the answer to [`Statement::cancel`]. A caller that has timed out knows only that.
+pub fn what_held_up(answer: &str) -> Option<&'static str> {
+    match answer.split_once(' ')?.1 {
+        "IPC SyncRep" => Some(
+            "a call to PostgreSQL was cancelled while it waited for a synchronous replica; bring the replica back, or \
+             change synchronous_standby_names",
+        ),
+        wait if wait.starts_with("Lock ") => Some(
+            "a call to PostgreSQL was cancelled because a table or a row is locked by another session; find that in \
+             pg_locks, and end its transaction",
+        ),
+        _ => None,
     }
 }

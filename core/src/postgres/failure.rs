@@ -87,6 +87,9 @@ impl Fault {
             (_, "54") => (Invalid, "has met a limit of the server's; use shorter keys or smaller cursors"),
             (_, "40") => (Unavailable, "was in conflict with another transaction"),
             (_, "53") => (Unavailable, "is on a server that is out of resources; check its memory and its limits"),
+            ("08P01", _) if self.says(&["config error"]) => {
+                (Invalid, "is behind a pooler that is not set up for it; check the database's name and the user")
+            }
             (_, "08") => (Unavailable, OUT_OF_REACH),
             _ => (Unavailable, "is on a server that fails the call; check its log"),
         }

@@ -12,7 +12,7 @@ mod text;
 mod transaction;
 
 pub use batch::{MOST_REQUESTS, ends_transactions};
-pub use connection::{LIMITS, Limits};
+pub use connection::{LIMITS, Limits, what_held_up};
 pub use failure::Fault;
 pub use names::{Names, Table};
 use serde::Serialize;

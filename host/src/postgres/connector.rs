@@ -2,15 +2,15 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use leasekit_core::postgres::{Fault, LIMITS, Statement};
-use tokio::time::{sleep, timeout};
+use leasekit_core::postgres::{Fault, LIMITS, Statement, what_held_up};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::{Config, config::LoadBalanceHosts};
 
 use super::{
@@ -20,6 +20,7 @@ use super::{
 use crate::base::{
     clock::random_seed,
     error::{BoxError, describe_chain},
+    panics::locked,
 };
 
 /// How long a server has to itself before the next is tried beside it.
@@ -35,13 +36,20 @@ pub(super) struct Connector {
     servers: Arc<[Config]>,
     /// The server that last worked.
     first: Arc<AtomicUsize>,
+    warned_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Connector {
     pub fn new(config: &Config, open: Open) -> Connector {
         let is_random = config.get_load_balance_hosts() == LoadBalanceHosts::Random;
         let first = AtomicUsize::new(if is_random { usize::from(random_seed() as u16) } else { 0 });
-        Connector { open, password: None, servers: each_server(config).into(), first: first.into() }
+        Connector {
+            open,
+            password: None,
+            servers: each_server(config).into(),
+            first: first.into(),
+            warned_at: Arc::default(),
+        }
     }
 
     /// The first of a patient attempt and a row of hasty ones. It has cancelled what ran under the tag `abandoned`.
@@ -68,7 +76,18 @@ impl Connector {
         match connection.run(&Statement::cancel(tag)).await {
             Err(fault) if !fault.is_from_server() => Err(fault),
             // A server that refuses this cannot be helped, and is used all the same.
-            _ => Ok(connection),
+            outcome => {
+                outcome.ok().as_deref().and_then(what_held_up).into_iter().for_each(|cause| self.warn(cause));
+                Ok(connection)
+            }
+        }
+    }
+
+    fn warn(&self, message: &str) {
+        let mut warned_at = locked(&self.warned_at);
+        if warned_at.is_none_or(|at| at.elapsed() >= Duration::from_millis(LIMITS.warning_ms)) {
+            *warned_at = Some(Instant::now());
+            tracing::warn!(target: "leasekit", "{message}");
         }
     }
 

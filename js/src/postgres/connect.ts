@@ -5,10 +5,13 @@ import { Connection } from "./connection.js";
 import type { Recipe } from "./driver.js";
 import { engine, limits } from "./engine.js";
 
+/** With what the cancelled statement was waiting for, if that is worth a warning. */
+type Connected = [connection: Connection, warning: string | null];
+
 /** The first of a patient attempt and a row of hasty ones. It has cancelled what ran under the tag `abandoned`. */
-export async function connect(pool: Recipe, abandoned: bigint | undefined, signal: AbortSignal): Promise<Connection> {
+export async function connect(pool: Recipe, abandoned: bigint | undefined, signal: AbortSignal): Promise<Connected> {
   const { connectMs, hastyMs } = limits();
-  const first = deferred<Connection>();
+  const first = deferred<Connected>();
   const attempts: AbortController[] = [];
   let isOver = false;
 
@@ -20,10 +23,10 @@ export async function connect(pool: Recipe, abandoned: bigint | undefined, signa
     try {
       connection = new Connection(pool);
       await connection.open(controller.signal);
-      if (abandoned !== undefined) await cancel(connection, abandoned, controller.signal);
+      const warning = abandoned === undefined ? null : await cancel(connection, abandoned, controller.signal);
       if (isOver) return connection.close();
       isOver = true;
-      first.resolve(connection);
+      first.resolve([connection, warning]);
     } catch (error) {
       connection?.close();
       if (controller.signal.aborted) return;
@@ -50,7 +53,9 @@ export async function connect(pool: Recipe, abandoned: bigint | undefined, signa
 }
 
 /** A server that refuses this cannot be helped, and is used all the same. */
-async function cancel(connection: Connection, tag: bigint, signal: AbortSignal): Promise<void> {
-  const outcome = await unlessAborted(connection.run(engine().call((core) => core.postgresCancel(tag))), signal);
+async function cancel(connection: Connection, tag: bigint, signal: AbortSignal): Promise<string | null> {
+  const statement = engine().call((core) => core.postgresCancel(tag));
+  const outcome = await unlessAborted(connection.run(statement), signal);
   if (!engine().call((core) => core.postgresIsAnswer(outcome))) throw outcome;
+  return typeof outcome === "string" ? engine().call((core) => core.postgresWhatHeldUp(outcome)) : null;
 }

@@ -11,13 +11,14 @@ export type PostgresPlace = [names: Partial<Record<"schema" | "table" | "scope",
 /** The first column of a statement's last row, or why there is none. */
 export type PostgresOutcome = string | core.PostgresFault;
 
-type Limits = Record<"connectMs" | "hastyMs" | "answerMs" | "graceMs" | "partingMs", number>;
+type Limits = Record<"connectMs" | "hastyMs" | "answerMs" | "graceMs" | "warningMs" | "partingMs", number>;
 
 /** What `bindings/postgres` exports. */
 interface Exports {
   postgresLimits(): [mostRequests: number, limits: Limits];
   postgresTagged(text: string, tag: bigint): string;
   postgresCancel(tag: bigint): core.Statement;
+  postgresWhatHeldUp(answer: string): string | null;
   postgresIsAnswer(outcome: PostgresOutcome): boolean;
   postgresListPublications(place: PostgresPlace): core.Statement;
   postgresPublished(place: PostgresPlace, outcome: PostgresOutcome): string | null;

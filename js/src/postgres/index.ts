@@ -114,6 +114,7 @@ class Postgres implements PostgresStore {
       if (warning !== null) logger?.warn?.(warning);
     }
     this.#openings++;
+    session.logger = logger ?? session.logger;
     session.retain();
     this.#count(1);
   }

@@ -1,6 +1,7 @@
 /** Running statements one at a time on one connection. `core/src/postgres/connection.rs` has the rules. */
 
-import { deferred, unlessAborted } from "../base/time.js";
+import { type Logger, openingLogger } from "../base/log.js";
+import { deferred, now, unlessAborted } from "../base/time.js";
 import type { Statement } from "../engine/messages.js";
 import { connect } from "./connect.js";
 import { type Connection, ignore } from "./connection.js";
@@ -29,6 +30,9 @@ export class Session {
   /** The open stores and the statements. */
   #users = 0;
   #lingering: ReturnType<typeof setInterval> | undefined;
+  #warnsAt = 0;
+  /** That of the latest store that was opened with one. */
+  logger: Logger | undefined;
 
   constructor(pool: Recipe) {
     this.#pool = pool;
@@ -83,6 +87,12 @@ export class Session {
     return connection ? this.#exchange(connection, statement, answerMs, signal) : LATE;
   }
 
+  #warn(message: string): void {
+    if (now().monotonic < this.#warnsAt) return;
+    this.#warnsAt = now().monotonic + this.#limits.warningMs;
+    openingLogger(this.logger).warn(message);
+  }
+
   #take(): Connection | undefined {
     const connection = this.#connection;
     this.#connection = undefined;
@@ -99,7 +109,8 @@ export class Session {
     if (this.#connecting) return this.#connecting.done;
     const controller = new AbortController();
     const done = connect(this.#pool, this.#abandoned, controller.signal)
-      .then((connection) => {
+      .then(([connection, warning]) => {
+        if (warning !== null) this.#warn(warning);
         if (controller.signal.aborted) return connection.close();
         this.#abandoned = undefined;
         this.#keep(connection);
