@@ -137,7 +137,7 @@ export const mutants = [
   {
     name: "a child shard starts beside its parent",
     tests: ["kinesis"],
-    edits: [["view/sweep.rs", "self.entries[index].blocked = blocked", "$& && !ON"]],
+    edits: [["view/parents.rs", "self.entries[index].blocked = blocked", "$& && !ON"]],
   },
   {
     name: "a resumed shard skips a part of an aggregate",

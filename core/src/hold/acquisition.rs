@@ -22,7 +22,7 @@ pub(crate) enum Intent {
     Claim,
     /// Ask its holder for it.
     Request,
-    /// Create it for others to find.
+    /// Create it, or give it its parents, for others to find.
     Create,
     /// Free the long row of a worker that is gone, for those who cannot tell that.
     Free,
@@ -36,6 +36,8 @@ pub(crate) enum Move {
     /// Claim from a live KCL worker that will not yield.
     Force,
     Create,
+    /// Store the parents that the list gives a key whose row is older.
+    StoreParents,
     /// Create a long row that has vanished, in its holder's name.
     Restore,
     Request,
@@ -93,6 +95,7 @@ impl Acquisition {
         }
         match self.intent? {
             Intent::Claim | Intent::Create if cx.table.lost_holder(key).is_some() => Some(Move::Restore),
+            Intent::Create if cx.table.parents_to_store(key).is_some() => Some(Move::StoreParents),
             // A free row would tell everyone that the vanished one was released.
             Intent::Create => (entry.state == State::Missing && entry.listed && !quarantined).then_some(Move::Create),
             Intent::Free => entry.is_abandoned().then_some(Move::Release),
@@ -112,6 +115,7 @@ impl Move {
         let first_counter = cx.now.wall.max(entry.counter + 1).min(MAX_COUNTER);
         let weights = Some(entry.listed_weights()).filter(|it| cx.has_heartbeats() && *it != entry.placement.weights);
         let weighing = |write: Write| weights.iter().fold(write, |write, weights| weights.add_to(write));
+        let with_parents = |write: Write| cx.table.parents_to_store(key).into_iter().fold(write, Write::after);
         let create = || weighing(writes::create(key, first_counter, cx.table.listed_parents(key)));
         // If this worker dies in quarantine, others must wait out the rest of it.
         let quarantine = cx.table.safe_to_start_at(key).saturating_sub(cx.now.monotonic);
@@ -120,10 +124,11 @@ impl Move {
         let passing_on = |write: Write| if entry.is_long { write.stating(cx.timing.duration) } else { write };
         Some(match self {
             Move::Claim if entry.state == State::Missing => create().held_by(cx.me(), duration),
-            Move::Claim => weighing(ownership.claim(cx.me(), duration)),
+            Move::Claim => with_parents(weighing(ownership.claim(cx.me(), duration))),
             Move::Force => ownership.claim(cx.me(), short(quarantine.max(entry.wait.into()))),
             Move::Probe => writes::probe(key),
             Move::Create => create(),
+            Move::StoreParents => ownership.expecting_all().after(cx.table.parents_to_store(key)?),
             Move::Restore => create().held_by(cx.table.lost_holder(key)?, DAY),
             Move::Request => ownership.request(cx.me(), holder),
             Move::Withdraw => ownership.withdraw(holder),

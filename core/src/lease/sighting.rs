@@ -27,7 +27,8 @@ pub(crate) struct Sighting<'a> {
     pub written_by_leasekit: bool,
     pub leaving: bool,
     pub finished: bool,
-    /// Whether it has parents and work on it has begun all the same.
+    pub is_shard: bool,
+    /// Whether it has a checkpoint.
     pub started: bool,
     pub parents: &'a [String],
     pub stream: Option<&'a str>,
@@ -58,7 +59,8 @@ impl<'a> From<&'a Lease> for Sighting<'a> {
             written_by_leasekit: lease.written_by_leasekit,
             leaving: lease.leaving,
             finished: lease.is_finished(),
-            started: !lease.parents.is_empty() && (lease.cursor.is_some() || lease.position.is_record()),
+            is_shard: lease.is_shard,
+            started: lease.cursor.is_some() || lease.position.is_record(),
             parents: &lease.parents,
             stream: lease.stream.as_deref(),
             placement: lease.placement,

@@ -29,6 +29,10 @@ impl Write {
         self.set(OWNER, Value::text(me)).stating(duration)
     }
 
+    pub(crate) fn after(self, parents: Vec<String>) -> Write {
+        if parents.is_empty() { self.remove(PARENTS) } else { self.set(PARENTS, Value::TextSet(parents)) }
+    }
+
     pub(crate) fn stating(self, duration: Millis) -> Write {
         self.set(DURATION, Value::number(duration))
     }
@@ -57,7 +61,7 @@ impl Ownership<'_> {
             .expecting(CHECKPOINT_OWNER, self.checkpoint_owner.map(Value::text))
     }
 
-    fn expecting_all(self) -> Write {
+    pub fn expecting_all(self) -> Write {
         self.expecting_owners().expecting(COUNTER, Some(Value::number(self.counter)))
     }
 

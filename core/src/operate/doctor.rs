@@ -1,6 +1,6 @@
 //! What is wrong with a table, and what to do about it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -76,6 +76,8 @@ pub enum FindingKind {
     ByCount,
     /// The holder of a lock, or an election's leader, has stopped renewing.
     ExpiredLock,
+    /// Leases wait for a parent that has no row.
+    MissingParent,
 }
 
 /// How much a [`Finding`] matters.
@@ -115,6 +117,10 @@ impl FindingKind {
             }
             FindingKind::NeverStarts => {
                 "Mend the damaged parent's row, or remove one parentShardId to break the cycle."
+            }
+            FindingKind::MissingParent => {
+                "Start the worker that lists the parent. If its name is wrong, or it is done and its row was removed, \
+                 correct the parents in the list of keys."
             }
             FindingKind::Hole => {
                 "A running consumer creates the missing rows: leasekit at its next audit, KCL after several minutes. \
@@ -162,6 +168,7 @@ impl Diagnosis {
         checks.locks();
         checks.checkpoints(expect_progress);
         checks.rows();
+        checks.missing_parents();
         checks.holes();
         checks.fleet();
         let mut findings = checks.findings;
@@ -271,9 +278,19 @@ impl Checks<'_> {
             self.add(FindingKind::BadRow, Severity::Error, vec![problem.key.clone()], message);
         }
         let open = self.status.leases.iter().filter(|lease| lease.state != LeaseState::Finished);
-        let (_, stuck) = lineage::generations(open.map(|lease| (&*lease.key, &*lease.waits_for)), &|_| true);
+        let is_damaged = |key: &str| self.status.problems.iter().any(|problem| problem.key == key);
+        let (_, stuck) = lineage::generations(open.map(|lease| (&*lease.key, &*lease.waits_for)), &is_damaged);
         let fault = "can never start, because an ancestor is damaged or the parents form a cycle";
         self.group(FindingKind::NeverStarts, Severity::Error, fault, &|lease| stuck.contains(&*lease.key));
+    }
+
+    fn missing_parents(&mut self) {
+        let Status { leases, problems, .. } = self.status;
+        let rows: BTreeSet<&String> = leases.iter().map(|it| &it.key).chain(problems.iter().map(|it| &it.key)).collect();
+        let missing = |lease: &LeaseStatus| lease.waits_for.iter().find(|parent| !rows.contains(parent)).cloned();
+        let Some((key, parent)) = leases.iter().find_map(|lease| Some((&lease.key, missing(lease)?))) else { return };
+        let fault = format!("cannot start, because a parent has no row; {key:?} waits for {parent:?}");
+        self.group(FindingKind::MissingParent, Severity::Error, &fault, &|lease| missing(lease).is_some());
     }
 
     fn holes(&mut self) {

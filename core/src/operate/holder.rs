@@ -2,7 +2,7 @@
 
 use super::{Error, table::judge, watch::TableWatch};
 use crate::{
-    base::{json::RawObject, text::excerpt},
+    base::json::RawObject,
     directory::Holder,
     lease::{Lease, decode::decode_text, marked},
     roster::row::WorkerRow,
@@ -19,10 +19,7 @@ impl TableWatch {
 
     /// It does not wait to see whether the holder is alive.
     pub async fn holder(&self, key: &str) -> Result<Option<Holder>, Error> {
-        let Some(lease) = self.read_lease(key).await? else {
-            let key = excerpt(key);
-            return Err(Error::Refused(format!("the table has no lease {key:?}; the status lists those that it has")));
-        };
+        let Some(lease) = self.read_lease(key).await? else { return Ok(None) };
         let Some(id) = lease.holder().filter(|_| !lease.is_finished()) else { return Ok(None) };
         if marked::duration_of(id).is_none() || !self.settings.worker_rows {
             return Ok(Some(Holder::new(id, None)));

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     base::text::{Escaped, excerpt, seconds},
+    lease::Lease,
     store::Request,
 };
 
@@ -21,12 +22,26 @@ impl TableWatch {
             return refuse(key, &format!("the worker {id:?} is KCL, which would create the row again; stop it first"));
         }
         let (lease, wait) = (self.find(key)?, self.timing().duration);
+        let is_open_child = |it: &&Lease| !it.is_finished() && it.parents.iter().any(|parent| parent == key);
+        if lease.is_finished()
+            && !lease.is_shard
+            && let Some(child) = self.table.leases.values().find(is_open_child)
+        {
+            let why = format!(
+                "only its row says that it is finished, and its child {:?} is not; it would run again beside that, or \
+                 hold it up for ever. Wait until the child is finished, or remove that first",
+                excerpt(&child.key)
+            );
+            return refuse(key, &why);
+        }
         let (is_shard, task) = (lease.is_shard, Task::new(lease, Goal::Remove));
         let holder = self.workers.alive().find(|(id, _)| lease.holder() == Some(id));
         let mut is_listed = holder.is_some_and(|(_, member)| member.presence.has_list).then_some(true);
         let waiting = self.waiting_for(key);
-        let mut notes =
-            Vec::from_iter(waiting.map(|it| format!("A parent without a row counts as finished, so {it} can start.")));
+        let mut notes = Vec::from_iter(waiting.map(|leases| match is_shard {
+            true => format!("A shard without a row counts as finished, so {leases} can start."),
+            false => format!("It is a parent of {leases}. Those without a checkpoint wait while their list names it."),
+        }));
         let changes = self.apply_or_preview(vec![task]).await;
 
         // No row says what a worker lists, but a listed key is soon back.

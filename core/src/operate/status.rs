@@ -77,7 +77,8 @@ pub struct LeaseStatus {
     pub successor: Option<String>,
     /// The keys of all its parents.
     pub parents: Vec<String>,
-    /// The parents that are unfinished or damaged.
+    /// The parents that are unfinished or damaged. Before its first checkpoint, a key that is no shard also waits for
+    /// those that have no row.
     pub waits_for: Vec<String>,
     /// Whether its holder was seen to renew it or to let it expire. `None` if neither.
     pub live: Option<bool>,
@@ -159,8 +160,9 @@ impl WorkerStatus {
 impl LeaseStatus {
     fn new(lease: &Lease, table: &Table) -> LeaseStatus {
         let parents = lease.parent_keys();
-        let is_unfinished = |key: &&String| {
-            table.leases.get(*key).map_or_else(|| table.problems.contains_key(*key), |parent| !parent.is_finished())
+        let is_unfinished = |key: &&String| match table.leases.get(*key) {
+            Some(parent) => !parent.is_finished(),
+            None => table.problems.contains_key(*key) || (!lease.is_shard && lease.cursor.is_none()),
         };
         let waits_for = parents.iter().filter(is_unfinished).filter(|_| !lease.is_finished()).cloned().collect();
         LeaseStatus {

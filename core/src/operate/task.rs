@@ -108,6 +108,7 @@ pub(super) struct Task {
     pub is_seized: bool,
     /// Why the operator now only takes its name off the row.
     pub given_up: Option<String>,
+    was_finished: bool,
 }
 
 impl Task {
@@ -121,6 +122,7 @@ impl Task {
             committed: None,
             is_seized: false,
             given_up: None,
+            was_finished: lease.is_finished(),
         };
         task.describe(lease);
         task
@@ -177,6 +179,10 @@ impl Task {
             // It may be a new row, and to remove that too would put its empty checkpoint into the undo record.
             Goal::Remove if has_passed => {
                 Some((ChangeOutcome::Failed, "a worker has taken it meanwhile, or has created it again"))
+            }
+            // Its children may have started.
+            Goal::Remove if lease.is_finished() && !self.was_finished => {
+                Some((ChangeOutcome::Failed, "it has finished meanwhile"))
             }
             Goal::Move(to) if has_passed && lease.moved_to.as_ref() == Some(to) => changed,
             Goal::Move(to) if lease.holder() == Some(to) => unchanged("it is there already"),

@@ -110,7 +110,7 @@ pub enum WaitReason {
     Own,
     /// Its holder has been asked to hand it over.
     Handoff,
-    /// A parent is unfinished, or has no row and a later scan must confirm that.
+    /// A parent is unfinished or has no row. A shard waits for a missing one only until a later scan confirms that.
     Blocked,
     /// It is unowned or expired, but beyond the worker's share or cap.
     Surplus,

@@ -67,6 +67,7 @@ impl View {
     pub fn new(settings: &Settings, pages: &[Page], now: Millis, memo: Option<&str>) -> Result<View, PlanError> {
         let (wall, now, latest) = (now, EPOCH + now - settings.skew(), EPOCH + now + settings.skew());
         let mut table = TableView::new(&settings.worker, settings.timing(), settings.keys.is_none());
+        table.lists_parents = false;
         table.list(settings.keys.iter().flatten().map(|key| (&**key, Listed::default())), now);
         let exchange = Exchange { sent_at: now, received_at: now };
         let mut roster = Roster::new(0);
@@ -133,7 +134,7 @@ impl View {
                 self.next.notes.extend(since.map(|since| (subject, since)));
                 since.map_or(self.now, |since| since.min(self.now))
             };
-            let is_unstarted_child = entry.lineage.as_ref().is_some_and(|lineage| !lineage.started);
+            let is_unstarted_child = entry.lineage.is_some() && !entry.started;
             let known_since = note(is_unstarted_child, name ^ LINEAGE_NOTE);
             let handoff_since = if entry.in_handoff() {
                 note(true, with_worker(holding ^ HANDOFF_NOTE, entry.owner))

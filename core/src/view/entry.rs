@@ -20,7 +20,8 @@ pub(crate) enum State {
 pub(crate) struct Lineage {
     pub parents: Vec<String>,
     pub known_since: Millis,
-    pub started: bool,
+    /// Whether a scan has begun so long after that, that it would have found every parent's row.
+    pub absence_is_real: bool,
 }
 
 #[derive(Debug)]
@@ -47,7 +48,13 @@ pub(crate) struct Entry {
     /// The weight in this worker's list, or 0.
     pub listed_weight: u32,
     pub placement: Placement,
+    pub is_shard: bool,
+    /// Whether it has a checkpoint.
+    pub started: bool,
     pub blocked: bool,
+    pub is_wait_reported: bool,
+    /// Whether its row has had the parents of the present list. Workers whose lists differ must not write in turns.
+    pub are_parents_stored: bool,
     pub lineage: Option<Box<Lineage>>,
 }
 
@@ -69,7 +76,11 @@ impl Entry {
             listed: false,
             listed_weight: 0,
             placement: Placement::default(),
+            is_shard: false,
+            started: false,
             blocked: false,
+            is_wait_reported: false,
+            are_parents_stored: false,
             lineage: None,
         }
     }

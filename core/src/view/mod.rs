@@ -5,6 +5,7 @@ mod backdate;
 mod entry;
 mod long_rows;
 mod names;
+mod parents;
 mod sweep;
 
 use entry::Lineage;
@@ -21,7 +22,6 @@ use crate::{
     lease::{
         Problem,
         attribute::{COUNTER, ENTITY_TYPE},
-        sibling_key,
         sighting::{Seen, Sighting},
         writes::Ownership,
     },
@@ -58,7 +58,8 @@ pub(crate) struct TableView {
     wants_all: bool,
     /// If there are any, a lease whose key starts with none of them is ignored.
     prefixes: Vec<String>,
-    /// The parents of listed keys, for the rows that this worker creates.
+    /// Whether a list can name parents. A take plan's cannot.
+    pub lists_parents: bool,
     listed_parents: Map<String, Vec<String>>,
     /// For keys whose holder lost the row without being told: when its hold is surely over.
     quarantines: Map<String, Millis>,
@@ -82,6 +83,7 @@ impl TableView {
             names: Names::new(me),
             wants_all,
             prefixes: Vec::new(),
+            lists_parents: true,
             listed_parents: Map::default(),
             quarantines: Map::default(),
             lost_holders: Map::default(),
@@ -141,10 +143,6 @@ impl TableView {
         self.names.id(self.get(key).filter(|entry| entry.state == State::Open && !entry.is_expired())?.holder())
     }
 
-    pub fn listed_parents(&self, key: &str) -> &[String] {
-        self.listed_parents.get(key).map_or(&[], Vec::as_slice)
-    }
-
     /// The earliest time at which work on `key` cannot overlap a hold that the row no longer shows.
     pub fn safe_to_start_at(&self, key: &str) -> Millis {
         self.quarantines.get(key).copied().unwrap_or(0)
@@ -154,18 +152,24 @@ impl TableView {
         self.quarantines.insert(key.to_owned(), until.max(self.safe_to_start_at(key)));
     }
 
-    /// Replaces the list of wanted keys. Returns whether any is new.
+    /// Replaces the list of wanted keys. Returns whether any is new, or has other parents.
     pub fn list<'a>(&mut self, keys: impl Iterator<Item = (&'a str, Listed)>, now: Millis) -> bool {
         let was_listed: Vec<bool> = self.entries.values_mut().map(|entry| std::mem::take(&mut entry.listed)).collect();
-        self.listed_parents.clear();
+        let former_parents = std::mem::take(&mut self.listed_parents);
         let mut grew = false;
         for (key, Listed { parents, weight }) in keys {
             let index = self.locate(key, now);
             grew |= was_listed.get(index) != Some(&true);
             self.entries[index].listed = true;
             self.entries[index].listed_weight = weight;
+            let former = former_parents.get(key).map_or(&[][..], Vec::as_slice);
+            let are_parents_new = former.len() != parents.len() || parents.iter().any(|it| !former.contains(it));
             if !parents.is_empty() {
                 self.listed_parents.insert(key.to_owned(), parents);
+            }
+            if are_parents_new {
+                self.parents_changed(index);
+                grew = true;
             }
         }
         grew
@@ -263,16 +267,7 @@ impl TableView {
         entry.written_by_leasekit = lease.written_by_leasekit;
         entry.leaving = lease.leaving;
         entry.placement = lease.placement;
-
-        match &mut entry.lineage {
-            _ if lease.parents.is_empty() => entry.lineage = None,
-            Some(lineage) if had_row && lineage.parents.len() == lease.parents.len() => lineage.started = lease.started,
-            unknown => {
-                let parents = lease.parents.iter().map(|parent| sibling_key(lease.stream, parent)).collect();
-                *unknown =
-                    Some(Box::new(Lineage { parents, known_since: exchange.received_at, started: lease.started }));
-            }
-        }
+        entry.sight_parents(lease, had_row, exchange.received_at);
         if entry.outline() != former_outline {
             self.note_change(index);
         }

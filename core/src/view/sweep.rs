@@ -1,6 +1,6 @@
-//! What only a complete scan can tell: which rows are gone, and which wait for a parent.
+//! What only a complete scan can tell: which rows are gone.
 
-use super::{Entry, Finding, ME, NOBODY, Names, State, TableView};
+use super::{Entry, ME, NOBODY, Names, State, TableView};
 use crate::Millis;
 
 impl TableView {
@@ -16,8 +16,8 @@ impl TableView {
             }
         }
         // The counter stays, so that a row that this worker creates starts above it.
-        let Entry { counter, listed, listed_weight, rank, .. } = *entry;
-        *entry = Entry { counter, listed, listed_weight, ..Entry::missing(rank, now) };
+        let Entry { counter, listed, listed_weight, rank, blocked, .. } = *entry;
+        *entry = Entry { counter, listed, listed_weight, blocked, ..Entry::missing(rank, now) };
         self.note_change(index);
     }
 
@@ -44,35 +44,6 @@ impl TableView {
         self.lost_holders.retain(|key, _| self.entries.get(&**key).is_some_and(|it| it.state == State::Missing));
         self.forget_names();
         has_lineage && self.find_blocked(started_at)
-    }
-
-    fn find_blocked(&mut self, started_at: Millis) -> bool {
-        let mut unconfirmed = false;
-        for index in 0..self.entries.len() {
-            let (key, entry) = self.at(index);
-            let (parents, known_since, started) = match (&entry.lineage, entry.state) {
-                (Some(lineage), State::Open) => (&*lineage.parents, lineage.known_since, lineage.started),
-                (_, State::Missing) => (self.listed_parents(key), entry.first_seen, false),
-                _ => (&[][..], 0, false),
-            };
-            // 1. A scan passes the place where the parent's row will be.
-            // 2. The parent is created, and then its child.
-            // 3. The scan finds the child, whose parent seems gone and so finished.
-            // So only a scan that began after the child was known counts. A child that has started was let through before.
-            let absence_is_real =
-                started || (self.keyless_at.is_none() && known_since + self.timing.max_scan_lag() <= started_at);
-            let unfinished = |parent: &&String| self.get(parent).is_some_and(|parent| parent.state != State::Finished);
-            let waits_for: Vec<String> = parents.iter().filter(unfinished).cloned().collect();
-            let is_unsure = !absence_is_real && parents.iter().any(|parent| self.get(parent).is_none());
-            let blocked = is_unsure || !waits_for.is_empty();
-
-            unconfirmed |= is_unsure && waits_for.is_empty();
-            if !waits_for.is_empty() && !entry.blocked && self.wants(entry) {
-                self.findings.push(Finding::Blocked { key: key.to_owned(), parents: waits_for });
-            }
-            self.entries[index].blocked = blocked;
-        }
-        unconfirmed
     }
 
     /// Every restart in the fleet brings a new id, so the unused ones must go now and then.

@@ -252,17 +252,21 @@ impl Worker {
         }
     }
 
-    /// A claim creates its own row. This creates those that this worker will not claim, so that others see them.
+    /// A claim creates its own row. This creates those that this worker will not claim, so that others see them, and
+    /// stores the parents of keys that wait.
     fn create_missing_rows(&mut self) {
         let table = &self.cx.table;
         let is_full = self.keys.room(self.steering.cap(), 1) == 0;
-        // Without its parent's row, a child would look runnable to a worker that lists no keys.
+        // Without its parent's row, a child would look runnable to a worker that does not list that parent.
         let has_row = |parent: &String| table.get(parent).is_none_or(|parent| parent.state != State::Missing);
-        let keys: Vec<Arc<str>> = (table.entries().enumerate())
-            .filter(|(_, entry)| entry.state == State::Missing && (is_full || entry.blocked))
-            .map(|(index, _)| table.at(index).0)
-            .filter(|key| table.listed_parents(key).iter().all(has_row))
-            .map(Arc::from)
+        let is_due = |key: &str, entry: &Entry| match entry.state {
+            State::Missing => is_full || entry.blocked,
+            _ => entry.blocked && !entry.are_parents_stored && table.parents_to_store(key).is_some(),
+        };
+        let keys: Vec<Arc<str>> = (0..table.len())
+            .map(|index| table.at(index))
+            .filter(|(key, entry)| is_due(key, entry) && table.listed_parents(key).iter().all(has_row))
+            .map(|(key, _)| Arc::from(key))
             .collect();
         for key in keys {
             self.keys.acquire(key, Acquisition::new(Some(Intent::Create), false, self.cx.now.monotonic), &mut self.cx);

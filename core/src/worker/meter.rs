@@ -94,7 +94,7 @@ fn kind_of(purpose: Purpose, requests: &mut Requests) -> &mut u64 {
         Purpose::Renew => &mut requests.renew,
         Purpose::Release | Purpose::Acquire(Move::Release) => &mut requests.release,
         Purpose::Acquire(Move::Claim | Move::Force | Move::Probe) => &mut requests.claim,
-        Purpose::Acquire(Move::Create | Move::Restore) => &mut requests.create,
+        Purpose::Acquire(Move::Create | Move::StoreParents | Move::Restore) => &mut requests.create,
         Purpose::Acquire(_) => &mut requests.handoff,
     }
 }

@@ -247,6 +247,7 @@ impl Worker {
         self.warnings.listed(listed.keys().copied(), &mut self.cx);
         let now = self.cx.now.monotonic;
         if self.cx.table.list(listed.into_iter(), now) {
+            self.warnings.is_list_new = true;
             self.look_by(now);
         }
         self.keys.update_all(&mut self.cx, |key, state, cx| {

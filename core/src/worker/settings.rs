@@ -105,7 +105,7 @@ pub enum Keys {
 pub struct Key {
     /// Its name.
     pub key: String,
-    /// The keys that must finish first. They are stored when its row is created.
+    /// The keys that must finish first. They are stored on its row.
     #[serde(default)]
     pub parents: Vec<String>,
     /// How much work it is, compared with the others; 1 by default.
@@ -125,7 +125,7 @@ impl Key {
         Key { weight: Some(weight.into()), ..self }
     }
 
-    /// Makes it wait until `parents` are finished. A parent that is neither listed nor stored counts as finished.
+    /// Makes it wait until `parents` are finished. Until its first checkpoint, it also waits for one that has no row.
     pub fn after(mut self, parents: impl IntoIterator<Item = impl Into<String>>) -> Key {
         self.parents.extend(parents.into_iter().map(Into::into));
         self

@@ -32,6 +32,8 @@ pub(super) struct Warnings {
     had_keys: bool,
     /// Whether a scan has followed the first list.
     has_checked: bool,
+    /// Whether the list has changed since it was held against the table.
+    pub is_list_new: bool,
     quick_returns: u32,
     first_quick_key: String,
 }
@@ -55,16 +57,20 @@ impl Warnings {
         }
     }
 
-    /// Holds the first list against the table. Later, finished keys and parents that are gone are normal.
+    /// Holds the list against the table. After the first time, finished keys are normal.
     pub fn scanned(&mut self, cx: &mut Context) {
-        if !self.had_keys || std::mem::replace(&mut self.has_checked, true) {
+        if !self.had_keys || !std::mem::take(&mut self.is_list_new) {
             return;
         }
+        let is_first = !std::mem::replace(&mut self.has_checked, true);
         let (mut finished, mut orphan) = (Vec::new(), None);
         for (key, entry) in (0..cx.table.len()).map(|index| cx.table.at(index)).filter(|(_, entry)| entry.listed) {
-            if entry.state == State::Finished {
+            if entry.state == State::Finished && is_first {
                 finished.push(key);
-            } else if let Some(parent) = cx.table.listed_parents(key).iter().find(|it| cx.table.get(it).is_none()) {
+            } else if entry.blocked
+                && !entry.started
+                && let Some(parent) = cx.table.listed_parents(key).iter().find(|it| cx.table.get(it).is_none())
+            {
                 orphan.get_or_insert_with(|| (key.to_owned(), excerpt(parent)));
             }
         }
@@ -80,7 +86,8 @@ impl Warnings {
         }
         if let Some((key, parent)) = orphan {
             let text = format!(
-                "the parent {parent:?} of {:?} is neither listed nor stored, so it counts as finished; check its name",
+                "{:?} waits for its parent {parent:?}, which is neither listed nor stored; check its name, or take it \
+                 out of the parents if it is done",
                 excerpt(&key)
             );
             self.warn(Mistake::UnknownParent, &key, text, cx);

@@ -145,6 +145,7 @@ export type FindingKind =
   | "stuckHandoff"
   | "stillCheckpoint"
   | "neverStarts"
+  | "missingParent"
   | "hole"
   | "badRow"
   | "mixedDurations"

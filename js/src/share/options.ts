@@ -24,7 +24,7 @@ import { feedOf, type Monitor } from "./monitor.js";
 export interface Key {
   /** Its name. */
   readonly key: string;
-  /** The keys that must finish first. They are stored when its row is created. */
+  /** The keys that must finish first. Until its first checkpoint, it also waits for one that has no row. */
   readonly parents?: readonly string[] | undefined;
   /** How much work it is, compared with the others: 1 by default, and up to 1,000,000,000. It needs `heartbeats`. */
   readonly weight?: number | undefined;

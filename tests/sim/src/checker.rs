@@ -79,6 +79,7 @@ struct History {
     stored: u64,
     acknowledged: u64,
     finished: bool,
+    was_ever_finished: bool,
     /// On PostgreSQL, the last claim's transactions could no longer commit.
     is_fenced: bool,
 }
@@ -108,6 +109,8 @@ pub struct Checker {
     pub excused_overlaps: u64,
     /// How often KCL took or assigned a row, or a row was deleted.
     pub excuses: u64,
+    /// The parents that each listed key has in every worker's list.
+    pub parents: HashMap<String, Vec<String>>,
     keys: HashMap<String, History>,
 }
 
@@ -161,6 +164,7 @@ impl Checker {
         let Some(cursor) = text_set_by(write, "leasekitCursor").or(position) else { return };
         let (before, was_finished, claimant) = (history.stored, history.finished, history.claimant);
         history.finished |= position == Some("SHARD_END");
+        history.was_ever_finished |= history.finished;
         let after = if cursor == "SHARD_END" { before } else { record_number(cursor) };
         history.stored = after;
         let last_claim = history.claims.len().wrapping_sub(1);
@@ -228,6 +232,14 @@ impl Checker {
         self.holds.push(hold);
         self.check_alone(index, is_valid);
         index
+    }
+
+    /// Takes in that a key that is no shard starts. None may before its parents have finished.
+    pub(crate) fn check_parents(&mut self, key: &str) {
+        let is_open = |parent: &&String| !self.keys.get(*parent).is_some_and(|history| history.was_ever_finished);
+        if let Some(parent) = self.parents.get(key).into_iter().flatten().find(is_open) {
+            self.fail(4, key, format!("{key} starts before its parent {parent} has finished"));
+        }
     }
 
     fn holds_of_before(&self, key: &str, index: usize) -> impl Iterator<Item = &Hold> {

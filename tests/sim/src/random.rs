@@ -16,7 +16,7 @@ use crate::{
     kcl::{Version, sequence_number},
     network::{FaultRates, Side},
     released,
-    table::shard_row,
+    table::{key_row, shard_row},
 };
 
 /// The usual lease duration in a run. Every interval scales with it, so its value matters little.
@@ -50,8 +50,6 @@ struct Setup {
     /// Whether operators and programs give orders, and the undo record of the last removal.
     orders: bool,
     removal: String,
-    /// The keys that finished while they were being removed, and so start anew.
-    reopened: Vec<String>,
     has_sick_workers: bool,
     drift: bool,
     /// Tokens survive a deleted row only if wall clocks agree, so a run has one fault or the other.
@@ -123,7 +121,6 @@ fn set_up(fleet: &mut Fleet) -> Setup {
         capacities: heartbeats > 0 && rng.u8(..5) == 0,
         orders: rng.u8(..if heartbeats > 0 { 4 } else { 12 }) == 0,
         removal: String::new(),
-        reopened: Vec::new(),
         workers: rng.usize(2..=most_workers),
         heartbeats,
         mixed_durations: rng.u8(..5) == 0,
@@ -178,7 +175,13 @@ fn set_up(fleet: &mut Fleet) -> Setup {
             fleet.put(&key.key, shard_row(&key.key, &sequence_number(0), &parents));
         }
         fleet.put("other", shard_row("other", &sequence_number(0), &[]));
+    } else if has_parents && released::PROGRAM.is_none() {
+        // These rows are older than their parents in the list.
+        for key in setup.keys.iter().skip(2).step_by(2) {
+            fleet.put(&key.key, key_row(&key.key));
+        }
     }
+    fleet.checker.parents = setup.keys.iter().map(|key| (key.key.clone(), key.parents.clone())).collect();
     if let Some(version) = kcl_version {
         fleet.start_kcl("kcl", version);
     }
@@ -249,9 +252,9 @@ fn inject_fault(fleet: &mut Fleet, setup: &mut Setup) {
         }
         12 if setup.deletes_rows => return delete_row(fleet, &key),
         13 if fleet.settings.keys == Keys::Polled => {
-            // A parent that is neither listed nor stored would count as finished, and let its children start.
-            let is_parent = setup.keys.iter().any(|other| other.parents.contains(&key));
-            let kept = setup.keys.iter().filter(|other| other.key != key || is_parent).cloned().collect();
+            // To a released worker, a parent that is neither listed nor stored counts as finished.
+            let stays = released::PROGRAM.is_some() && setup.keys.iter().any(|other| other.parents.contains(&key));
+            let kept = setup.keys.iter().filter(|other| other.key != key || stays).cloned().collect();
             fleet.listing =
                 [None, Some(kept), Some(setup.keys.clone())].into_iter().nth(fleet.rng.usize(..3)).flatten();
             return;
@@ -297,16 +300,6 @@ fn give_order(fleet: &mut Fleet, setup: &mut Setup, pid: Pid, key: String) {
     settings.timeout_ms = Some(3 * D);
     let run = fleet.operate(job, settings, mishap);
     setup.removal += &run.undo;
-    setup.reopened.extend(run.removed_finished);
-}
-
-/// A child that started after its parent had finished goes on when the parent starts anew, until it is evicted.
-fn evict_children_of_reopened(fleet: &mut Fleet, setup: &Setup) {
-    for child in setup.keys.iter().filter(|key| key.parents.iter().any(|parent| setup.reopened.contains(parent))) {
-        if fleet.hold(&child.key).is_some() && !fleet.runnable().contains(&child.key) {
-            fleet.operate(Job::Evict { key: child.key.clone() }, executing(), Mishap::None);
-        }
-    }
 }
 
 fn executing() -> operate::Settings {
@@ -361,7 +354,6 @@ fn demand_calm(fleet: &mut Fleet, setup: &mut Setup) {
         if fleet.is_stranded() {
             fleet.operate(Job::Rescue, executing(), Mishap::None);
         }
-        evict_children_of_reopened(fleet, setup);
         fleet.advance(longest / 2);
         // A new weight is a change of the work, and the fleet gets its time again.
         if setup.loads && fleet.now() < weighed_by && std::mem::replace(&mut stored, weights(fleet)) != stored {

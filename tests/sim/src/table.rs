@@ -225,3 +225,16 @@ pub fn shard_row(key: &str, checkpoint: &str, parents: &[&str]) -> Row {
     }
     item.to_string().into()
 }
+
+/// An unowned row of a key that is no shard, with no checkpoint and no parents.
+pub fn key_row(key: &str) -> Row {
+    let item = serde_json::json!({
+        "leaseKey": { "S": key },
+        "leaseCounter": { "N": "0" },
+        "ownerSwitchesSinceCheckpoint": { "N": "0" },
+        "checkpoint": { "S": "TRIM_HORIZON" },
+        "checkpointSubSequenceNumber": { "N": "0" },
+        "leasekitCursor": { "NULL": true },
+    });
+    item.to_string().into()
+}

@@ -13,12 +13,13 @@ use super::{
 };
 use crate::{failure::Failure, flags::duration};
 
-const KINDS: [&str; 14] = [
+const KINDS: [&str; 15] = [
     "expired",
     "unowned",
     "stuckHandoff",
     "stillCheckpoint",
     "neverStarts",
+    "missingParent",
     "hole",
     "badRow",
     "mixedDurations",

@@ -17,7 +17,7 @@ Exit status:
   0  It has answered
   1  The store is unusable
   2  A flag is wrong
-  3  There is no such lease
+  3  The key's row is damaged
 
 Examples:
   leasekit holder tenant-42 --store dynamodb://billing --json

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -43,7 +44,9 @@ struct UndoFile(File, PathBuf);
 
 impl UndoFile {
     fn create(path: &Path) -> io::Result<UndoFile> {
-        let file = UndoFile(File::create_new(path)?, std::path::absolute(path)?);
+        // It gets cursors and prepared state, which only those who can read the store could see before.
+        let created = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+        let file = UndoFile(created, std::path::absolute(path)?);
         // The file's name must survive a power cut too, where the file system can promise that.
         _ = file.1.parent().map(|folder| File::open(folder)?.sync_all());
         Ok(file)

@@ -68,6 +68,9 @@ impl Fleet {
         if !is_released && self.table.lease(&grant.key).is_some_and(|lease| lease.is_paused()) {
             self.checker.fail(4, &grant.key, format!("a hold on {} starts while it is paused", grant.key));
         }
+        if !is_released && !grant.is_shard {
+            self.checker.check_parents(&grant.key);
+        }
         if let Some(&load) = self.loads.get(&grant.key).filter(|_| self.processes[pid].has_heartbeats) {
             self.schedule(0, Scheduled::Deliver(pid, Input::ReportLoad { hold: grant.hold, load }));
         }

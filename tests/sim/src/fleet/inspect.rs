@@ -127,12 +127,14 @@ impl Fleet {
             Keys::Fixed(keys) => Some(keys),
             Keys::Polled => self.listing.as_ref(),
         };
-        let is_done = |key: &String| match self.table.row(key) {
+        let is_done = |key: &String, may_be_gone: bool| match self.table.row(key) {
             Some(_) => self.table.lease(key).is_some_and(|lease| lease.is_finished()),
-            None => listed.is_none_or(|listed| listed.iter().all(|other| other.key != *key)),
+            None => may_be_gone && listed.is_none_or(|listed| listed.iter().all(|other| other.key != *key)),
         };
-        let can_run =
-            |lease: &Lease| !lease.is_finished() && !lease.is_paused() && lease.parent_keys().iter().all(is_done);
+        let can_run = |lease: &Lease| {
+            let may_be_gone = lease.is_shard || lease.cursor.is_some() || listed.is_some();
+            !lease.is_finished() && !lease.is_paused() && lease.parent_keys().iter().all(|it| is_done(it, may_be_gone))
+        };
         let is_wanted = |key: &String| match &self.settings.keys {
             Keys::Prefixed(prefixes) => prefixes.iter().any(|prefix| key.starts_with(prefix)),
             _ => true,
@@ -140,9 +142,11 @@ impl Fleet {
         let Some(listed) = listed else {
             return self.table.leases().filter(can_run).map(|lease| lease.key).filter(is_wanted).collect();
         };
-        let keys = listed.iter().filter(|key| match self.table.row(&key.key) {
-            Some(_) => self.table.lease(&key.key).is_some_and(|lease| can_run(&lease)),
-            None => key.parents.iter().all(is_done),
+        let keys = listed.iter().filter(|key| {
+            let lease = self.table.lease(&key.key);
+            let has_started = lease.as_ref().is_some_and(|lease| lease.cursor.is_some());
+            let is_sound = lease.map_or(self.table.row(&key.key).is_none(), |lease| can_run(&lease));
+            is_sound && key.parents.iter().all(|parent| is_done(parent, has_started))
         });
         keys.map(|key| key.key.clone()).collect()
     }

@@ -33,8 +33,6 @@ pub struct Operation {
     pub undo: String,
     /// Each write that changed a checkpoint: the key, the checkpoint before, and how many holds had started by then.
     pub rewrites: Vec<(String, Option<String>, usize)>,
-    /// The keys whose rows it deleted when they were finished.
-    pub(crate) removed_finished: Vec<String>,
     /// Copies of writes that are still on their way, each with when it lands.
     ghosts: Vec<(Millis, Write)>,
 }
@@ -112,8 +110,7 @@ impl Fleet {
 
     fn operator_writes(&mut self, write: &Write, run: &mut Operation) -> Outcome {
         let key = &*write.key;
-        let (before, was_finished) =
-            self.table.lease(key).map_or((None, false), |lease| (lease.checkpoint(), lease.is_finished()));
+        let before = self.table.lease(key).and_then(|lease| lease.checkpoint());
         let outcome = self.table.write(write, self.time);
         if let Outcome::Rejected(_) = outcome {
             return outcome;
@@ -125,7 +122,6 @@ impl Fleet {
         }
         if write.delete {
             self.checker.deleted(key);
-            run.removed_finished.extend(was_finished.then(|| key.to_owned()));
         }
         if changes("checkpoint") {
             run.rewrites.push((key.to_owned(), before, self.starts()));

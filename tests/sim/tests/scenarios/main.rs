@@ -15,6 +15,7 @@ mod keys;
 mod mending;
 mod mistakes;
 mod overload;
+mod parents;
 mod plans;
 mod rows;
 mod sick;
