@@ -70,7 +70,10 @@ mod monitor;
 mod stream;
 mod worker;
 
-pub use base::error::{BoxError, CheckpointError, Error, LeaseLost};
+pub use base::{
+    error::{BoxError, CheckpointError, Error, LeaseLost},
+    thrown::CodedError,
+};
 pub use directory::{Directory, directory};
 #[cfg(feature = "component")]
 pub use engine::component::Component;

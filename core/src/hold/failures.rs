@@ -1,56 +1,94 @@
-//! A key's failures, as its holder keeps them on the row for operators. They ride on writes that are made anyway.
+//! A key's failures, as its holder keeps them on the row for operators. Any progress clears them.
 
 use crate::{
     Millis,
-    lease::{Failures, attribute::*},
-    store::{Value, Write},
+    base::{hash::rank, time::Timing},
+    lease::{Failures, Lease, attribute::*},
+    store::{Edit, Value, Write},
 };
-
-/// Longer words would make every scan dearer.
-const MAX_ERROR_BYTES: usize = 200;
 
 #[derive(Debug)]
 pub(crate) struct FailureRecord {
     failures: Failures,
+    /// A hash of the last checkpoint that was stored or asked for.
+    checkpoint: Option<u32>,
     held_since: Millis,
     /// From then on, work that has not failed again counts as sound.
     lapses_at: Millis,
-    duration: Millis,
-    is_changed: bool,
+    timing: Timing,
+    /// When the first change came that no write has carried yet.
+    changed_at: Option<Millis>,
     is_unconfirmed: bool,
+    /// Whether a transaction may have cleared the row's count.
+    may_be_cleared: bool,
+}
+
+/// Adds to a write of a checkpoint that the key's work no longer fails.
+pub(crate) fn clearing(write: Write) -> Write {
+    write.remove(FAILURES).remove(LAST_ERROR).remove(FAILED_AFTER)
 }
 
 impl FailureRecord {
-    pub fn new(failures: Failures, now: Millis, duration: Millis) -> FailureRecord {
-        let lapses_at = now + 2 * failures.after_ms + duration;
-        FailureRecord { failures, held_since: now, lapses_at, duration, is_changed: false, is_unconfirmed: false }
+    pub fn new(lease: &Lease, now: Millis, timing: Timing) -> FailureRecord {
+        FailureRecord {
+            failures: lease.failures.clone(),
+            checkpoint: lease.checkpoint().as_deref().map(rank),
+            held_since: now,
+            lapses_at: now + 2 * lease.failures.after_ms + timing.duration,
+            timing,
+            changed_at: None,
+            is_unconfirmed: false,
+            may_be_cleared: false,
+        }
     }
 
-    pub fn failed(&mut self, error: &str, now: Millis) {
-        let error = error[..error.floor_char_boundary(MAX_ERROR_BYTES)].to_owned();
-        self.failures = Failures { count: self.failures.count + 1, error, after_ms: now - self.held_since };
-        self.lapses_at = now + 2 * self.failures.after_ms + self.duration;
-        self.is_changed = true;
+    /// `note` goes on the row, so it must hold nothing that the user has not agreed to store.
+    pub fn failed(&mut self, note: String, now: Millis) {
+        self.failures = Failures { count: self.failures.count + 1, error: note, after_ms: now - self.held_since };
+        self.lapses_at = now + 2 * self.failures.after_ms + self.timing.duration;
+        self.changed_at.get_or_insert(now);
     }
 
-    pub fn succeeded(&mut self) {
-        self.is_changed |= self.failures.count > 0;
-        self.failures = Failures::default();
+    pub fn succeeded(&mut self, now: Millis) {
+        if std::mem::take(&mut self.failures).count > 0 {
+            self.changed_at.get_or_insert(now);
+        }
+    }
+
+    /// Takes in a checkpoint, and returns whether it differs from the one before.
+    pub fn moves_to(&mut self, cursor: &str) -> bool {
+        let hash = rank(cursor);
+        self.checkpoint.replace(hash) != Some(hash)
+    }
+
+    /// Takes in that a transaction, which may or may not commit, carries a checkpoint.
+    pub fn transacting(&mut self) {
+        self.may_be_cleared = true;
+    }
+
+    /// When the row needs a write for this alone. A long row has no renewals to ride on.
+    pub fn write_at(&self) -> Millis {
+        match self.changed_at {
+            Some(at) => at + self.timing.renewal(),
+            None if self.failures.count > 0 => self.lapses_at,
+            None => Millis::MAX,
+        }
     }
 
     pub fn add_to(&mut self, write: Write, now: Millis) -> Write {
         if now >= self.lapses_at {
-            self.succeeded();
+            self.succeeded(now);
         }
-        self.is_unconfirmed |= std::mem::take(&mut self.is_changed);
+        self.is_unconfirmed |= self.changed_at.take().is_some();
         let Failures { count, error, after_ms } = &self.failures;
         if !self.is_unconfirmed {
             write
         } else if *count == 0 {
-            write.remove(FAILURES).remove(LAST_ERROR).remove(FAILED_AFTER)
+            clearing(write)
         } else {
-            let write = write.set(FAILURES, Value::number(*count)).set(LAST_ERROR, Value::text(error));
-            write.set(FAILED_AFTER, Value::number(*after_ms))
+            let edit =
+                if self.may_be_cleared && *count > 1 { Edit::Increment } else { Edit::Set(Value::number(*count)) };
+            write.edit(FAILURES, edit).set(LAST_ERROR, Value::text(error)).set(FAILED_AFTER, Value::number(*after_ms))
         }
     }
 

@@ -74,7 +74,7 @@ impl HeldLease {
             renew_at: timing.renewal_after(sent_at.monotonic, first_renewal),
             renews_now: false,
             progress: PendingProgress::new(&lease),
-            failures: FailureRecord::new(lease.failures.clone(), cx.now.monotonic, cx.timing.duration),
+            failures: FailureRecord::new(&lease, cx.now.monotonic, cx.timing),
             phase: Phase::Quarantine { until: safe_to_start_at, lease: Box::new(lease) },
             hold: None,
             ended: None,
@@ -135,7 +135,7 @@ impl HeldLease {
         if self.renews_now || self.progress.has_unsaved() || matches!(self.phase, Phase::Releasing) {
             0
         } else {
-            self.renew_at
+            self.renew_at.min(self.failures.write_at())
         }
     }
 
@@ -252,7 +252,7 @@ impl HeldLease {
             return cx.outputs.push(Output::lost_save(call, &self.key, reason));
         }
         if progress == Progress::Finish {
-            self.failures.succeeded();
+            self.failures.succeeded(cx.now.monotonic);
         }
         let error = match self.progress.record(call, progress) {
             Ok(true) => return,

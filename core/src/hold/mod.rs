@@ -6,6 +6,7 @@
 pub(crate) mod access;
 pub(crate) mod acquisition;
 mod context;
+mod failure_note;
 mod failures;
 pub(crate) mod held;
 pub(crate) mod key_state;
@@ -13,6 +14,7 @@ mod message;
 pub(crate) mod progress;
 
 pub(crate) use context::Context;
+pub(crate) use failure_note::failure_note;
 pub(crate) use message::Output;
 pub use message::{Grant, Prepared, Progress};
 pub(crate) use progress::checkpoint_write;

@@ -33,7 +33,7 @@ pub const STREAM_IDENTITY: &str = "leasekitStream";
 pub const START_TIME: &str = "leasekitStartMs";
 /// The id of the last rewind.
 pub const REWIND: &str = "leasekitRewind";
-/// How often in a row work on the key has failed, the start of the last error, and how long that try ran.
+/// How often in a row work on the key has failed, a note on the last error, and how long that try ran.
 pub const FAILURES: &str = "leasekitFailures";
 pub const LAST_ERROR: &str = "leasekitError";
 pub const FAILED_AFTER: &str = "leasekitFailedAfterMs";

@@ -76,7 +76,7 @@ pub struct Lease {
 pub struct Failures {
     /// How many.
     pub count: u64,
-    /// The start of the last one's words.
+    /// The last one's type and code, or the start of its text, with its time and its worker.
     pub error: String,
     /// How long its hold had lasted.
     pub after_ms: Millis,

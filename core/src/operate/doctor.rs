@@ -286,7 +286,8 @@ impl Checks<'_> {
 
     fn missing_parents(&mut self) {
         let Status { leases, problems, .. } = self.status;
-        let rows: BTreeSet<&String> = leases.iter().map(|it| &it.key).chain(problems.iter().map(|it| &it.key)).collect();
+        let rows: BTreeSet<&String> =
+            leases.iter().map(|it| &it.key).chain(problems.iter().map(|it| &it.key)).collect();
         let missing = |lease: &LeaseStatus| lease.waits_for.iter().find(|parent| !rows.contains(parent)).cloned();
         let Some((key, parent)) = leases.iter().find_map(|lease| Some((&lease.key, missing(lease)?))) else { return };
         let fault = format!("cannot start, because a parent has no row; {key:?} waits for {parent:?}");

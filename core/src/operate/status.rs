@@ -106,7 +106,7 @@ pub struct LeaseStatus {
     pub stream: Option<String>,
     /// How often in a row its work has failed.
     pub failures: u64,
-    /// The start of the last failure's words.
+    /// The last failure's type and code, or the start of its text, with its time and its worker.
     pub last_error: Option<String>,
     /// How far its checkpoint is behind the shard's newest record, if the stream was asked.
     pub lag_ms: Option<Millis>,

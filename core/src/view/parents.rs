@@ -72,7 +72,8 @@ impl TableView {
             }
             let (key, entry) = self.at(index);
             let (is_open, started) = (matches!(entry.state, State::Open | State::Missing), entry.started);
-            let (stored, listed) = if is_open { (entry.stored_parents(), self.listed_parents(key)) } else { (&[][..], &[][..]) };
+            let (stored, listed) =
+                if is_open { (entry.stored_parents(), self.listed_parents(key)) } else { (&[][..], &[][..]) };
             let needs_stored = !entry.is_shard && !self.list_decides(entry);
             let blocks = |parent: &&String| match self.get(parent) {
                 Some(parent) => parent.state != State::Finished,

@@ -45,7 +45,7 @@ pub enum Event {
     Throttled { error: StoreError },
     /// The worker was run `late_ms` late, which is more than half a lease duration: its process was paused or busy.
     Stalled { late_ms: u64 },
-    /// Renewals have been late for a lease duration, so the worker holds off taking `untaken` more leases.
+    /// The worker or its renewals have been late for a lease duration. It holds off taking `untaken` more leases.
     Overloaded { untaken: u64 },
     /// The keys could not be listed. The former list stands.
     ListingFailed { error: String },
@@ -90,6 +90,9 @@ impl fmt::Display for Event {
             Event::Throttled { error } => write!(out, "throttled, and will try again: {}", Escaped(error)),
             Event::Stalled { late_ms } => {
                 write!(out, "stalled for {late_ms} ms: look for a blocked thread, a pause or too little CPU")
+            }
+            Event::Overloaded { untaken: 0 } => {
+                out.write_str("this process is too busy to keep up, so its work waits: add workers or CPU")
             }
             Event::Overloaded { untaken } => {
                 write!(out, "renewals are late, so {untaken} leases wait: add workers, CPU or store capacity")

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Context, streak::Streak, weighing::Load};
+use super::{Context, setbacks::Setbacks, streak::Streak, weighing::Load};
 use crate::{
     Millis,
     base::{
@@ -15,6 +15,8 @@ use crate::{
 
 /// The longest cooldown after repeated failures, in lease durations.
 const LONGEST_COOLDOWN_DURATIONS: Millis = 6;
+/// The same for a key whose handler keeps returning at once. Work that comes for it waits this long at most.
+const LONGEST_REST_DURATIONS: Millis = 3;
 
 #[derive(Debug)]
 pub(super) struct Handler {
@@ -25,13 +27,26 @@ pub(super) struct Handler {
     pub started_at: Millis,
     /// Whether it is a shard's reader whose last batch or read failed.
     is_failing: bool,
+    /// Whether it has moved its checkpoint, or has asked for that in a transaction.
+    pub has_moved: bool,
+    /// The type and code of the error that it is about to end with.
+    pub error_kind: Option<String>,
     pub load: Option<Load>,
+}
+
+impl Handler {
+    /// Whether a return now would show that it had nothing to do.
+    pub fn was_idle(&self, cx: &Context) -> bool {
+        !self.has_moved && cx.now.monotonic <= self.started_at + cx.timing.duration / 100
+    }
 }
 
 #[derive(Debug, Default)]
 struct Cooldown {
     until: Millis,
     failures: u32,
+    /// How often in a row its handler has returned at once, with no progress.
+    idle_returns: u32,
     /// Where a shard's last try began.
     position: Option<String>,
 }
@@ -45,6 +60,7 @@ pub(super) struct Handlers {
     /// The newest hold that has started, so that a handler that has returned is not taken for a new one.
     newest: Id,
     pub streak: Streak,
+    setbacks: Setbacks,
     max_attempts: Option<u32>,
     /// How often in a row each key's handler has failed, if there is a limit.
     attempts: Map<Arc<str>, u32>,
@@ -64,20 +80,44 @@ impl Handlers {
         working.any(|handler| handler.started_at >= since && now >= handler.started_at + sound_after)
     }
 
+    /// The rule for the state `failing`. That a shard is quiet says nothing about its handler.
+    pub fn keep_failing(&self, now: Millis, timing: Timing, are_shards: bool) -> bool {
+        let sound_after = self.setbacks.sound_after(timing);
+        let is_sound = |it: &&Handler| !are_shards && it.told_at.is_none() && now >= it.started_at + sound_after;
+        let sound: Vec<_> = self.running.values().filter(is_sound).map(|it| (&*it.key, it.started_at)).collect();
+        self.setbacks.are_lasting(&sound, now, timing) && !self.are_failures_over(now, timing)
+    }
+
+    fn are_failures_over(&self, now: Millis, timing: Timing) -> bool {
+        self.setbacks.are_old(now, timing) && !self.running.values().any(|handler| handler.is_failing)
+    }
+
     /// Takes in that a handler failed unasked after `ran_for`, or that a batch or a read of its shard did.
     pub fn failed(&mut self, hold: Id, ran_for: Millis, cx: &Context) {
+        let now = cx.now.monotonic;
+        if self.are_failures_over(now, cx.timing) {
+            self.setbacks.forget();
+        }
         let Some(handler) = self.running.get_mut(&hold) else { return };
         handler.is_failing = true;
-        let (key, now) = (handler.key.clone(), cx.now.monotonic);
+        let key = handler.key.clone();
+        self.setbacks.failed(&key, ran_for, now);
         let has_sound_work = self.has_sound_work(0, now, cx.timing);
         self.streak.failed(&key, ran_for, has_sound_work, now, cx.timing);
     }
 
-    pub fn succeeded(&mut self, hold: Id) {
+    pub fn progressed(&mut self, hold: Id, now: Millis) {
         if let Some(handler) = self.running.get_mut(&hold) {
             handler.is_failing = false;
-            self.attempts.swap_remove(&handler.key);
             self.streak = Streak::default();
+            self.setbacks.progressed(now);
+        }
+    }
+
+    /// Only a try that ends well gives the key its attempts back.
+    pub fn forget_attempts(&mut self, hold: Id) {
+        if let Some(handler) = self.running.get(&hold) {
+            self.attempts.swap_remove(&handler.key);
         }
     }
 
@@ -120,6 +160,8 @@ impl Handlers {
                     told_at: None,
                     started_at: now,
                     is_failing: false,
+                    has_moved: false,
+                    error_kind: None,
                     load: None,
                 },
             );
@@ -144,6 +186,7 @@ impl Handlers {
                 self.cooldowns.swap_remove(&handler.key);
             }
             self.cool_down(&handler.key, failed, cx);
+            self.rest(&handler.key, !failed && handler.was_idle(cx), cx);
         }
         Some(handler)
     }
@@ -154,6 +197,14 @@ impl Handlers {
         *failures = if failed { failures.saturating_add(1) } else { 0 };
         *until = cx.now.monotonic
             + back_off(cx.timing.short_interval(), *failures, cx.timing.duration * LONGEST_COOLDOWN_DURATIONS);
+    }
+
+    /// Doubles the cooldown for each idle return in a row, since every try costs a claim and a release.
+    fn rest(&mut self, key: &str, was_idle: bool, cx: &Context) {
+        let Some(Cooldown { until, idle_returns, .. }) = self.cooldowns.get_mut(key) else { return };
+        *idle_returns = if was_idle { idle_returns.saturating_add(1) } else { 0 };
+        let rest = back_off(cx.timing.short_interval(), *idle_returns, cx.timing.duration * LONGEST_REST_DURATIONS);
+        *until = (cx.now.monotonic + rest).max(*until);
     }
 
     /// A shard whose checkpoint has moved since its last try has got past what failed, so its cooldowns start anew.

@@ -61,6 +61,14 @@ pub enum Input {
         /// What it threw, unless that only passes on the wind-up or the end of the hold.
         error: Option<String>,
     },
+    /// What sort of error the hold's next [`Input::Returned`] or [`Input::Handled`] has. The key's row gets this, and not
+    /// the error's text.
+    Threw {
+        /// The handler's hold.
+        hold: Id,
+        /// The error's type and code. Anything but a few ASCII words is ignored.
+        kind: String,
+    },
     /// Leave the fleet.
     Stop {
         /// Whether to wind up at once, without waiting for peers to ask for the leases.

@@ -20,8 +20,6 @@ use crate::{
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     pub counts: Counts,
-    /// When the worker wanted its next step.
-    due_at: Option<Millis>,
     pub scanned_at: Option<Millis>,
     answered_at: Millis,
     /// The first and the last of the writes that have failed since one was answered.
@@ -29,13 +27,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    /// How late the next step is, if that endangers a hold.
-    pub fn lateness(&self, now: Millis, timing: Timing) -> Option<Millis> {
-        now.checked_sub(self.due_at?).filter(|late| *late > timing.scan_interval())
-    }
-
-    pub fn stepped(&mut self, now: Millis, wake_at: Option<Millis>, actions: &[Action]) {
-        self.due_at = wake_at.map(|at| at.max(now));
+    pub fn stepped(&mut self, actions: &[Action]) {
         for action in actions {
             match action {
                 Action::Report { event: Event::Acquired { .. }, .. } => self.counts.acquired += 1,
@@ -104,14 +96,12 @@ impl Worker {
     pub fn snapshot(&self, now: Now) -> Snapshot {
         let now = Now { monotonic: now.monotonic.max(self.cx.now.monotonic), ..now };
         let (meter, timing, table) = (&self.meter, self.cx.timing, &self.cx.table);
-        let handlers = &self.keys.handlers;
-        let is_failing =
-            handlers.streak.is_on(now.monotonic, timing) && !handlers.has_sound_work(0, now.monotonic, timing);
+        let is_failing = self.keys.handlers.keep_failing(now.monotonic, timing, self.consuming.is_some());
         let is_starved = self.consuming.as_ref().is_some_and(|consuming| consuming.is_starved(now.monotonic));
         let is_valid = self.cx.incarnation_until.is_none_or(|until| now.is_before(until));
         let state = match meter.scanned_at {
             _ if self.stopped => WorkerState::Stopped,
-            _ if meter.lateness(now.monotonic, timing).is_some() => WorkerState::Stalled,
+            _ if self.punctuality.stall(now.monotonic, timing).is_some() => WorkerState::Stalled,
             None => WorkerState::Starting,
             _ if meter.is_cut_off(now.monotonic, timing) => WorkerState::CutOff,
             _ if self.heartbeats.as_ref().is_some_and(|it| !it.has_joined()) => WorkerState::Starting,

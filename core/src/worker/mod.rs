@@ -21,6 +21,7 @@ mod health;
 mod heartbeats;
 mod in_flight_limit;
 mod kcl_member;
+mod key_list;
 mod key_states;
 mod leaving;
 mod listing;
@@ -29,10 +30,12 @@ mod message;
 mod meter;
 mod outcomes;
 mod prometheus;
+mod punctuality;
 mod queue;
 mod replies;
 mod restraint;
 mod scanner;
+mod setbacks;
 mod settings;
 mod snapshot;
 mod steering;
@@ -50,12 +53,14 @@ use health::Health;
 use heartbeats::Heartbeats;
 use kcl_member::Membership;
 pub use kcl_member::{KclMode, KclSettings};
+use key_list::KeyList;
 use key_states::KeyStates;
 use leaving::Leave;
 use listing::Listing;
 pub use message::{Action, Input, Step};
 use meter::Meter;
 pub use prometheus::{PrometheusText, prometheus};
+use punctuality::Punctuality;
 use scanner::Scanner;
 pub use settings::{Key, Keys, MONITOR_REUSED, Restart, Settings, check_load, check_max_leases, no_worker_rows};
 pub use snapshot::{Counts, Durations, FailureCounts, Metric, Requests, Snapshot, WorkerState};
@@ -87,6 +92,7 @@ pub struct Worker {
     initial_keys: Vec<Key>,
     has_fixed_keys: bool,
     stops_on_error: bool,
+    stores_error_text: bool,
     listing: Option<Listing>,
     scanner: Scanner,
     keys: KeyStates,
@@ -105,6 +111,7 @@ pub struct Worker {
     least_skew: Option<i128>,
     health: Health,
     meter: Meter,
+    punctuality: Punctuality,
     fatal: Option<StoreError>,
 }
 
@@ -153,6 +160,7 @@ impl Worker {
             has_keys: settings.keys != Keys::Polled,
             has_fixed_keys: matches!(settings.keys, Keys::Fixed(_)),
             stops_on_error: settings.stop_on_error,
+            stores_error_text: settings.store_error_text,
             listing: (settings.keys == Keys::Polled).then(Listing::default),
             initial_keys: if let Keys::Fixed(keys) = settings.keys { keys } else { Vec::new() },
             scanner: Scanner::of_keys(),
@@ -169,6 +177,7 @@ impl Worker {
             least_skew: None,
             health: Health::default(),
             meter: Meter::default(),
+            punctuality: Punctuality::default(),
             fatal: None,
         })
     }
@@ -213,6 +222,7 @@ impl Worker {
                 self.with_hold(hold, |held, cx| held.lapse(cx));
             }
             Input::Returned { hold, error } => self.returned(hold, error),
+            Input::Threw { hold, kind } => self.threw(hold, &kind),
             Input::Stop { hurry } => self.stop(hurry),
             Input::ReportLoad { hold, load } => self.report_load(hold, load),
             Input::Drain { on } => self.drain(on),
@@ -230,7 +240,17 @@ impl Worker {
     }
 
     fn save(&mut self, hold: Id, call: Id, progress: Progress) {
-        if !self.with_hold(hold, |held, cx| held.save(call, progress, cx)) {
+        let cursor = if let Progress::Checkpoint(cursor) = &progress { Some(cursor.clone()) } else { None };
+        let mut has_moved = false;
+        let is_held = self.with_hold(hold, |held, cx| {
+            held.save(call, progress, cx);
+            let is_refused =
+                matches!(cx.outputs.last(), Some(Output::Saved { call: it, error: Some(_) }) if *it == call);
+            has_moved = cursor.is_some_and(|cursor| !is_refused && held.failures.moves_to(&cursor));
+        });
+        if has_moved {
+            self.work_progressed(hold);
+        } else if !is_held {
             let handler = self.keys.handlers.get(hold);
             let reason = handler.and_then(|handler| handler.ended).unwrap_or(EndReason::Released);
             self.cx.outputs.push(Output::lost_save(call, handler.map_or("", |handler| &handler.key), reason));
@@ -238,12 +258,16 @@ impl Worker {
     }
 
     fn set_keys(&mut self, keys: &[Key]) {
-        let listed = match settings::check_keys(keys, self.cx.has_heartbeats()) {
-            Ok(listed) => listed,
-            Err(error) => return self.cx.report(Event::ListingFailed { error: error.to_string() }),
-        };
+        // A list with nothing but bad keys is more likely a broken listing than the end of all work.
+        let list = KeyList::read(keys, self.cx.has_heartbeats());
+        let KeyList { keys: listed, faults } =
+            match list.and_then(|it| if it.keys.is_empty() { it.require_sound() } else { Ok(it) }) {
+                Ok(list) => list,
+                Err(error) => return self.cx.report(Event::ListingFailed { error: error.to_string() }),
+            };
         self.has_keys = true;
         self.bucket_count.list(crate::directory::Buckets::among(listed.keys().copied()));
+        self.warnings.bad_keys(&faults, &mut self.cx);
         self.warnings.listed(listed.keys().copied(), &mut self.cx);
         let now = self.cx.now.monotonic;
         if self.cx.table.list(listed.into_iter(), now) {
@@ -301,8 +325,8 @@ impl Worker {
             }
             return Step { actions: self.cx.take_actions(), wake_at: None };
         }
-        if let Some(late_ms) = self.meter.lateness(self.cx.now.monotonic, self.cx.timing) {
-            self.cx.report(Event::Stalled { late_ms });
+        if let Some(event) = self.punctuality.step(self.cx.now.monotonic, self.cx.timing) {
+            self.cx.report(event);
         }
         // Overdue holds end first, so that no input can revive one.
         self.lapse_if_overdue();
@@ -316,7 +340,8 @@ impl Worker {
         self.time_out(timed_out);
         let wake_at = self.send();
         let actions = self.cx.take_actions();
-        self.meter.stepped(self.cx.now.monotonic, wake_at, &actions);
+        self.punctuality.expect(self.cx.now.monotonic, wake_at);
+        self.meter.stepped(&actions);
         Step { actions, wake_at }
     }
 }

@@ -6,11 +6,15 @@ use crate::{
         EndReason, Id,
         text::{Escaped, count, excerpt},
     },
+    hold::failure_note,
     view::{Entry, State},
 };
 
 /// How many of the keys that were given up an error names.
 const KEYS_NAMED: usize = 10;
+/// No real work is done in less.
+const AT_ONCE_MS: u64 = 2;
+const MAX_KIND_BYTES: usize = 100;
 
 impl Worker {
     pub(super) fn returned(&mut self, hold: Id, error: Option<String>) {
@@ -18,6 +22,7 @@ impl Worker {
         let now = self.cx.now.monotonic;
         let (key, ran_for) = (handler.key.clone(), now - handler.started_at);
         let (is_unasked, is_finished) = (handler.told_at.is_none(), handler.ended == Some(EndReason::Finished));
+        let was_idle = handler.was_idle(&self.cx) && !is_finished;
         match &error {
             Some(error) => {
                 self.cx.report(Event::HandlerFailed { key: key.to_string(), error: error.clone() });
@@ -31,7 +36,7 @@ impl Worker {
             None if is_unasked || is_finished => {
                 self.work_succeeded(hold);
                 self.backlog.succeeded_at = Some(now);
-                self.warnings.returned(&key, ran_for, is_finished, &mut self.cx);
+                self.warnings.returned(&key, was_idle && ran_for <= AT_ONCE_MS, &mut self.cx);
             }
             None => {}
         }
@@ -50,14 +55,37 @@ impl Worker {
         self.adopt(key);
     }
 
+    pub(super) fn threw(&mut self, hold: Id, kind: &str) {
+        let is_plain = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _.-".contains(&byte));
+        if let Some(handler) = self.keys.handlers.get_mut(hold) {
+            handler.error_kind = (is_plain && (1..=MAX_KIND_BYTES).contains(&kind.len())).then(|| kind.to_owned());
+        }
+    }
+
     pub(super) fn work_failed(&mut self, hold: Id, ran_for: u64, error: &str) {
-        self.with_hold(hold, |held, cx| held.failures.failed(error, cx.now.monotonic));
+        let kind = self.keys.handlers.get_mut(hold).and_then(|handler| handler.error_kind.take());
+        let cause = if self.stores_error_text { error } else { kind.as_deref().unwrap_or("an error") };
+        let note = failure_note(cause, self.cx.me(), self.cx.now.wall);
+        self.with_hold(hold, |held, cx| held.failures.failed(note, cx.now.monotonic));
         self.keys.handlers.failed(hold, ran_for, &self.cx);
     }
 
+    /// Takes in that a checkpoint has moved.
+    pub(super) fn work_progressed(&mut self, hold: Id) {
+        if let Some(handler) = self.keys.handlers.get_mut(hold) {
+            handler.has_moved = true;
+        }
+        self.clear_failures(hold);
+    }
+
     pub(super) fn work_succeeded(&mut self, hold: Id) {
-        self.with_hold(hold, |held, _| held.failures.succeeded());
-        self.keys.handlers.succeeded(hold);
+        self.keys.handlers.forget_attempts(hold);
+        self.clear_failures(hold);
+    }
+
+    fn clear_failures(&mut self, hold: Id) {
+        self.with_hold(hold, |held, cx| held.failures.succeeded(cx.now.monotonic));
+        self.keys.handlers.progressed(hold, self.cx.now.monotonic);
     }
 
     /// Whether the failures go on. A handler that has started since the first, and does well, ends them.

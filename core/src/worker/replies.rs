@@ -81,10 +81,8 @@ impl Worker {
             requests.extend(heartbeats.timed_out(&self.cx));
         }
         for id in requests.into_iter().chain(self.scanner.timed_out(&self.cx)) {
-            let error = StoreError::new(
-                StoreErrorKind::Unavailable,
-                "the store did not answer in time; if it is always this slow, lengthen the lease duration",
-            );
+            let cause = self.punctuality.explain_timeout(self.cx.now.monotonic, self.cx.timing);
+            let error = StoreError::new(StoreErrorKind::Unavailable, cause);
             self.cx.push(Action::Cancel { id });
             self.replied(id, Reply::Failed(error));
         }

@@ -2,23 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::KclSettings;
+use super::{KclSettings, key_list::KeyList};
 use crate::{
     Millis,
     base::{
         InvalidSetting,
-        hash::Map,
-        limits::{
-            MAX_ADDRESS_BYTES, MAX_CAPACITY, MAX_HEARTBEAT_DURATION_MS, MAX_KEY_BYTES, MAX_KEYS, MAX_PARENTS,
-            MAX_WEIGHT, MIN_DURATION_MS,
-        },
-        lineage::generations,
+        limits::{MAX_ADDRESS_BYTES, MAX_CAPACITY, MAX_HEARTBEAT_DURATION_MS, MAX_WEIGHT, MIN_DURATION_MS},
         setting::{check_duration, check_worker_name},
-        text::excerpt,
         time::DEFAULT_LEASE_DURATION_MS,
     },
     kinesis,
-    view::Listed,
 };
 
 /// What a host warns of when a running worker's monitor is given to another.
@@ -51,6 +44,9 @@ pub struct Settings {
     /// Whether a handler's first error stops the worker, and is not retried.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stop_on_error: bool,
+    /// Whether the row of a key whose work fails gets the start of the error's text, and not only its type and code.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub store_error_text: bool,
     /// How long a handler gets to return once it is asked to; one lease duration by default.
     pub wind_up_timeout_ms: Option<Millis>,
     /// How long a stopping worker works on while peers come for its leases; 0.7 lease durations by default.
@@ -174,7 +170,7 @@ impl Settings {
                 !keys.is_empty(),
                 "the list of keys is empty; give a key, or no list to share the rows that exist"
             );
-            check_keys(keys, self.heartbeats)?;
+            KeyList::read(keys, self.heartbeats)?.require_sound()?;
         }
         if let Some(streams) = &self.kinesis {
             require!(self.keys == Keys::Existing, "the shards of the streams are the keys; give no others");
@@ -194,7 +190,7 @@ impl Settings {
     }
 }
 
-fn require_heartbeats(what: &str, has_heartbeats: bool) -> Result<(), InvalidSetting> {
+pub(super) fn require_heartbeats(what: &str, has_heartbeats: bool) -> Result<(), InvalidSetting> {
     require!(has_heartbeats, "{what} needs heartbeats; turn them on, or leave it out");
     Ok(())
 }
@@ -209,40 +205,4 @@ pub fn check_max_leases(most: Option<u32>) -> Result<(), InvalidSetting> {
 pub fn check_load(load: f64, has_heartbeats: bool) -> Result<(), InvalidSetting> {
     require!((0.0..=MAX_WEIGHT.into()).contains(&load), "the load is {load}; report 0 to {MAX_WEIGHT}");
     require_heartbeats("reporting a load", has_heartbeats)
-}
-
-fn check_key(key: &str) -> Result<(), InvalidSetting> {
-    require!(!key.is_empty(), "a key is empty; remove it or give it a name");
-    let size = key.len();
-    require!(size <= MAX_KEY_BYTES, "the key {:?} has {size} bytes; shorten it to {MAX_KEY_BYTES}", excerpt(key));
-    Ok(())
-}
-
-/// Checks a list, and returns each key once with all the parents and the largest weight that any mention gives it.
-pub(super) fn check_keys(keys: &[Key], has_heartbeats: bool) -> Result<Map<&str, Listed>, InvalidSetting> {
-    let mut listed: Map<&str, Listed> = Map::default();
-    for (index, Key { key, parents, weight }) in keys.iter().enumerate() {
-        let check_key = |key| check_key(key).map_err(|error| InvalidSetting(format!("at index {index}, {error}")));
-        check_key(key)?;
-        let Listed { parents: known, weight: heaviest } = listed.entry(key).or_default();
-        if let Some(weight) = *weight {
-            let is_in_range = (1..=MAX_WEIGHT.into()).contains(&weight);
-            require!(is_in_range, "the weight of {:?} is {weight}; choose 1 to {MAX_WEIGHT}", excerpt(key));
-            require_heartbeats("a weight", has_heartbeats)?;
-            *heaviest = (weight as u32).max(*heaviest);
-        }
-        for parent in parents {
-            check_key(parent)?;
-            if !known.contains(parent) {
-                known.push(parent.clone());
-            }
-            require!(known.len() <= MAX_PARENTS, "the key {:?} has more than {MAX_PARENTS} parents", excerpt(key));
-        }
-        require!(listed.len() <= MAX_KEYS, "there are more than {MAX_KEYS} keys; group them, or use several tables");
-    }
-    let children = listed.iter().filter(|(_, it)| !it.parents.is_empty()).map(|(key, it)| (*key, &*it.parents));
-    if let Some(key) = generations(children, &|_| false).1.first() {
-        return Err(InvalidSetting(format!("the key {:?} could never start: its parents form a cycle", excerpt(key))));
-    }
-    Ok(listed)
 }

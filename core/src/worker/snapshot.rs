@@ -58,8 +58,8 @@ pub enum WorkerState {
     CutOff,
     /// Its host is late in running it, by more than half a lease duration.
     Stalled,
-    /// Its last three handlers, batches or reads have failed, and none of its work does well. Or none of its shards
-    /// could be read for three lease durations.
+    /// Its work has failed three times since any of it made progress, a lease duration ago or more. Or none of its
+    /// shards could be read for three lease durations.
     Failing,
     /// It is not running.
     #[default]

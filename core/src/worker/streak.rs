@@ -8,9 +8,9 @@ use crate::{
 };
 
 /// Failures in a row that make a streak.
-const LEAST_FAILURES: u32 = 3;
+pub(super) const LEAST_FAILURES: u32 = 3;
 /// In lease durations: the longest pause between two trials, and the longest that a handler must run to count as sound.
-const LONGEST_DURATIONS: Millis = 6;
+pub(super) const LONGEST_DURATIONS: Millis = 6;
 
 #[derive(Debug, Default)]
 pub(super) struct Streak {

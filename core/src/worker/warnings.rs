@@ -2,8 +2,8 @@
 
 use super::{Context, Event};
 use crate::{
-    Millis,
     base::{
+        hash::{Map, rank},
         limits::MAX_HEARTBEAT_WORKERS,
         text::{count, excerpt},
     },
@@ -13,8 +13,6 @@ use crate::{
 
 /// How often in a row one key's handler must return at once.
 const QUICK_RETURNS: u32 = 3;
-/// No real work is done in less.
-const AT_ONCE_MS: Millis = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mistake {
@@ -36,6 +34,8 @@ pub(super) struct Warnings {
     pub is_list_new: bool,
     quick_returns: u32,
     first_quick_key: String,
+    /// The bad keys of the last listing, by their hashes.
+    bad_keys: Map<u64, ()>,
 }
 
 impl Warnings {
@@ -54,6 +54,16 @@ impl Warnings {
         if let Some(key) = keys.find(|key| key.starts_with(LOCK_PREFIX)) {
             let text = format!("the key {:?} shares its row with the lock of that name; rename it", excerpt(key));
             self.warn(Mistake::LockKey, key, text, cx);
+        }
+    }
+
+    /// Says which keys of a listing are bad, when there is one that the listing before did not have.
+    pub fn bad_keys(&mut self, faults: &[(&str, String)], cx: &mut Context) {
+        let former =
+            std::mem::replace(&mut self.bad_keys, faults.iter().map(|(key, _)| (rank(key).into(), ())).collect());
+        if let Some((key, fault)) = faults.iter().find(|(key, _)| !former.contains_key(&u64::from(rank(key)))) {
+            let text = format!("the listing has {}, and the rest of it is used: {fault}", count(faults.len(), "fault"));
+            cx.report(Event::Warning { key: excerpt(key), text });
         }
     }
 
@@ -102,8 +112,8 @@ impl Warnings {
         self.warn(Mistake::TooManyWorkers, "", text, cx);
     }
 
-    pub fn returned(&mut self, key: &str, ran_for: Millis, is_finished: bool, cx: &mut Context) {
-        if is_finished || ran_for > AT_ONCE_MS {
+    pub fn returned(&mut self, key: &str, is_at_once: bool, cx: &mut Context) {
+        if !is_at_once {
             self.quick_returns = 0;
             return;
         }
@@ -113,8 +123,8 @@ impl Warnings {
         self.quick_returns = self.quick_returns.saturating_add((self.first_quick_key == key).into());
         if self.quick_returns == QUICK_RETURNS {
             let text = format!(
-                "the handler of {:?} keeps returning at once, and is started again each time; work until its signal \
-                 fires, or finish the lease",
+                "the handler of {:?} keeps returning at once, so its key rests for longer each time; work until its \
+                 signal fires, or finish the lease",
                 excerpt(key)
             );
             self.warn(Mistake::QuickReturn, key, text, cx);

@@ -142,3 +142,16 @@ fn checkpoints_keep_their_interval_and_the_last_is_stored_at_a_stop() {
     });
     assert!(writes[0] >= 76 && writes[1] <= 32, "{writes:?}");
 }
+
+#[test]
+fn quiet_shards_do_not_hide_that_every_batch_fails() {
+    let mut world = World::new(4, 3);
+    world.start(settings(|_| ()));
+    world.run(20);
+    world.handler = Box::new(|_| Err(None));
+    world.produce(1);
+    for _ in 0..10 {
+        world.run(15);
+        assert_eq!(world.snapshot(0).state, WorkerState::Failing);
+    }
+}

@@ -77,3 +77,10 @@ impl From<io::Error> for Failure {
         Failure::Unusable(error.to_string())
     }
 }
+
+/// A command's failure, of which its key's row gets only how it ended.
+pub fn coded(status: std::process::ExitStatus, text: String) -> leasekit::BoxError {
+    let signal = std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or_default();
+    let code = status.code().map_or_else(|| format!("signal {signal}"), |code| format!("exit status {code}"));
+    leasekit::CodedError::new(code, text).into()
+}

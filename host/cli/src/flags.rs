@@ -26,6 +26,9 @@ pub struct Common {
     /// Stop with status 3 when CMD first fails, and do not try again
     #[arg(long)]
     pub stop_on_error: bool,
+    /// Store the start of a failure's words on its key's row, and not only the exit status. They can quote secrets
+    #[arg(long)]
+    pub store_error_text: bool,
     /// Renew one row for this worker, in a second table, and not each lease: far cheaper with many keys
     #[arg(long)]
     heartbeats: bool,

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::clock::Clock;
+use super::{clock::Clock, pace::Pacer};
 
 type Answer = oneshot::Sender<Option<SaveError>>;
 
@@ -41,11 +41,22 @@ impl<I> Inbox<I> {
     }
 }
 
+/// On a runtime with one thread, the store's calls go on only while the driver yields.
+async fn next_page<T>(pages: &mut mpsc::UnboundedReceiver<T>) -> Option<T> {
+    if !pages.is_empty() {
+        task::yield_now().await;
+    }
+    pages.recv().await
+}
+
 /// Dropping it aborts every call.
 pub(crate) struct Driver<I> {
     pub clock: Clock,
     /// Whether there is a hold that a jump of the wall clock would end.
     pub is_holding: bool,
+    pub pacer: Pacer,
+    /// Pages take long to read, so they wait for every other input.
+    pages: (mpsc::UnboundedSender<Message<I>>, mpsc::UnboundedReceiver<Message<I>>),
     sender: mpsc::UnboundedSender<Message<I>>,
     receiver: mpsc::UnboundedReceiver<Message<I>>,
     tasks: JoinSet<Id>,
@@ -62,6 +73,8 @@ impl<I: Default + Send + 'static> Driver<I> {
         Driver {
             clock,
             is_holding: false,
+            pacer: Pacer::default(),
+            pages: mpsc::unbounded_channel(),
             sender,
             receiver,
             tasks: JoinSet::new(),
@@ -98,6 +111,7 @@ impl<I: Default + Send + 'static> Driver<I> {
                 Some(message) = self.receiver.recv() => self.accept(message),
                 () = self.clock.sleep_until_or_jump(wake_at), if self.is_holding => I::default(),
                 () = self.clock.sleep_until(wake_at) => I::default(),
+                Some(message) = next_page(&mut self.pages.1) => self.accept(message),
             };
         }
     }
@@ -115,6 +129,12 @@ impl<I: Default + Send + 'static> Driver<I> {
 
     pub fn inbox(&self) -> Inbox<I> {
         let sender = self.sender.clone();
+        Inbox(Box::new(move |message| _ = sender.send(message)))
+    }
+
+    #[cfg(feature = "_streams")]
+    pub fn inbox_for_pages(&self) -> Inbox<I> {
+        let sender = self.pages.0.clone();
         Inbox(Box::new(move |message| _ = sender.send(message)))
     }
 

@@ -6,7 +6,9 @@ pub(crate) mod clock;
 pub(crate) mod driver;
 pub(crate) mod error;
 pub(crate) mod name;
+pub(crate) mod pace;
 pub(crate) mod panics;
+pub(crate) mod thrown;
 pub(crate) mod zone;
 
 use leasekit_core::base::Level;

@@ -8,11 +8,15 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::error::{BoxError, describe_chain};
+use super::{error::BoxError, thrown::Thrown};
 
 pub(crate) fn describe_panic(payload: Box<dyn Any + Send>) -> String {
     let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
     format!("it panicked: {}", text.unwrap_or("no message"))
+}
+
+fn panicked(payload: Box<dyn Any + Send>) -> Thrown {
+    Thrown { kind: "a panic".into(), text: describe_panic(payload) }
 }
 
 /// Runs the application's callback. Renewals must go on even if it panics.
@@ -28,14 +32,14 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Calls the application now. Its error, or its panic in either the call or the future, comes back as words.
-pub(crate) fn catch_handler_panic<T, F>(call: impl FnOnce() -> F) -> BoxFuture<'static, Result<T, String>>
+/// Calls the application now. Its error, or its panic in either the call or the future, comes back as a [`Thrown`].
+pub(crate) fn catch_handler_panic<T, F>(call: impl FnOnce() -> F) -> BoxFuture<'static, Result<T, Thrown>>
 where
     F: Future<Output = Result<T, BoxError>> + Send + 'static,
 {
-    let called = catch_unwind(AssertUnwindSafe(call)).map_err(describe_panic);
+    let called = catch_unwind(AssertUnwindSafe(call)).map_err(panicked);
     Box::pin(async move {
-        let result = AssertUnwindSafe(called?).catch_unwind().await.map_err(describe_panic)?;
-        result.map_err(|error| describe_chain(&*error))
+        let result = AssertUnwindSafe(called?).catch_unwind().await.map_err(panicked)?;
+        result.map_err(|error| Thrown::of(&*error))
     })
 }

@@ -6,7 +6,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use leasekit_core::kinesis::Record;
 
 use super::Batch;
-use crate::base::{error::BoxError, panics::describe_panic};
+use crate::base::{error::BoxError, pace::Pauses, panics::describe_panic};
 
 type Callback = Box<dyn Fn(Record, BoxError) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
 
@@ -42,7 +42,9 @@ pub(crate) async fn each_record<F: Future<Output = Result<(), BoxError>>>(
     give_up: &GiveUp,
 ) -> Result<(), BoxError> {
     let is_stopping = || batch.signal().is_cancelled() || !batch.is_held();
+    let mut pauses = Pauses::new();
     for (index, record) in batch.records().iter().enumerate() {
+        pauses.take_if_due().await;
         let attempt = if index == 0 { batch.attempt() } else { 1 };
         let mut result = if is_stopping() {
             Err("the rest of the batch is left to the next holder".into())

@@ -151,6 +151,7 @@ impl Consume {
         lease_duration(value: Duration),
         max_leases(value: u32),
         stop_on_error(value: bool),
+        store_error_text(value: bool),
         heartbeats(value: bool),
         capacity(value: u32),
         address(value: impl Into<String>),

@@ -19,6 +19,7 @@ use crate::{
         driver::Driver,
         error::{Error, LeaseLost},
         log,
+        pace::prefer,
         panics::{catch_listener_panic, locked},
     },
     engine::Machine,
@@ -111,7 +112,10 @@ impl Share {
         match action {
             Action::Send { id, request } => {
                 let (store, request) = self.tables.route(request);
-                driver.spawn(id, async move { Input::Replied { id, reply: carry_out_once(&*store, request).await } });
+                driver.spawn(
+                    id,
+                    prefer(async move { Input::Replied { id, reply: carry_out_once(&*store, request).await } }),
+                );
             }
             Action::Cancel { id } => driver.cancel(id),
             Action::ListKeys { id } => {

@@ -12,12 +12,12 @@ use leasekit_core::{
     kinesis::{Call, Delivery, Notice, Operation},
     worker::{Action, Input},
 };
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::Instant};
 
 use super::host::{Application, Holds};
 use crate::{
     base::{
-        driver::Driver,
+        driver::{Driver, Inbox},
         error::{BoxError, Error, is_loss},
         log,
         panics::{catch_handler_panic, catch_listener_panic},
@@ -63,16 +63,19 @@ pub struct Lag {
 impl Reading {
     fn call(&mut self, id: Id, call: Call, driver: &mut Driver<Input>) {
         let is_subscription = call.operation == Operation::SubscribeToShard;
-        let mut responses = self.client.send(call);
+        let (mut responses, pages) = (self.client.send(call), driver.inbox_for_pages());
         if !is_subscription {
-            return driver.spawn(id, async move { Input::Responded { id, response: next(&mut responses).await } });
+            return driver.spawn(id, async move {
+                pages.send(Input::Responded { id, response: next(&mut responses).await });
+                Input::Tick
+            });
         }
-        let ((pull, mut pulled), inbox) = (mpsc::unbounded_channel(), driver.inbox());
+        let (pull, mut pulled) = mpsc::unbounded_channel();
         self.pulls.retain(|_, pull| !pull.is_closed());
         self.pulls.insert(id, pull);
         driver.spawn(id, async move {
             loop {
-                inbox.send(Input::Responded { id, response: next(&mut responses).await });
+                pages.send(Input::Responded { id, response: next(&mut responses).await });
                 if pulled.recv().await.is_none() {
                     return Input::Tick;
                 }
@@ -81,8 +84,14 @@ impl Reading {
     }
 }
 
+/// Whether a wind-up has begun while a batch waited behind others. All of them together could outlast its timeout.
+fn is_left_over(batch: &Batch, since: Instant) -> bool {
+    let has_waited = since.elapsed() > Duration::from_millis(100);
+    batch.signal().is_cancelled() && has_waited && !batch.records().is_empty() && batch.last().is_none()
+}
+
 /// A shard's own handler, from its start to the input that says that it has returned.
-async fn run_shard(work: Work<ShardHold>, shard: ShardHold, id: Id, hold: Hold) -> Input {
+async fn run_shard(work: Work<ShardHold>, shard: ShardHold, id: Id, hold: Hold, inbox: Inbox<Input>) -> Input {
     let (took_last, signal) = (shard.took_last.clone(), hold.signal().clone());
     let outcome = catch_handler_panic(move || async move {
         // The end of the hold has an event of its own.
@@ -90,10 +99,10 @@ async fn run_shard(work: Work<ShardHold>, shard: ShardHold, id: Id, hold: Hold) 
         work(shard).await.map(|()| true).or_else(|error| if is_over(&error) { Ok(false) } else { Err(error) })
     });
     let outcome = outcome.await;
-    if outcome == Ok(true) && took_last.load(Relaxed) {
+    if matches!(outcome, Ok(true)) && took_last.load(Relaxed) {
         hold.acknowledge();
     }
-    Input::Returned { hold: id, error: outcome.err() }
+    Input::Returned { hold: id, error: outcome.err().map(|thrown| thrown.tell(id, &inbox)) }
 }
 
 impl Application for Reading {
@@ -108,7 +117,8 @@ impl Application for Reading {
                 let (shard, deliveries) = ShardHold::new(held.clone(), stream, shard);
                 open.retain(|_, deliveries| !deliveries.is_closed());
                 open.insert(hold, deliveries);
-                driver.spawn(hold, run_shard(work.clone(), shard, hold, held.clone()));
+                driver
+                    .spawn(hold, driver.pacer.pace(run_shard(work.clone(), shard, hold, held.clone(), driver.inbox())));
             }
             (Action::Close { hold }, Handler::Shards(_, open)) => _ = open.remove(&hold),
             (Action::Deliver { hold, delivery }, Handler::Shards(_, open)) => {
@@ -119,10 +129,16 @@ impl Application for Reading {
                     return driver.inbox().send(Input::Handled { hold, error: Some("the hold is over".into()) });
                 };
                 let (work, batch) = (work.clone(), Batch::new(delivery, held.clone()));
+                let (inbox, since) = (driver.inbox(), Instant::now());
                 // Even the call is made in the task, so that it cannot hold up renewals.
-                driver.spawn(hold, async move {
-                    Input::Handled { hold, error: catch_handler_panic(|| work(batch)).await.err() }
+                let handling = driver.pacer.pace(async move {
+                    if !batch.is_held() || is_left_over(&batch, since) {
+                        return Input::Handled { hold, error: Some("the batch is left to the next holder".into()) };
+                    }
+                    let thrown = catch_handler_panic(|| work(batch)).await.err();
+                    Input::Handled { hold, error: thrown.map(|thrown| thrown.tell(hold, &inbox)) }
                 });
+                driver.spawn(hold, handling);
             }
             (Action::Lag { stream, shard, lag_ms }, _) => {
                 let lag = Lag { stream, shard, lag: Duration::from_millis(lag_ms) };

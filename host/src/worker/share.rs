@@ -78,7 +78,8 @@ impl Share {
 
     /// Shares the keys that `list` returns, and asks it again about twice per lease duration.
     ///
-    /// A key that is no longer listed is wound up, and its row is kept. A failed listing removes nothing.
+    /// A key that is no longer listed is wound up, and its row is kept. A failed listing removes nothing, and a
+    /// listing's bad keys are reported and skipped.
     pub fn keys_from<F, K>(mut self, mut list: impl FnMut() -> F + Send + 'static) -> Share
     where
         F: Future<Output = Result<K, BoxError>> + Send + 'static,
@@ -86,10 +87,11 @@ impl Share {
     {
         self.settings.keys = Keys::Polled;
         self.lister = Some(Box::new(move || {
-            catch_handler_panic(|| {
+            let listing = catch_handler_panic(|| {
                 let listing = list();
                 async { Ok(listing.await?.into_iter().map(Into::into).collect()) }
-            })
+            });
+            Box::pin(async { listing.await.map_err(|thrown| thrown.text) })
         }));
         self
     }
@@ -127,6 +129,14 @@ impl Share {
     /// It is off by default, and errors are retried. Turn it on in tests, so that a failed assertion fails them.
     pub fn stop_on_error(mut self, on: bool) -> Share {
         self.settings.stop_on_error = on;
+        self
+    }
+
+    /// Whether the row of a key whose work fails gets the start of the error's text, for `leasekit status` to show.
+    ///
+    /// By default it gets only the error's type, or its [code](crate::CodedError), since errors can quote secrets.
+    pub fn store_error_text(mut self, on: bool) -> Share {
+        self.settings.store_error_text = on;
         self
     }
 
@@ -274,7 +284,11 @@ where
                 work.await.or_else(|error| if signal.is_cancelled() && is_loss(&*error) { Ok(()) } else { Err(error) })
             }
         });
-        driver.spawn(grant.hold, async move { Input::Returned { hold: grant.hold, error: work.await.err() } });
+        let (hold, work, inbox) = (grant.hold, driver.pacer.pace(work), driver.inbox());
+        driver.spawn(
+            hold,
+            async move { Input::Returned { hold, error: work.await.err().map(|it| it.tell(hold, &inbox)) } },
+        );
     }
 }
 

@@ -22,6 +22,19 @@ export function explain(thrown: unknown): string {
   }
 }
 
+/** The type and code of anything that was thrown, such as `Error ECONNRESET`. Unlike its words, they quote no data. */
+export function kindOf(thrown: unknown): string {
+  try {
+    if (!isObject(thrown)) return `a thrown ${typeof thrown}`;
+    const name = thrown.name && thrown.name !== "Error" ? thrown.name : thrown.constructor?.name;
+    const code = thrown.code ?? (isObject(thrown.cause) ? thrown.cause.code : undefined);
+    const isWord = (part: unknown): boolean => typeof part !== "object" && /^[\w.-]{1,40}$/.test(String(part ?? ""));
+    return [name, code].filter(isWord).join(" ");
+  } catch {
+    return "";
+  }
+}
+
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null;
 }

@@ -1,3 +1,4 @@
+import { prefer } from "../base/pace.js";
 import { halfFaked, nextSlice, now } from "../base/time.js";
 import type { Machine } from "./exports.js";
 import type { Engine } from "./index.js";
@@ -90,15 +91,19 @@ export class Driver<I, A> {
     });
   }
 
-  /** Starts a call whose result is an input. `call` must not reject. */
+  /** Starts a call whose result is an input. `call` must not reject. Handlers and pages yield to it. */
   request(id: number, call: (signal: AbortSignal) => Promise<I>): void {
     this.listen(id, (reply) => {
-      const controller = new AbortController();
+      const [controller, done] = [new AbortController(), prefer()];
       void call(controller.signal).then(async (input) => {
         await nextSlice();
+        done();
         reply(input, true);
       });
-      return () => controller.abort();
+      return () => {
+        done();
+        controller.abort();
+      };
     });
   }
 

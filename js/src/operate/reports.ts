@@ -65,7 +65,7 @@ export interface LeaseStatus {
   readonly stream: string | null;
   /** How often in a row its work has failed. */
   readonly failures: number;
-  /** The start of the last failure's words. */
+  /** The last failure's type and code, or the start of its text, with its time and its worker. */
   readonly lastError: string | null;
 }
 

@@ -30,7 +30,7 @@ export type WorkerEvent = {
   | { kind: "throttled"; error: StoreError }
   /** The worker was run `lateMs` late, which is more than half a lease duration: the event loop was blocked. */
   | { kind: "stalled"; lateMs: number }
-  /** Renewals have been late for a lease duration, so the worker holds off taking `untaken` more leases. */
+  /** The worker or its renewals have been late for a lease duration. It holds off taking `untaken` more leases. */
   | { kind: "overloaded"; untaken: number }
   /** The keys could not be listed. The former list stands. */
   | { kind: "listingFailed"; error: unknown }
@@ -68,6 +68,7 @@ function plain(error: unknown): unknown {
 export class Reporter {
   readonly #onEvent: ((event: WorkerEvent) => unknown) | undefined;
   readonly #logger: Logger;
+  #skipped = 0;
 
   constructor(onEvent: ((event: WorkerEvent) => unknown) | undefined, logger: Logger = DEFAULT_LOGGER) {
     this.#onEvent = onEvent;
@@ -83,6 +84,13 @@ export class Reporter {
     } else {
       this.emit({ ...event, ...thrown, level, message });
     }
+  }
+
+  /** Says why entries of a listing are no keys, when it has more of those than the listing before. */
+  reportSkipped(faults: readonly string[]): void {
+    const text = `the listing has entries that are no keys, and the rest of it is used: ${faults[0]}`;
+    if (faults.length > this.#skipped) this.emit({ kind: "warning", key: "", text, level: "warn", message: text });
+    this.#skipped = faults.length;
   }
 
   emit(event: WorkerEvent): void {

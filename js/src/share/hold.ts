@@ -67,14 +67,15 @@ export function createHold(
   validity: Validity,
   send: (progress: Progress) => Promise<void>,
   report: (load: number) => void,
+  resume: () => Promise<void> = nextTurn,
 ): Hold {
   const { key, cursor, prepared } = grant;
   const save = async (describe: () => Progress): Promise<void> => {
     try {
       await send(refuseIfThrown(key, describe));
     } finally {
-      // Some answers need no store call, and a handler that loops on those must not starve the renewals.
-      await nextTurn();
+      // Handlers whose checkpoints are answered together, or without a store call, must not starve the renewals.
+      await resume();
     }
   };
   return {

@@ -5,7 +5,7 @@ import { isAbort } from "../base/errors.js";
 import { checkStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import type { Hold } from "./hold.js";
-import { readKeys, readOptions, type ShareOptions } from "./options.js";
+import { readListing, readOptions, type ShareOptions } from "./options.js";
 import { run } from "./run.js";
 import type { Worker } from "./worker.js";
 
@@ -43,7 +43,7 @@ async function handle(hold: number, handler: Handler, worker: Worker): Promise<v
   // A handler that starts after the abort would wait for it in vain.
   let thrown = await worker.runHandler(lease, () => lease.signal.aborted || handler(lease));
   if (lease.signal.aborted && isAbort(thrown?.error)) thrown = undefined;
-  worker.sendOutcome({ returned: { hold, error: thrown ? explain(thrown.error) : null } }, thrown);
+  worker.sendOutcome("returned", hold, thrown);
 }
 
 function list(id: number, keys: (options: { signal: AbortSignal }) => unknown, worker: Worker): void {
@@ -51,7 +51,11 @@ function list(id: number, keys: (options: { signal: AbortSignal }) => unknown, w
     const controller = new AbortController();
     Promise.resolve({ signal: controller.signal })
       .then(keys)
-      .then((list) => reply({ listed: { id, keys: readKeys("keys()", list) } }, true))
+      .then((list) => {
+        const listing = readListing(list);
+        worker.job.reporter.reportSkipped(listing.faults);
+        reply({ listed: { id, keys: listing.keys } }, true);
+      })
       .catch((error) => {
         worker.thrown = { error };
         reply({ listingFailed: { id, message: explain(error) } }, true);

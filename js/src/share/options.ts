@@ -7,6 +7,7 @@ import {
   checkSignal,
   checkText,
   checkWholeNumber,
+  explain,
   isObject,
   wrongType,
 } from "../base/arguments.js";
@@ -37,7 +38,8 @@ export type KeyList = readonly (string | Key)[] | ReadonlySet<string | Key>;
 export interface ShareOptions {
   /**
    * A list, a function that is polled for one about twice per lease duration, or absent to share the rows
-   * that exist. With a list, the worker stops by itself when every key is finished. A failed poll removes nothing.
+   * that exist. With a list, the worker stops by itself when every key is finished. A failed poll removes nothing,
+   * and a poll's bad keys are reported and skipped.
    */
   readonly keys?: KeyList | ((options: { signal: AbortSignal }) => KeyList | PromiseLike<KeyList>) | undefined;
   /** A name for people to read; the host name by default. It need not be unique. */
@@ -50,6 +52,8 @@ export interface ShareOptions {
   readonly maxAttempts?: number | undefined;
   /** Stops the worker at a handler's first error, and rejects with that. Use it in tests: by default errors are retried. */
   readonly stopOnError?: boolean | undefined;
+  /** Stores the start of an error's text on its key's row, and not only its type and code. Errors can quote secrets. */
+  readonly storeErrorText?: boolean | undefined;
   /** How long a handler gets to return once it is asked to; one lease duration by default. */
   readonly windUpTimeoutMs?: number | undefined;
   /** How long a stopping worker works on while peers come for its leases; 0.7 lease durations by default. */
@@ -83,6 +87,7 @@ export const WORKER_OPTIONS = [
   "worker",
   "maxLeases",
   "stopOnError",
+  "storeErrorText",
   ...DURATIONS,
   "heartbeats",
   "capacity",
@@ -112,6 +117,7 @@ export function readOptions(given: unknown, store: Store): Given<core.Settings> 
   if (worker !== undefined) settings.worker = checkText("worker", worker);
   if (checkFlag("heartbeats", options.heartbeats, store.heartbeatsByDefault === true)) settings.heartbeats = true;
   if (checkFlag("stopOnError", options.stopOnError, false)) settings.stopOnError = true;
+  if (checkFlag("storeErrorText", options.storeErrorText, false)) settings.storeErrorText = true;
   if (options.kcl !== undefined) settings.kcl = readKclOptions(options.kcl);
   for (const name of ["maxLeases", "maxAttempts"] as const) {
     if (options[name] !== undefined) settings[name] = checkLimit(name, options[name]);
@@ -136,20 +142,39 @@ export function readOptions(given: unknown, store: Store): Given<core.Settings> 
 }
 
 /** Copies a list of keys into the core's form. */
-export function readKeys(name: string, list: unknown): core.Key[] {
+function readKeys(name: string, list: unknown): core.Key[] {
+  return entriesOf(name, list).map((entry, index) => readKey(`${name}[${index}]`, entry));
+}
+
+/** The same for what a `keys` function gave. One bad entry must not stop the work on the others. */
+export function readListing(list: unknown): { keys: core.Key[]; faults: string[] } {
+  const [keys, errors]: [core.Key[], unknown[]] = [[], []];
+  for (const [index, entry] of entriesOf("keys()", list).entries()) {
+    try {
+      keys.push(readKey(`keys()[${index}]`, entry));
+    } catch (error) {
+      errors.push(error);
+    }
+  }
+  if (keys.length === 0 && errors.length > 0) throw errors[0];
+  return { keys, faults: errors.map(explain) };
+}
+
+function entriesOf(name: string, list: unknown): unknown[] {
   if (!Array.isArray(list) && !(list instanceof Set)) throw wrongType(name, list, 'an array, such as ["a", "b"]');
-  return Array.from(list, (entry: unknown, index) => {
-    const place = `${name}[${index}]`;
-    if (typeof entry === "string") return { key: checkText(place, entry), parents: [] };
-    if (!isObject(entry)) throw wrongType(place, entry, "a string, or { key, parents }");
-    const { key, parents = [], weight } = checkOptions(place, entry, ["key", "parents", "weight"]);
-    if (!Array.isArray(parents)) throw wrongType(`${place}.parents`, parents, "an array of keys");
-    return {
-      key: checkText(`${place}.key`, key),
-      parents: Array.from(parents, (parent, at) => checkText(`${place}.parents[${at}]`, parent)),
-      ...(weight !== undefined && {
-        weight: checkWholeNumber(`${place}.weight`, weight, "a whole number from 1 to 1000000000"),
-      }),
-    };
-  });
+  return Array.from(list);
+}
+
+function readKey(place: string, entry: unknown): core.Key {
+  if (typeof entry === "string") return { key: checkText(place, entry), parents: [] };
+  if (!isObject(entry)) throw wrongType(place, entry, "a string, or { key, parents }");
+  const { key, parents = [], weight } = checkOptions(place, entry, ["key", "parents", "weight"]);
+  if (!Array.isArray(parents)) throw wrongType(`${place}.parents`, parents, "an array of keys");
+  return {
+    key: checkText(`${place}.key`, key),
+    parents: Array.from(parents, (parent, at) => checkText(`${place}.parents[${at}]`, parent)),
+    ...(weight !== undefined && {
+      weight: checkWholeNumber(`${place}.weight`, weight, "a whole number from 1 to 1000000000"),
+    }),
+  };
 }

@@ -1,5 +1,6 @@
-import { explain } from "../base/arguments.js";
+import { explain, kindOf } from "../base/arguments.js";
 import { CheckpointRefused, GaveUp, LeaseLost, StoreError, WindUp } from "../base/errors.js";
+import { Pacer } from "../base/pace.js";
 import { deferred } from "../base/time.js";
 import { Driver } from "../engine/driver.js";
 import type { Given } from "../engine/exports.js";
@@ -35,6 +36,7 @@ export class Worker {
   readonly job: Job;
   readonly driver: Driver<Input, Action>;
   readonly holds = new Map<number, { lease: Hold; validity: Validity }>();
+  readonly pacer = new Pacer();
   readonly #engine = engine();
   readonly #stopped = deferred<void>();
   readonly stopped = this.#stopped.promise;
@@ -61,9 +63,9 @@ export class Worker {
     job.feed.attach({ engine: this.#engine, machine, driver: this.driver });
   }
 
-  /** Runs a handler after this step, so that one that computes for a while cannot hold up the step's other actions. */
+  /** Runs a handler in its turn, so that one that computes for a while holds up neither this step nor a renewal. */
   async runHandler(lease: Hold, handler: () => unknown): Promise<Thrown> {
-    await undefined;
+    await this.pacer.turn(lease.signal);
     const { running } = this.job;
     if (!lease.held) return { error: lease.signal.reason };
     if (running.has(lease.key)) return { error: new Error("the handler from before the engine failed still runs") };
@@ -78,9 +80,11 @@ export class Worker {
   }
 
   /** Called only from a microtask of its own, so the driver is idle and takes the input at once. */
-  sendOutcome(input: Input, thrown: Thrown): void {
+  sendOutcome(type: "returned" | "handled", hold: number, thrown: Thrown): void {
+    if (thrown) this.driver.send({ threw: { hold, kind: kindOf(thrown.error) } });
+    const outcome = { hold, error: thrown ? explain(thrown.error) : null };
     this.thrown = thrown;
-    this.driver.send(input);
+    this.driver.send(type === "returned" ? { returned: outcome } : { handled: outcome });
     this.thrown = undefined;
   }
 
@@ -160,7 +164,7 @@ export class Worker {
       engine().checkRange((core) => core.checkLoad(load, this.job.settings.heartbeats === true));
       this.driver.send({ reportLoad: { hold, load } });
     };
-    this.holds.set(hold, { lease: createHold(grant, validity, save, report), validity });
+    this.holds.set(hold, { lease: createHold(grant, validity, save, report, () => this.pacer.turn(validity.signal)), validity });
   }
 
   #fail(error: unknown): void {

@@ -1,9 +1,8 @@
 /** A worker that reads streams, whatever their service. This folder may use `share` and the layers below that. */
 
-import { checkFunction, explain, isObject } from "../base/arguments.js";
+import { checkFunction, isObject } from "../base/arguments.js";
 import { isAbort } from "../base/errors.js";
 import { frames } from "../base/log.js";
-import { nextTurn } from "../base/time.js";
 import type { Action, Delivery, KinesisCall, KinesisResponse } from "../engine/messages.js";
 import { withJson } from "../share/events.js";
 import type { Hold } from "../share/hold.js";
@@ -41,6 +40,14 @@ export async function consumeFrom<R extends StreamRecord>(
     if (reading?.worker !== worker) reading = new Reading(worker, options, send, service.decode, handler);
     reading.act(action);
   });
+}
+
+const LONGEST_WAIT_MS = 100;
+
+/** Whether a wind-up has begun while a batch waited behind others. All of them together could outlast its timeout. */
+function isLeftOver(delivery: Delivery, lease: Hold, since: number): boolean {
+  const hasWaited = performance.now() > since + LONGEST_WAIT_MS;
+  return lease.signal.aborted && hasWaited && delivery.records.length > 0 && !delivery.last;
 }
 
 /** Carries out the actions of one worker. */
@@ -96,7 +103,7 @@ class Reading<R extends StreamRecord> {
       const closed: KinesisResponse = { unanswered: { code: "Closed", detail: "the events have ended" } };
       const pull = async (): Promise<void> => {
         const response = (await responses.next()).value ?? closed;
-        await nextTurn();
+        await this.worker.pacer.urgentTurn();
         reply({ responded: { id, response } }, !isSubscription);
       };
       if (isSubscription) this.#pulls.set(id, pull);
@@ -114,10 +121,13 @@ class Reading<R extends StreamRecord> {
 
   async #deliver(hold: number, delivery: Delivery, handler: BatchHandler<R>): Promise<void> {
     const lease = this.worker.holds.get(hold)?.lease;
-    const thrown = lease
-      ? await this.worker.runHandler(lease, () => handler(this.#batch(hold, delivery, lease)))
-      : { error: "the hold is over" };
-    this.worker.sendOutcome({ handled: { hold, error: thrown ? explain(thrown.error) : null } }, thrown);
+    const since = performance.now();
+    const handle = (lease: Hold): unknown => {
+      if (isLeftOver(delivery, lease, since)) throw lease.signal.reason;
+      return handler(this.#batch(hold, delivery, lease));
+    };
+    const thrown = lease ? await this.worker.runHandler(lease, () => handle(lease)) : { error: "the hold is over" };
+    this.worker.sendOutcome("handled", hold, thrown);
   }
 
   async #open(hold: number, origin: { stream: string; shard: string }, handler: ShardHandler<R>): Promise<void> {
@@ -126,8 +136,16 @@ class Reading<R extends StreamRecord> {
     if (!lease) return worker.driver.send({ returned: { hold, error: null } });
     const acknowledge = (): void => worker.driver.send({ handled: { hold, error: null } });
     const shard = createShardHold(lease, origin, async () => {
-      const delivery = await mailbox.take(lease, acknowledge);
-      return delivery && this.#batch(hold, delivery, lease);
+      for (;;) {
+        const delivery = await mailbox.take(lease, acknowledge);
+        if (!delivery) return undefined;
+        const since = performance.now();
+        await worker.pacer.turn(lease.signal);
+        if (!lease.held) return undefined;
+        if (!isLeftOver(delivery, lease, since)) return this.#batch(hold, delivery, lease);
+        mailbox.skip();
+        worker.sendOutcome("handled", hold, { error: lease.signal.reason });
+      }
     });
     this.#mailboxes.set(hold, mailbox);
     let thrown = await worker.runHandler(lease, () => handler[RUN](shard));
@@ -135,6 +153,6 @@ class Reading<R extends StreamRecord> {
     mailbox.close();
     if (!thrown && mailbox.tookLast) acknowledge();
     if (lease.signal.aborted && isAbort(thrown?.error)) thrown = undefined;
-    worker.sendOutcome({ returned: { hold, error: thrown ? explain(thrown.error) : null } }, thrown);
+    worker.sendOutcome("returned", hold, thrown);
   }
 }

@@ -1,4 +1,5 @@
 import { checkFunction, checkOptions, checkWholeNumber } from "../base/arguments.js";
+import { pausing } from "../base/pace.js";
 import { batches } from "../base/batches.js";
 import type { Batch, BatchHandler, KinesisRecord, StreamRecord } from "./batch.js";
 
@@ -46,8 +47,10 @@ export function eachRecord<R extends StreamRecord = KinesisRecord>(
 
   return async (batch) => {
     let handled: R | undefined;
+    const pause = pausing(batch.signal);
     try {
       for (const record of batch.records) {
+        await pause();
         await handle(record, handled ? 1 : batch.attempt, batch);
         handled = record;
       }

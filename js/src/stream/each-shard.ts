@@ -69,6 +69,11 @@ export class Mailbox {
     this.#wake();
   }
 
+  /** Says that the handler never got the delivery that was taken, so that the next `take` acknowledges nothing. */
+  skip(): void {
+    this.#hasBatch = false;
+  }
+
   async take(hold: Hold, acknowledge: () => void): Promise<Delivery | undefined> {
     if (this.tookLast) return undefined;
     if (this.#hasBatch) acknowledge();

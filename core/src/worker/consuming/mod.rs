@@ -247,6 +247,7 @@ impl Worker {
             }
             Outcome::ReadFailed(error) => {
                 counts.read += 1;
+                self.threw(hold, "a failed read of the stream");
                 self.work_failed(hold, 0, &error);
             }
         }

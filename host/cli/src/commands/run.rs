@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::{
     child::{CUT_SHORT, Ending, Linger, Orders, Program, Reports, Supervisor},
-    failure::Failure,
+    failure::{Failure, coded},
     flags::{Common, buckets, duration},
     keys,
     signals::Stop,
@@ -105,6 +105,7 @@ impl Run {
             .lease_duration(lease_duration)
             .heartbeats(heartbeats)
             .stop_on_error(stop_on_error)
+            .store_error_text(self.common.store_error_text)
             .wind_up_timeout(wind_up_timeout)
             .kcl(self.kcl.into())
             .cancel_on(stop.leave)
@@ -215,7 +216,7 @@ impl Job {
         if status.success() || has_obeyed {
             Ok(())
         } else {
-            Err(format!("{} ended with {status}", self.program).into())
+            Err(coded(status, format!("{} ended with {status}", self.program)))
         }
     }
 }

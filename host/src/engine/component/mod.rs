@@ -172,6 +172,7 @@ impl Instance {
             Input::Listed { id, keys } if keys.iter().any(|key| key.weight.is_some()) => {
                 Input::ListingFailed { id, message: TOO_OLD.into() }
             }
+            Input::Threw { .. } => Input::Tick,
             Input::Drain { .. } | Input::SetMaxLeases { .. } => {
                 crate::base::log(Level::Warn, TOO_OLD);
                 Input::Tick

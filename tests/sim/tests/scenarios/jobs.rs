@@ -1,7 +1,7 @@
 //! Keys that are jobs: they end, fail, and wait for room under a cap.
 
 use leasekit_core::worker::{Event, Key, Keys};
-use leasekit_sim::seconds;
+use leasekit_sim::{Behaviour, seconds};
 
 use crate::support::empty;
 
@@ -41,4 +41,25 @@ fn a_batch_with_a_broken_job_ends_and_names_it() {
     assert!(fleet.events(pid).contains(&Event::GaveUp { key: "bad".into(), attempts: 3 }));
     assert_eq!((fleet.starts(), fleet.table.lease("bad").unwrap().failures.count), (4, 3));
     assert!(fleet.table.lease("a").unwrap().is_finished());
+}
+
+#[test]
+fn keys_that_return_at_once_with_no_progress_rest_until_one_has_work() {
+    for heartbeats in [false, true] {
+        let mut fleet = empty(4).with_keys(100);
+        (fleet.settings.max_leases, fleet.settings.heartbeats) = (Some(8), heartbeats);
+        fleet.behaviour.job = Some((5, false));
+        fleet.start("a");
+        fleet.run_for(seconds(40));
+        let starts = fleet.starts();
+        fleet.run_for(seconds(60));
+        assert!((100..=200).contains(&(fleet.starts() - starts)), "{} runs", fleet.starts() - starts);
+
+        // Each handler now checkpoints, and returns just as soon.
+        fleet.behaviour = Behaviour { checkpoint_every: Some(1), returns: 1000, ..Behaviour::default() };
+        fleet.run_for(seconds(36));
+        let runs = fleet.checker.holds_of("k0").count();
+        fleet.run_for(seconds(10));
+        assert!(fleet.checker.holds_of("k0").count() >= runs + 4);
+    }
 }

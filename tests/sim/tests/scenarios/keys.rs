@@ -58,6 +58,31 @@ fn a_failed_listing_removes_nothing_and_a_shorter_one_releases() {
 }
 
 #[test]
+fn the_bad_keys_of_a_listing_are_reported_once_and_skipped() {
+    let looped = [Key::new("hen").after(["egg"]), Key::new("egg").after(["hen"])];
+    for bad in [&[Key::new("")][..], &[Key::new("x".repeat(1025))], &[Key::new("child").after([""])], &looped] {
+        let mut fleet = empty(5);
+        fleet.settings.keys = Keys::Polled;
+        fleet.listing = Some([&["good".into()], bad].concat());
+        let a = fleet.start("a");
+        fleet.run_for(seconds(30));
+        assert_eq!((fleet.holder("good"), fleet.table.leases().count()), (Some(a), 1));
+        let is_warning = |event: &&Event| matches!(event, Event::Warning { text, .. } if text.contains("listing"));
+        assert_eq!(fleet.events(a).iter().filter(is_warning).count(), 1, "{bad:?}");
+    }
+}
+
+#[test]
+fn a_listed_key_whose_weight_is_out_of_range_runs_without_it() {
+    let mut fleet = empty(6);
+    (fleet.settings.keys, fleet.settings.heartbeats) = (Keys::Polled, true);
+    fleet.listing = Some(vec![Key::new("unused").weight(0)]);
+    let a = fleet.start("a");
+    fleet.run_until(seconds(10), |fleet| fleet.holder("unused") == Some(a));
+    assert!(fleet.events(a).iter().any(|event| matches!(event, Event::Warning { key, .. } if key == "unused")));
+}
+
+#[test]
 fn a_full_worker_creates_the_rows_that_it_cannot_hold() {
     let mut fleet = empty(4).with_keys(5);
     fleet.start_with("lister", |spec| spec.settings.max_leases = Some(1));

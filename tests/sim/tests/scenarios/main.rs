@@ -9,6 +9,7 @@ mod checkpoints;
 mod clocks;
 mod diagnosing;
 mod handoffs;
+mod health;
 mod heartbeats;
 mod jobs;
 mod keys;

@@ -78,6 +78,7 @@ impl Consume {
             .lease_duration(self.common.lease_duration)
             .heartbeats(heartbeats)
             .stop_on_error(self.common.stop_on_error)
+            .store_error_text(self.common.store_error_text)
             .kcl(self.kcl.into());
         macro_rules! if_given {
             ($($name:ident: $value:expr),*) => {

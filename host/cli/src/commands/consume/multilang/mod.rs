@@ -55,7 +55,7 @@ impl Processors {
             _ if self.supervisor.is_out_of_time(&hold) => {
                 format!("{} was killed as its hold ran out", self.program).into()
             }
-            true => format!("{} {fault}, and ended with {status}", self.program).into(),
+            true => crate::failure::coded(status, format!("{} {fault}, and ended with {status}", self.program)),
             false => format!("{} {fault}, and was killed", self.program).into(),
         })
     }

@@ -1,0 +1,129 @@
+/** Sharing the event loop between a worker's work and the calls that keep its holds. */
+
+import { nextTurn, sleep } from "./time.js";
+
+/** How long work that is let in together may keep one turn of the event loop busy. */
+const SLICE_MS = 4;
+const MOST_IN_A_TURN = 128;
+/** How long work may hold a call to a store up. */
+const PATIENCE_MS = 100;
+/** The longest that work waits for a store that does not answer. It never waits for longer than it has run. */
+const LONGEST_REST_MS = 1000;
+/** The longest gap that is left after a handler's start, in case it computes only after its first `await`. */
+const LONGEST_GAP_MS = 25;
+/** What is left of the memory of blocked time after each start. */
+const FADE = 0.95;
+/** How long pages and wind-ups may keep the other work waiting. */
+const LONGEST_PRECEDENCE_MS = 250;
+
+/** When each call to a store began that has not been taken in yet, oldest first. Every worker yields to all of them. */
+const calls = new Set<{ since: number }>();
+
+/** Makes work yield to a call, until the function that it returns is called. */
+export function prefer(): () => void {
+  const call = { since: performance.now() };
+  calls.add(call);
+  return () => void calls.delete(call);
+}
+
+const pacers = new WeakMap<AbortSignal, Pacer>();
+
+/** For a loop over work that may never wait. What it returns gives way now and then, in the queue of the signal's hold. */
+export function pausing(signal: AbortSignal): () => Promise<void> | undefined {
+  let resumedAt = performance.now();
+  return () => {
+    if (performance.now() < resumedAt + PATIENCE_MS / 2) return undefined;
+    return (pacers.get(signal)?.turn(signal) ?? Promise.resolve()).then(() => {
+      resumedAt = performance.now();
+    });
+  };
+}
+
+/** A queue of work. Handlers that became ready together would otherwise run back to back, for as long as they all take. */
+export class Pacer {
+  readonly #urgent = new Set<() => void>();
+  readonly #ordinary = new Set<() => void>();
+  #isRunning = false;
+  /** How long the event loop was kept busy when work was last let in, and when that ended for ordinary work. */
+  #cost = 0;
+  #servedAt = 0;
+  /** How long work may still wait for calls. */
+  #credit = 0;
+  /** For how long the event loop was blocked around recent starts, and how many starts those were. Both fade. */
+  #blocked = 0;
+  #starts = 0;
+
+  /** Resolves when work may go on. Once `signal` aborts it goes first, since its time to wind up is running. */
+  turn(signal: AbortSignal): Promise<void> {
+    pacers.set(signal, this);
+    if (signal.aborted) return this.urgentTurn();
+    return new Promise((resolve) => {
+      const admit = (): void => {
+        signal.removeEventListener("abort", hurry);
+        resolve();
+      };
+      const hurry = (): void => void (this.#ordinary.delete(admit) && this.#urgent.add(admit));
+      signal.addEventListener("abort", hurry);
+      this.#ordinary.add(admit);
+      void this.#run();
+    });
+  }
+
+  /** The same, for what would time out behind the handlers. */
+  urgentTurn(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#urgent.add(resolve);
+      void this.#run();
+    });
+  }
+
+  async #run(): Promise<void> {
+    if (this.#isRunning) return;
+    this.#isRunning = true;
+    while (this.#urgent.size + this.#ordinary.size > 0) {
+      await this.#rest();
+      const isStarved = this.#ordinary.size > 0 && performance.now() > this.#servedAt + LONGEST_PRECEDENCE_MS;
+      await this.#admit(this.#urgent.size === 0 || isStarved ? this.#ordinary : this.#urgent);
+    }
+    this.#isRunning = false;
+  }
+
+  /** Waits for the calls that more work of the last kind would hold up for too long. */
+  async #rest(): Promise<void> {
+    const began = performance.now();
+    const isOverdue = (): boolean => {
+      const [oldest] = calls;
+      return oldest !== undefined && performance.now() - oldest.since + this.#cost > PATIENCE_MS;
+    };
+    while (performance.now() - began < this.#credit && isOverdue()) await sleep(1);
+    this.#credit = Math.max(0, this.#credit - (performance.now() - began));
+  }
+
+  async #admit(queue: Set<() => void>): Promise<void> {
+    // Gaps cost a tenth of the blocked time at most.
+    const gap = queue === this.#ordinary ? Math.min(this.#blocked / (this.#starts + 1) / 10, LONGEST_GAP_MS) : 0;
+    let [began, admitted] = [Number.POSITIVE_INFINITY, 0];
+    const admitOne = async (): Promise<void> => {
+      // Each has a callback of its own, so the work before it has run by now.
+      await nextTurn();
+      began = Math.min(began, performance.now());
+      const [next] = queue;
+      if (!next || performance.now() > began + SLICE_MS) return;
+      admitted++;
+      queue.delete(next);
+      next();
+    };
+    const asked = performance.now();
+    await Promise.all(Array.from({ length: gap >= 1 ? 1 : Math.min(queue.size, MOST_IN_A_TURN) }, admitOne));
+    await nextTurn();
+    if (gap >= 1 && performance.now() < began + gap) await sleep(began + gap - performance.now());
+    const ended = performance.now();
+    this.#cost = ended - began;
+    this.#credit = Math.min(this.#credit + this.#cost, LONGEST_REST_MS);
+    if (queue !== this.#ordinary) return;
+    const blocked = ended - asked > PATIENCE_MS ? ended - asked : 0;
+    this.#blocked = this.#blocked * FADE ** admitted + blocked;
+    this.#starts = this.#starts * FADE ** admitted + admitted;
+    this.#servedAt = ended;
+  }
+}
