@@ -42,6 +42,7 @@ describe("a lookup", { concurrency: true }, () => {
       assert.deepEqual(monitor.heldKeys().sort(), workers["http://a"].heldKeys());
       assert.deepEqual(await holder(store, keys[0]), routes.holderOf(keys[0]));
       assert.equal(routes.holderOf("unknown"), undefined);
+      assert.equal(await holder(store, "unknown"), undefined);
 
       await Promise.all(Object.values(workers).map((worker) => worker.stop()));
       await until("no holder", () => keys.every((key) => !routes.holderOf(key)));

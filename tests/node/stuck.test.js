@@ -5,7 +5,9 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { GaveUp, LeaseLost, lock, Monitor, memory, StoreError, share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
+import { consume } from "leasekit/kinesis";
 import { sqlite } from "leasekit/sqlite";
+import { memoryStream } from "leasekit/testing";
 import { clientFor, startDynoxide, tableName } from "../support/dynoxide.js";
 import { scratch } from "../support/paths.js";
 import { dynamoError, startProxy } from "../support/proxy.js";
@@ -21,8 +23,8 @@ describe("in memory", { concurrency: true }, () => {
     const hang = ({ signal }) => new Promise(() => signals.push(signal));
     for (const [keys, words] of [
       [fail, /password/],
-      [() => ["a", ""], /index 1/],
-      [() => ["a", 7], /\[1\]/],
+      [() => [""], /index 0/],
+      [() => [7], /\[0\]/],
       [hang, /no list came/],
     ]) {
       const monitor = new Monitor();
@@ -32,6 +34,40 @@ describe("in memory", { concurrency: true }, () => {
       assert.deepEqual([healthy, ready, counts.failures.listing > 0], [false, false, true]);
     }
     assert.ok(signals[0].aborted);
+  });
+
+  test("a bad key in a listing is reported and skipped", async (t) => {
+    for (const bad of ["", "k".repeat(1025), null, 7, "\ud800", { key: "b", parent: "good" }]) {
+      const worker = startWorker(t, memory(), { keys: () => ["good", bad] });
+      assert.equal((await worker.hold()).key, "good");
+      assert.match((await worker.event("warning")).message, /index 1|\[1\]/);
+    }
+  });
+
+  test("a row gets an error's type and code, and its text only by option", async () => {
+    const url = "postgres://app:hunter2@db/orders";
+    class Refused extends Error {}
+    const noteOf = async (error, run, options = {}) => {
+      const store = memory();
+      await assert.rejects(
+        run(store, { ...options, worker: "w", stopOnError: true, logger }, () => Promise.reject(error)),
+      );
+      const { rows } = await store.scan();
+      assert.equal(rows.join().includes("hunter2"), options.storeErrorText === true);
+      return JSON.parse(rows[0]).leasekitError.S.replace(/, at \d{4}-[\d-]+T[\d:]+Z on w#\w+$/, "");
+    };
+    const sharing = (store, options, handler) => share(store, { ...options, keys: ["a"] }, handler);
+    const consuming = (store, options, handler) => {
+      const stream = memoryStream();
+      stream.put("key", "data");
+      return consume(store, { ...options, client: stream.client, stream: "s" }, handler);
+    };
+    for (const run of [sharing, consuming]) {
+      assert.equal(await noteOf(new TypeError(url, { cause: { code: "ECONNRESET" } }), run), "TypeError ECONNRESET");
+      assert.equal(await noteOf(Object.assign(new Refused(url), { code: url }), run), "Refused");
+      assert.equal(await noteOf(url, run), "a thrown string");
+      assert.equal(await noteOf(new Error(url), run, { storeErrorText: true }), url);
+    }
   });
 
   test("a worker whose handlers all fail is ready and not healthy", async (t) => {

@@ -27,3 +27,8 @@ export function stall(ms) {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
   lastRead += ms;
 }
+
+/** Makes both clocks show that the event loop was blocked, and takes no time. Timers that it passes still wait. */
+export function compute(ms) {
+  hiddenMs -= ms;
+}

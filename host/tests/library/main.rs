@@ -3,6 +3,7 @@
 //! With the feature `component`, the worker's tests run on both engines.
 
 mod away;
+mod busy;
 mod conformance;
 mod fixture;
 mod formats;

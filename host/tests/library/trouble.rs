@@ -13,6 +13,7 @@ on_both_engines!(
     an_outage_ends_holds_on_time_and_the_worker_recovers,
     a_taken_row_refuses_the_checkpoint,
     a_handler_that_fails_or_panics_is_run_again,
+    a_row_gets_the_text_of_an_error_only_by_option,
 );
 
 async fn an_impossible_setting_is_refused_before_the_store_is_opened(engine: Engine) {
@@ -142,4 +143,38 @@ async fn a_stop_interrupts_the_opening_of_the_store() {
     let worker = Running::idle(Engine::Native.share(&store));
     until("it is opening", || store.opened.load(SeqCst)).await;
     worker.stop().await;
+}
+
+const SECRET_URL: &str = "postgres://app:Hunter2@db/orders";
+
+/// What the row says of a handler's failure.
+async fn note_of(share: impl FnOnce(&MemoryStore) -> Share, fail: fn() -> Result<(), BoxError>) -> String {
+    let store = memory();
+    share(&store).keys(["a"]).max_attempts(1).run(|_| async move { fail() }).await.unwrap_err();
+    item(&store, "a").await["leasekitError"]["S"].as_str().unwrap().to_owned()
+}
+
+async fn a_row_gets_the_text_of_an_error_only_by_option(engine: Engine) {
+    let note = note_of(|store| engine.share(store), || Err(SECRET_URL.into())).await;
+    assert!(note.starts_with("an error, at 20"), "{note}");
+    assert_says(
+        note_of(|store| engine.share(store).store_error_text(true), || Err(SECRET_URL.into())).await,
+        SECRET_URL,
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_row_gets_the_type_or_the_code_of_an_error() {
+    type Failure = fn() -> Result<(), BoxError>;
+    let failures: [(Failure, &str); 5] = [
+        (|| Ok(SECRET_URL.parse::<u8>().map(drop)?), "ParseIntError"),
+        (|| Err(std::io::Error::new(std::io::ErrorKind::TimedOut, SECRET_URL).into()), "TimedOut"),
+        (|| Err(CodedError::new("HTTP 503", SECRET_URL).into()), "HTTP 503"),
+        (|| Err(CodedError::new(SECRET_URL, "a misused code").into()), "an error"),
+        (|| panic!("{SECRET_URL}"), "a panic"),
+    ];
+    for (fail, kind) in failures {
+        let note = note_of(|store| Engine::Native.share(store), fail).await;
+        assert!(note.starts_with(&format!("{kind}, at ")) && !note.contains("Hunter2"), "{note}");
+    }
 }

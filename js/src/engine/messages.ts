@@ -97,6 +97,7 @@ export type Input =
   | { save: { hold: number; call: number; progress: Progress } }
   | { lapsed: { hold: number } }
   | { returned: { hold: number; error: string | null } }
+  | { threw: { hold: number; kind: string } }
   | { stop: { hurry: boolean } }
   | { responded: { id: number; response: KinesisResponse } }
   | { handled: { hold: number; error: string | null } }
@@ -261,6 +262,7 @@ export type Settings = {
   maxLeases: number | null;
   maxAttempts: number | null;
   stopOnError: boolean;
+  storeErrorText: boolean;
   windUpTimeoutMs: number | null;
   leaveTimeoutMs: number | null;
   heartbeats: boolean;

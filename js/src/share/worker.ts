@@ -164,7 +164,10 @@ export class Worker {
       engine().checkRange((core) => core.checkLoad(load, this.job.settings.heartbeats === true));
       this.driver.send({ reportLoad: { hold, load } });
     };
-    this.holds.set(hold, { lease: createHold(grant, validity, save, report, () => this.pacer.turn(validity.signal)), validity });
+    this.holds.set(hold, {
+      lease: createHold(grant, validity, save, report, () => this.pacer.turn(validity.signal)),
+      validity,
+    });
   }
 
   #fail(error: unknown): void {

@@ -1,6 +1,6 @@
 import { checkFunction, checkOptions, checkWholeNumber } from "../base/arguments.js";
-import { pausing } from "../base/pace.js";
 import { batches } from "../base/batches.js";
+import { pausing } from "../base/pace.js";
 import type { Batch, BatchHandler, KinesisRecord, StreamRecord } from "./batch.js";
 
 /** Returning says that the record is handled. After a throw that record is tried again, and none before it. */

@@ -15,7 +15,7 @@ fn a_batch_with_a_broken_job_ends_and_status_and_doctor_show_it() {
         log.lines().last().unwrap().contains(r#"gave up 1 key; "bad" failed with: "sh" ended with exit status: 9"#)
     );
     assert_eq!(folder.lines("tries", 3).len(), 3);
-    assert!(output(&folder, "status").contains("3: \"sh\" ended with exit status: 9"));
+    assert!(output(&folder, "status").contains("3: exit status 9, at 20"));
     assert!(output(&folder, "doctor").contains("[failing]"));
     folder.start("--keys a,c", script).fails(0, "leasekit rewind");
 }
@@ -75,6 +75,13 @@ fn the_console_s_csv_reads_with_or_without_types() {
     }
     std::fs::write(folder.path("rows"), "leaseKey;leaseCounter\na;1\n \nb\n").unwrap();
     folder.spawn(&mut folder.leasekit("status --file rows")).fails(2, "1 cell at line 4");
+}
+
+#[test]
+fn the_words_of_a_failure_are_stored_by_option() {
+    let folder = Folder::new();
+    folder.start("--keys a --max-attempts 1 --store-error-text", "exit 9").exits(3);
+    assert!(output(&folder, "status").contains("1: \"sh\" ended with exit status: 9"));
 }
 
 #[test]

@@ -78,6 +78,7 @@ fn every_order_has_a_preview_and_is_carried_out() {
 
     says(&folder, 0, "pause bucket-0 --execute");
     assert_eq!(says(&folder, 0, "holder bucket-0"), "");
+    assert_eq!(says(&folder, 0, "holder unknown"), "");
     eventually("the doctor has only notes", || folder.leasekit("doctor").output().unwrap().status.success());
     assert_says(says(&folder, 0, "doctor --ignore imbalance"), "note [paused]");
     says(&folder, 0, "resume bucket-0 --execute");
