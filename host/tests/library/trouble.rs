@@ -148,7 +148,7 @@ async fn a_stop_interrupts_the_opening_of_the_store() {
 const SECRET_URL: &str = "postgres://app:Hunter2@db/orders";
 
 /// What the row says of a handler's failure.
-async fn note_of(share: impl FnOnce(&MemoryStore) -> Share, fail: fn() -> Result<(), BoxError>) -> String {
+async fn note_of(share: impl FnOnce(&store::MemoryStore) -> Share, fail: fn() -> Result<(), BoxError>) -> String {
     let store = memory();
     share(&store).keys(["a"]).max_attempts(1).run(|_| async move { fail() }).await.unwrap_err();
     item(&store, "a").await["leasekitError"]["S"].as_str().unwrap().to_owned()
