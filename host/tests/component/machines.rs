@@ -62,6 +62,8 @@ fn a_directory_answers_from_the_pages_that_it_was_given() -> wasmtime::Result<()
     }
     let found = calls.call_query(&mut wasm, directory, 0, 5000, r#"{"holderOf":"moved"}"#)?.unwrap();
     assert_eq!(serde_json::from_str::<Value>(&found)?["address"], "10.0.0.2:80");
+    let question = json!({ "holderIn": { "buckets": 4, "text": "ada" } }).to_string();
+    assert_eq!(calls.call_query(&mut wasm, directory, 0, 5000, &question)?.unwrap(), "null");
     Ok(())
 }
 

@@ -11,6 +11,7 @@ on_both_engines!(
     a_heavy_key_goes_to_the_larger_worker_whether_it_is_listed_or_reported,
     what_is_out_of_range_or_lacks_heartbeats_is_refused,
     a_monitor_and_a_directory_know_each_holder,
+    another_number_of_buckets_is_refused,
     a_program_drains_itself_and_changes_its_cap,
     an_operator_drains_moves_pauses_and_removes,
 );
@@ -80,6 +81,20 @@ async fn a_monitor_and_a_directory_know_each_holder(engine: Engine) {
             assert_eq!(monitor.held_keys().iter().any(|key| key == hold.key()), address == "http://a");
         }
     }
+}
+
+async fn another_number_of_buckets_is_refused(engine: Engine) {
+    let (store, [ours, other]) = (memory(), [12, 13].map(|count| buckets(count).unwrap()));
+    let worker = Running::idle(sharing(engine, &store, "a"));
+    holding(&worker, 12).await;
+    let routes = directory(store.clone()).await.unwrap();
+    let words = "has 12 buckets, not 13";
+    let ran = engine.share(&store).keys(other.keys()).run(|_: Hold| async { Ok(()) }).await;
+    assert_says(ran.unwrap_err(), words);
+    assert_says(routes.holder_in(other, "ada").unwrap_err(), words);
+    assert_says(operate(store.clone()).holder_in(other, "ada").await.unwrap_err(), words);
+    assert_says(operate(store.clone()).execute().rebucket(other).await.unwrap_err(), "stop the whole fleet");
+    assert_eq!(routes.holder_in(ours, "ada").unwrap().unwrap().address.as_deref(), Some("http://a"));
 }
 
 async fn a_program_drains_itself_and_changes_its_cap(engine: Engine) {
