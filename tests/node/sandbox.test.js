@@ -11,14 +11,16 @@ const manifest = join(root, "js/package.json");
 const { exports } = JSON.parse(readFileSync(manifest, "utf8"));
 const entries = Object.entries(exports).filter(([, target]) => typeof target === "object");
 
+/** That of jsdom 20. */
+class OldController extends AbortController {
+  constructor() {
+    super();
+    this.signal.throwIfAborted = undefined;
+  }
+}
+
 /** Returns its `require` for the package's entries. */
 function sandbox(globals = {}) {
-  class OldController extends AbortController {
-    constructor() {
-      super();
-      this.signal.throwIfAborted = undefined;
-    }
-  }
   const web = { console, crypto, performance, queueMicrotask, setTimeout, clearTimeout, setInterval, clearInterval };
   const parsingContext = createContext({ ...web, AbortController: OldController, ...globals });
   const modules = new Map();
@@ -47,9 +49,9 @@ test("every choice among conditions has a default, since Jest does not go back f
   for (const [entry, target] of entries) assert.ok(isWhole(target), entry);
 });
 
-test("the testing kit, workers and plans work", async () => {
+test("the testing kit, workers, locks and plans work", async () => {
   const require = sandbox({ process: { getBuiltinModule: createRequire(manifest) } });
-  const { memory, share } = require("leasekit");
+  const { lock, memory, share } = require("leasekit");
   const { memoryStream, testBatch, testHold } = require("leasekit/testing");
   const lease = testHold();
   await lease.checkpoint("é");
@@ -61,7 +63,9 @@ test("the testing kit, workers and plans work", async () => {
     seen.push(held.key);
     return held.finish();
   });
-  const [stream, stop] = [memoryStream(), new AbortController()];
+  const [stream, stop] = [memoryStream(), new OldController()];
+  const turn = await lock(memory(), "a").acquire({ signal: stop.signal });
+  await turn.release();
   stream.put("key", "data");
   const options = { client: stream.client, stream: "s", signal: stop.signal, stopOnError: true };
   await require("leasekit/kinesis").consume(memory(), options, ({ records }) => {

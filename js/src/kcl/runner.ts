@@ -1,4 +1,5 @@
 import type { Logger } from "../base/log.js";
+import { throwIfAborted } from "../base/platform.js";
 import type { KclRounds } from "../engine/exports.js";
 import type { Engine } from "../engine/index.js";
 import type { Answer, Reply, Request } from "../engine/messages.js";
@@ -47,7 +48,7 @@ export class Runner {
   async #send(request: Request, signal: AbortSignal): Promise<Reply> {
     try {
       await this.#open();
-      signal.throwIfAborted();
+      throwIfAborted(signal);
     } catch (error) {
       return { failed: asFailure(error) };
     }

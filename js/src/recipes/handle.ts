@@ -1,6 +1,7 @@
 import { checkText, explain } from "../base/arguments.js";
 import { LeaseLost } from "../base/errors.js";
 import { catchListener, DEFAULT_LOGGER } from "../base/log.js";
+import { throwIfAborted } from "../base/platform.js";
 import { LONGEST_TIMER_MS, now } from "../base/time.js";
 import type { Given } from "../engine/exports.js";
 import { engine } from "../engine/index.js";
@@ -63,7 +64,7 @@ export class Handle {
     return new Promise((resolve, reject) => {
       const [started, limit] = [now().monotonic, settings.waitMs ?? undefined];
       const contend = async (connection: Connection): Promise<void> => {
-        signal?.throwIfAborted();
+        throwIfAborted(signal);
         const left = limit ? { waitMs: Math.max(1, limit - (now().monotonic - started)) } : {};
         const stop = (): void => void contender.stop();
         const contender = new Contender({ ...this.#settings, ...settings, ...left, memo: this.#memo }, connection, {
@@ -95,7 +96,7 @@ export class Handle {
   /** Waits behind this process's other callers, and then for the back end. */
   takeTurn({ timeoutMs, signal }: WaitOptions): Promise<Won> {
     return new Promise((resolve, reject) => {
-      signal?.throwIfAborted();
+      throwIfAborted(signal);
       const started = now().monotonic;
       const leave = (error?: unknown): void => {
         const [first] = this.#line;

@@ -1,4 +1,5 @@
 import { checkFunction, checkOptions, checkSignal, checkText, wrongType } from "../base/arguments.js";
+import { throwIfAborted } from "../base/platform.js";
 import { deferred } from "../base/time.js";
 import { localZone, openZone } from "../base/zone.js";
 import type { Given } from "../engine/exports.js";
@@ -102,10 +103,10 @@ export async function once<T>(
   const interrupt = (): void => contender.interrupt(signal?.reason);
   signal?.addEventListener("abort", interrupt);
   try {
-    signal?.throwIfAborted();
+    throwIfAborted(signal);
     const { run, isUnaware } = createRun(createTurn(handle, won), period, rest.onConnection !== undefined);
     const value = await work(run);
-    signal?.throwIfAborted();
+    throwIfAborted(signal);
     await contender.succeed(isUnaware());
     return { status: "ran", period, value };
   } finally {
