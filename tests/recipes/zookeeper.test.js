@@ -41,6 +41,22 @@ test("a path that another kind of recipe holds is refused, and is free again aft
   }
 });
 
+test("a holder gives its turn up, and says why, when another kind of recipe comes later", async (t) => {
+  const curator = peer("reentrant", server, "/later");
+  t.after(curator.stop);
+  await curator.acquire();
+  await curator.release();
+  const warnings = [];
+  const turn = await lock(zookeeper(server.address), "/later", {
+    ...PATIENT,
+    renewIntervalMs: 200,
+    logger: { warn: (message) => warnings.push(message) },
+  }).acquire();
+  await curator.acquire();
+  assert.equal((await turn.ended).reason, "taken");
+  assert.match(warnings.join(), /in use by another kind/);
+});
+
 test("a user's nodes are its own, unless it leaves them open", async (t) => {
   const admin = createRequire(join(root, "js/package.json"))("node-zookeeper-client").createClient(server.address);
   admin.addAuthInfo("digest", Buffer.from("app:secret"));

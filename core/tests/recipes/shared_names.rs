@@ -1,6 +1,9 @@
 //! Names that lie within one another, and ZooKeeper paths that another kind of recipe uses.
 
-use leasekit_core::recipes::{Input, Outcome, Request, Role, ZookeeperCall, ZookeeperOperation::*};
+use leasekit_core::{
+    base::EndReason,
+    recipes::{Input, Outcome, Request, Role, ZookeeperCall, ZookeeperOperation::*},
+};
 
 use crate::{
     servers::{KINDS, Kind},
@@ -20,7 +23,9 @@ fn is_refused(world: &World, process: usize) -> bool {
 fn nested_names_are_apart() {
     let inner = ["eu", "0", "1f", "1700000000", "block-0000000001", "run_1700000000", "leases", "locks", "eu/west"];
     for (kind, inner) in KINDS.into_iter().flat_map(|kind| inner.map(|inner| (kind, format!("scheduler/{inner}")))) {
-        for role in [Role::Lock, Role::Candidate] {
+        // On ZooKeeper these two are a lock's own folders.
+        let is_folder = kind == Kind::Zookeeper && ["scheduler/leases", "scheduler/locks"].contains(&&*inner);
+        for role in [Role::Lock, Role::Candidate].into_iter().skip(is_folder.into()) {
             let mut world = World::new(kind, 4, 1);
             (world.has_many_names, world.has_services) = (true, true);
             let leader = |world: &World| world.turn(3).observed.last().unwrap().clone().map(|leader| leader.value);
@@ -35,6 +40,8 @@ fn nested_names_are_apart() {
                 "{kind:?}, {role:?}, {inner}"
             );
             assert!(role == Role::Lock || leader(&world).as_deref() == Some("scheduler"), "{kind:?}, {inner}");
+            world.run(D);
+            assert!(world.holds(1));
             world.input(1, Input::Stop);
             world.run_until(D / 10, |world| world.holds(0) && world.holds(2));
         }
@@ -51,14 +58,15 @@ fn a_lock_and_an_election_never_both_win_one_zookeeper_path() {
         world.run(head_start);
         let had_won = world.holds(0);
         world.start(1, roles[1], |_| ());
-        world.run(D / 10);
+        world.run(2 * D);
+        assert!(world.holds(0) || !had_won);
         assert!(is_refused(&world, 1) || (is_refused(&world, 0) && !had_won), "{roles:?} after {head_start} ms");
         assert_eq!(world.server.traces().len(), usize::from(world.holds(0) || world.holds(1)));
     }
 }
 
 #[test]
-fn a_zookeeper_path_is_refused_while_another_recipe_has_a_node_in_it() {
+fn a_zookeeper_path_is_refused_or_given_up_while_another_recipe_has_a_node_in_it() {
     for name in ["_c_1a2b-lock-", "_c_1a2b-__WRIT__", "1a2b__lock__", "x-72057594037927936-", "guid-n_", "lock-"] {
         for role in [Role::Lock, Role::Candidate] {
             let mut world = World::new(Kind::Zookeeper, 1, 1);
@@ -75,6 +83,9 @@ fn a_zookeeper_path_is_refused_while_another_recipe_has_a_node_in_it() {
             call(&mut world, Close, "/");
             start(&mut world, 0, role, "report");
             assert!(world.holds(0));
+            call(&mut world, Connect, "/");
+            call(&mut world, Enqueue, &format!("/report/{name}"));
+            world.run_until(D * 7 / 10, |world| world.turn(0).ended == Some(EndReason::Taken));
         }
     }
 }

@@ -64,7 +64,7 @@ impl Election {
     ///
     /// # Errors
     ///
-    /// An impossible setting, a back end that refuses or has never answered this handle, or a closed election.
+    /// An impossible setting, a closed election, or a back end that refuses or stays away without ever answering.
     pub async fn campaign(&self) -> Result<Leadership, WaitError> {
         self.unless_closed(self.handle.take_turn(None)).await.map(Leadership)
     }

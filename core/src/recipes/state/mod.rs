@@ -341,6 +341,10 @@ impl ContenderState {
             .extend(self.announcement.acknowledge().into_iter().map(|call| Action::Published { call, error: None }));
     }
 
+    pub fn warn(&mut self, message: String) {
+        self.actions.push(Action::Warn { message });
+    }
+
     pub fn observe(&mut self, leader: Option<Leader>) {
         if self.phase == Phase::Waiting && self.observed.as_ref() != Some(&leader) {
             self.observed = Some(leader.clone());

@@ -4,7 +4,7 @@ use super::{
     CuratorProtocol, Stage, ZookeeperAnswer,
     ZookeeperOperation::*,
     code,
-    names::{LEASE, is_contender, is_in_line, rank},
+    names::{LEASE, is_in_line, rank},
     parent,
 };
 use crate::{
@@ -48,34 +48,17 @@ impl CuratorProtocol {
             (None, Some(_)) => {
                 turn.blocked_by = BlockedBy::None;
                 turn.drop_watches();
-                if self.lease.is_some() {
-                    self.stage = Stage::Survey(self.path.clone());
-                } else if others.iter().any(|name| name == "leases") && !others.iter().any(|name| is_contender(name)) {
-                    self.stage = Stage::Survey(format!("{folder}/leases"));
-                } else {
-                    return self.surveyed(&others, turn);
+                if self.lease.is_none() {
+                    return self.surveyed(folder, &others, turn);
                 }
+                self.stage = Stage::Survey(self.path.clone());
             }
         }
         Ok(())
     }
 
-    /// Starts the hold, unless another kind of recipe uses the path: neither would wait for the other.
-    ///
-    /// Each kind makes its own node before it looks for the other's, so of two that come together at least one sees.
-    fn surveyed(&mut self, names: &[String], turn: &mut ContenderState) -> Result<(), StoreError> {
-        // Whatever else is under a candidate's `leases` belongs to a longer name.
-        let is_in_leases = self.lease.is_none() && matches!(self.stage, Stage::Survey(_));
-        let is_rival = |name: &&String| if is_in_leases { is_in_line(name, LEASE) } else { is_contender(name) };
-        if let Some(name) = names.iter().find(is_rival) {
-            return Err(StoreError::invalid(format!(
-                "{:?} is in use by another kind of lock or election, which has the node {name:?} and excludes nothing \
-                 here; choose another path, or use Curator's InterProcessSemaphoreMutex for a lock and LeaderLatch \
-                 for an election",
-                self.path
-            )));
-        }
-        // If this contender's session is in doubt, a renewal comes next and then another look.
+    /// Nobody is ahead. If this contender's session is in doubt, a renewal comes next and then another look.
+    pub(super) fn take_turn(&mut self, turn: &mut ContenderState) {
         if let (Some(token), Some(own)) = (self.token, self.own().cloned())
             && turn.win(token, &own)
         {
@@ -83,7 +66,6 @@ impl CuratorProtocol {
             self.releasing = Some(own);
         }
         self.look_again(turn);
-        Ok(())
     }
 
     pub(super) fn advanced(
@@ -102,7 +84,7 @@ impl CuratorProtocol {
                 turn.confirm(sent_at);
             }
             (Enqueue, false) => self.missing_parents.push(parent(path).to_owned()),
-            (List, _) if matches!(self.stage, Stage::Survey(_)) => return self.surveyed(&answer.names, turn),
+            (List, _) if matches!(self.stage, Stage::Survey(_)) => return self.surveyed(path, &answer.names, turn),
             (List, _) => return self.listed(path, answer.names, turn),
             (_, false) if is_own => self.displaced(EndReason::Deleted, turn),
             (_, false) => self.look_again(turn),

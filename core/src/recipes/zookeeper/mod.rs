@@ -10,6 +10,7 @@ mod calls;
 mod line;
 mod names;
 mod observer;
+mod survey;
 mod wire;
 
 use ZookeeperOperation::*;
@@ -37,7 +38,7 @@ enum Stage {
     /// Watch the node ahead in the line. An observer reads the leader's.
     Behind(String),
     Lease,
-    /// Nobody is ahead. List this folder, where another kind of recipe would have its nodes.
+    /// List this folder, where another kind of recipe would have its nodes.
     Survey(String),
     /// An observer reads the leader's news.
     /// With whether it has promised services.
@@ -75,6 +76,8 @@ pub(super) struct CuratorProtocol {
     missing_parents: Vec<String>,
     /// The node whose deletion tells whether the hold was still this contender's.
     releasing: Option<String>,
+    /// The node of another kind of recipe that the last survey found.
+    rival: Option<String>,
     /// When an observer looks again although no watch has fired.
     look_at: Millis,
     sent: Sent,
@@ -118,6 +121,7 @@ impl CuratorProtocol {
             unswept: None,
             missing_parents: Vec::new(),
             releasing: None,
+            rival: None,
             look_at: 0,
             sent: Sent { purpose: Purpose::Session, operation: Connect, path: String::new() },
         }
@@ -230,6 +234,9 @@ impl Protocol for CuratorProtocol {
                     return Ok(());
                 }
                 turn.confirm(sent_at);
+                if purpose == Purpose::Renew && turn.phase == Phase::Holding && self.stage == Stage::Idle {
+                    self.stage = Stage::Survey(self.path.clone());
+                }
                 if std::mem::take(&mut self.is_news_stored) {
                     turn.published();
                 }
