@@ -181,6 +181,20 @@ test("a lock that gives up leaves no call on the server", async (t) => {
   await until("no call to be left", async () => (await stuckCalls()) === 0);
 });
 
+test("locks that start together share their openings", async (t) => {
+  const statements = [];
+  class Client extends pg.Client {
+    query(text, values) {
+      statements.push(text);
+      return super.query(text, values);
+    }
+  }
+  const store = postgres({ pool: server.pool(t, { Client }), schema: newSchema() });
+  await Promise.all(Array.from({ length: 200 }, (_, n) => lock(store, `lock-${n}`, quiet).run(() => {})));
+  const others = statements.filter((text) => !text.startsWith("CALL"));
+  assert.ok(others.length < 20, `${others.length} statements were no calls`);
+});
+
 test("a connection that has gone stale between two locks is replaced", async (t) => {
   const gate = await startGate(t, server.port);
   const handle = lock(storeAt(t, gate.port), "a", quiet);

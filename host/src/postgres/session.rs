@@ -105,7 +105,7 @@ impl State {
         }
         if let Some(kept) = self.connection.take().filter(Connection::is_open) {
             let outcome = self.exchange(kept, job, if job.is_read { LIMITS.hasty_ms } else { LIMITS.answer_ms }).await;
-            if !job.is_read || is_answer(&outcome) {
+            if !job.is_read || outcome.is_ok() {
                 return outcome;
             }
         }

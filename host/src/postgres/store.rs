@@ -3,6 +3,7 @@
 use std::{
     fmt,
     sync::{Arc, Mutex},
+    time::Instant,
 };
 
 use futures_util::{FutureExt, future::join_all};
@@ -44,6 +45,7 @@ where
         foreign_schema: None,
         creates: true,
         is_of_workers: false,
+        opening: Arc::default(),
         sessions: Arc::default(),
         queues: Arc::default(),
     }
@@ -57,9 +59,17 @@ pub struct PostgresStore {
     foreign_schema: Option<String>,
     creates: bool,
     is_of_workers: bool,
+    opening: Arc<tokio::sync::Mutex<Option<Opening>>>,
     /// For the leases and for the worker rows. A heartbeat never waits behind a batch of keys.
     sessions: Arc<Mutex<[Option<Session>; 2]>>,
     queues: Arc<Mutex<[Option<Queue>; 2]>>,
+}
+
+/// The latest opening that ran to its end.
+struct Opening {
+    key: (Table, Option<String>, bool),
+    began: Instant,
+    result: Result<(), StoreError>,
 }
 
 type Queue = (mpsc::UnboundedSender<Job>, Session);
@@ -95,7 +105,7 @@ impl PostgresStore {
         F: Future<Output = Result<String, BoxError>> + Send + 'static,
     {
         self.connector.password = Some(Arc::new(move |config| fetch(config).boxed()));
-        PostgresStore { sessions: Arc::default(), queues: Arc::default(), ..self }
+        PostgresStore { opening: Arc::default(), sessions: Arc::default(), queues: Arc::default(), ..self }
     }
 
     /// Cancels the calls that are under way, and closes the connections. A later call connects again.
@@ -141,7 +151,19 @@ impl PostgresStore {
         session.get_or_insert_with(|| Session::start(self.connector.clone())).clone()
     }
 
+    /// One at a time: each lock opens its store, and a thousand openings in line would hold up the renewals behind them.
+    /// An opening that has begun since this call serves it too.
     async fn open_creating(&self, creates: bool) -> Result<(), StoreError> {
+        let (asked, key) = (Instant::now(), (self.lease_table()?, self.foreign_schema.clone(), creates));
+        let mut latest = self.opening.lock().await;
+        if let Some(latest) = latest.as_ref().filter(|latest| latest.key == key && latest.began > asked) {
+            return latest.result.clone();
+        }
+        let (began, result) = (Instant::now(), self.prepare(creates).await);
+        latest.insert(Opening { key, began, result }).result.clone()
+    }
+
+    async fn prepare(&self, creates: bool) -> Result<(), StoreError> {
         let (table, session, mut tries) = (self.lease_table()?, self.session(), 0);
         if let Some(schema) = &self.foreign_schema {
             table.found_elsewhere(schema, session.run(table.look_in(schema), true).await)?;

@@ -86,7 +86,7 @@ class Postgres implements PostgresStore {
   readonly #creates: boolean;
   readonly #session: Session;
   readonly #queue: Queue;
-  #openings = 0;
+  #users = 0;
   #workers: Store | undefined;
 
   constructor(pool: Recipe, place: PostgresPlace, creates: boolean) {
@@ -97,7 +97,22 @@ class Postgres implements PostgresStore {
     this.#queue = new Queue(this.#session, place);
   }
 
-  async open({ signal, create = true, logger }: OpenOptions = {}): Promise<void> {
+  async open(options: OpenOptions = {}): Promise<void> {
+    const [session, { schema, table }] = [this.#session, this.#place[0]];
+    const key = JSON.stringify([schema, table, options.create !== false && this.#creates]);
+    session.retain();
+    try {
+      await session.openings.run(key, options.signal, () => this.#prepare(options));
+    } catch (error) {
+      void session.release();
+      throw error;
+    }
+    this.#users++;
+    session.logger = options.logger ?? session.logger;
+    this.#count(1);
+  }
+
+  async #prepare({ signal, create = true, logger }: OpenOptions): Promise<void> {
     const [session, place] = [this.#session, this.#place];
     const inspect = engine().call((core) => core.postgresInspect(place));
     for (let tries = 1; ; tries++) {
@@ -113,15 +128,11 @@ class Postgres implements PostgresStore {
       const warning = engine().call((core) => core.postgresPublished(place, publications));
       if (warning !== null) logger?.warn?.(warning);
     }
-    this.#openings++;
-    session.logger = logger ?? session.logger;
-    session.retain();
-    this.#count(1);
   }
 
   async close(): Promise<void> {
-    if (this.#openings === 0) return;
-    this.#openings--;
+    if (this.#users === 0) return;
+    this.#users--;
     this.#count(-1);
     await this.#session.release();
   }

@@ -7,6 +7,7 @@ import { connect } from "./connect.js";
 import { type Connection, ignore } from "./connection.js";
 import { faultOf, type Recipe } from "./driver.js";
 import { engine, limits, type PostgresOutcome } from "./engine.js";
+import { Openings } from "./openings.js";
 
 const LATE = { code: "", message: "no answer in time" };
 /** How long an unused connection is kept for the next lock, as a pool would, and how often the pool's end is looked for. */
@@ -20,6 +21,7 @@ async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
 }
 
 export class Session {
+  readonly openings = new Openings();
   readonly #pool: Recipe;
   readonly #limits = limits();
   #connection: Connection | undefined;
@@ -80,7 +82,7 @@ export class Session {
     const kept = this.#take();
     if (kept) {
       const outcome = await this.#exchange(kept, statement, isRead ? hastyMs : answerMs, signal);
-      if (!isRead || isAnswer(outcome) || signal?.aborted) return outcome;
+      if (!isRead || typeof outcome === "string" || signal?.aborted) return outcome;
     }
     await unlessAborted(this.#connect(), signal);
     const connection = this.#take();
