@@ -61,11 +61,15 @@ async function idle() {
   const [schema, stop, held] = [newSchema(), new AbortController(), Array(WORKERS).fill(0)];
   const keys = Array.from({ length: KEYS }, (_, n) => `key-${n}`);
   const workers = held.map((_, index) =>
-    share(postgres({ pool, schema, scope: "leases" }), { keys, signal: stop.signal }, async (lease) => {
-      held[index]++;
-      await aborted(lease.signal);
-      held[index]--;
-    }),
+    share(
+      postgres({ pool: server.pool(end), schema, scope: "leases" }),
+      { keys, signal: stop.signal },
+      async (lease) => {
+        held[index]++;
+        await aborted(lease.signal);
+        held[index]--;
+      },
+    ),
   );
   await until("even shares", () => held.every((count) => count === KEYS / WORKERS), { timeoutMs: 300_000 });
   await sleep(20_000);
