@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { DynamoDBDocumentClient } from "@aws-sdk/lib-dynamodb";
-import { StoreError, share } from "leasekit";
+import { LeaseManager, StoreError, share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
 import { clientFor, startDynoxide, tableName } from "../support/dynoxide.js";
 import { root } from "../support/paths.js";
@@ -62,6 +62,29 @@ describe("the DynamoDB store", { concurrency: true }, () => {
     await refuses(dynamo.client(), table, "invalid", /key schema \["id" \(S\)\].*"leaseKey"/);
     assert.deepEqual(await dynamo.items(table), []);
     await refuses(dynamo.client(), "my table", "invalid", /cannot name a DynamoDB table/);
+  });
+
+  test("uses a global table only from its home region", async (t) => {
+    const [proxy, table] = [await startProxy(t, dynamo.endpoint), await dynamo.loadTable([])];
+    proxy.intercept = async ({ operation, forward }) => {
+      const { status, body } = await forward();
+      if (operation !== "DescribeTable") return { status, body };
+      const Table = { ...JSON.parse(body).Table, Replicas: [{ RegionName: "eu-west-1" }] };
+      return { status, body: JSON.stringify({ Table }) };
+    };
+    const client = clientFor(proxy.endpoint);
+    const start = (options) => share(dynamodb({ client, table, ...options }), { keys: ["a"] }, assert.fail);
+    await assert.rejects(
+      start({ homeRegion: "eu-west-1" }),
+      /home region "eu-west-1", but the client is in "us-east-1"/,
+    );
+    assert.deepEqual(proxy.operations, []);
+    await refuses(client, table, "invalid", /is a global table.*homeRegion/);
+    await assert.rejects(start({ create: false }), /is a global table/);
+    await assert.rejects(new LeaseManager(dynamodb({ client, table })).listLeases(), /is a global table/);
+    assert.deepEqual(await dynamo.items(table), []);
+    const worker = startWorker(t, dynamodb({ client, table, homeRegion: "us-east-1" }), { keys: ["a"] });
+    assert.equal((await worker.hold()).key, "a");
   });
 
   for (const [missing, pattern] of [

@@ -183,7 +183,10 @@ describe("LeaseManager and LeaseTaker", { concurrency: true }, () => {
   test("read consistently only when asked", async (t) => {
     const { proxy, store, manager } = await proxied(t);
     const asked = [];
-    proxy.intercept = ({ body, forward }) => asked.push(JSON.parse(body).ConsistentRead) && forward();
+    proxy.intercept = ({ operation, body, forward }) => {
+      if (operation === "Scan") asked.push(JSON.parse(body).ConsistentRead);
+      return forward();
+    };
     await manager.listLeases();
     await new LeaseTaker(manager, { worker: "a" }).takeLeases();
     await new LeaseManager(store).listLeases();

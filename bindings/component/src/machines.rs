@@ -6,6 +6,7 @@ use leasekit_core::{
     Now,
     base::Machine,
     directory::{Buckets, Directory, buckets},
+    dynamodb::Opening,
     operate::{self, Operator},
     recipes::Contender,
     store::{Page, Rounds},
@@ -24,6 +25,7 @@ pub enum Any {
     Planner(take_plan::Settings),
     Claim(Box<Following>),
     Buckets(Buckets),
+    Table(Rounds<Opening>),
 }
 
 #[derive(Deserialize)]
@@ -55,6 +57,16 @@ struct DirectorySettings {}
 #[serde(deny_unknown_fields)]
 struct BucketSettings {
     count: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct TableSettings {
+    table: String,
+    /// The client's.
+    region: String,
+    home_region: Option<String>,
+    create: Option<bool>,
 }
 
 fn read<T: DeserializeOwned>(json: &str) -> Result<T, String> {
@@ -96,9 +108,14 @@ impl m::GuestMachine for RefCell<Any> {
                 read(&settings).map(|DirectorySettings {}| Any::Directory(Rounds::new(Directory::default()).into()))?
             }
             "buckets" => Any::Buckets(buckets(read::<BucketSettings>(&settings)?.count).map_err(words)?),
+            "table" => {
+                let TableSettings { table, region, home_region, create } = read(&settings)?;
+                let opening = Opening::new(&table).and_then(|it| it.regions(Some(region), home_region));
+                Any::Table(Rounds::new(opening.map_err(words)?.create(create.unwrap_or(true))))
+            }
             _ => {
                 return Err(format!(
-                    "{kind:?} is no kind of machine; give worker, contender, operator, directory, planner, claim or buckets"
+                    "{kind:?} is no kind of machine; give worker, contender, operator, directory, planner, claim, buckets or table"
                 ));
             }
         })))
@@ -111,6 +128,7 @@ impl m::GuestMachine for RefCell<Any> {
             Any::Contender(contender) => step(&mut **contender, now, &input),
             Any::Operator(operator) => step(operator, now, &input),
             Any::Directory(directory) => step(&mut **directory, now, &input),
+            Any::Table(opening) => step(opening, now, &input),
             Any::Claim(claim) => step(&mut **claim, now, &input),
             Any::Planner(_) | Any::Buckets(_) => Err("this machine takes no steps; query it".into()),
         }

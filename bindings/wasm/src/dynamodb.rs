@@ -25,7 +25,8 @@ machine!(Opening(Rounds<dynamodb::Opening>));
 #[wasm_bindgen]
 impl Opening {
     #[wasm_bindgen(constructor)]
-    pub fn new(table: &str) -> Answer<Opening> {
-        dynamodb::Opening::new(table).map(Rounds::new).map(Opening).map_err(|error| write(&error))
+    pub fn new(table: &str, creates: bool, region: Option<String>, home: Option<String>) -> Answer<Opening> {
+        let opening = dynamodb::Opening::new(table).and_then(|it| it.create(creates).regions(region, home));
+        opening.map(Rounds::new).map(Opening).map_err(|error| write(&error))
     }
 }

@@ -1,8 +1,8 @@
-//! Getting a table ready: find it or create it, wait for it, check its key.
+//! Getting a table ready: find it or create it, wait for it, check its key and its regions.
 
 use serde::Deserialize;
 
-use super::failure;
+use super::{failure, region::Regions};
 use crate::{
     Millis, Now,
     base::{text::excerpt, time::back_off},
@@ -20,6 +20,8 @@ const CALL_TIMEOUT_MS: Millis = 5_000;
 #[derive(Debug)]
 pub struct Opening {
     table: String,
+    regions: Regions,
+    creates: bool,
     operation: Operation,
     waits: u32,
     waited_ms: Millis,
@@ -49,11 +51,36 @@ impl Opening {
     /// For the table with this name or ARN.
     pub fn new(table: &str) -> Result<Opening, StoreError> {
         check_name(table)?;
-        let operation = Operation::DescribeTable;
-        Ok(Opening { table: table.to_owned(), operation, waits: 0, waited_ms: 0, unavailable: 0, has_created: false })
+        let (table, regions, operation) = (table.to_owned(), Regions::default(), Operation::DescribeTable);
+        Ok(Opening {
+            table,
+            regions,
+            creates: true,
+            operation,
+            waits: 0,
+            waited_ms: 0,
+            unavailable: 0,
+            has_created: false,
+        })
+    }
+
+    /// States the client's region, and the one region from which the table is used, which a global table needs.
+    pub fn regions(self, client: Option<String>, home: Option<String>) -> Result<Opening, StoreError> {
+        let regions = Regions { client, home };
+        regions.check_client(&self.table)?;
+        Ok(Opening { regions, ..self })
+    }
+
+    /// With `false` it checks only the regions, and only if it may describe the table. The first scan finds out the rest.
+    #[must_use]
+    pub fn create(self, creates: bool) -> Opening {
+        Opening { creates, ..self }
     }
 
     fn failed(&mut self, error: StoreError) -> Next {
+        if !self.creates && !error.is_transient() {
+            return Ok(Round::Done(None));
+        }
         if error.kind == StoreErrorKind::MissingTable {
             if self.waits == 0 {
                 self.waits = 1;
@@ -62,7 +89,8 @@ impl Opening {
             // Straight after CreateTable a table can still look missing, and creating it again is harmless.
             return self.wait(Operation::CreateTable, error);
         }
-        self.unavailable += u32::from(error.kind == StoreErrorKind::Unavailable);
+        // A caller that creates nothing may be a single operation, which must hear of a throttle soon.
+        self.unavailable += u32::from(error.kind == StoreErrorKind::Unavailable || !self.creates);
         if error.is_transient() && self.unavailable < UNAVAILABLE_TRIES {
             self.wait(self.operation, error)
         } else {
@@ -70,8 +98,13 @@ impl Opening {
         }
     }
 
-    fn described(&mut self, table: &Description) -> Next {
+    fn described(&mut self, description: &Row) -> Next {
+        self.regions.check_table(&self.table, description)?;
+        if !self.creates {
+            return Ok(Round::Done(None));
+        }
         self.unavailable = 0;
+        let table: Description = serde_json::from_str(description.as_str()).unwrap_or_default();
         match table.unusable(&self.table)? {
             Some(reason) => self.wait(Operation::DescribeTable, reason),
             None => {
@@ -103,9 +136,7 @@ impl Procedure for Opening {
 
     fn next(&mut self, _: Now, mut replies: Vec<Option<Reply>>) -> Next {
         match replies.pop() {
-            Some(Some(Reply::Found(table))) => {
-                self.described(&serde_json::from_str(table.as_str()).unwrap_or_default())
-            }
+            Some(Some(Reply::Found(table))) => self.described(&table),
             Some(Some(Reply::Failed(error))) => self.failed(error),
             Some(None) => {
                 let detail = format!("no answer in {CALL_TIMEOUT_MS} ms");

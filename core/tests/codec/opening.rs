@@ -18,7 +18,10 @@ fn refused(code: &str) -> (u16, Value) {
 
 /// The operations that an opening sends when it gets these responses, the last of which must end it.
 fn open(responses: &[(u16, Value)]) -> Result<Vec<Operation>, StoreError> {
-    let mut opening = Opening::new("leases")?;
+    run(Opening::new("leases")?, responses)
+}
+
+fn run(mut opening: Opening, responses: &[(u16, Value)]) -> Result<Vec<Operation>, StoreError> {
     let mut round = opening.next(Now::default(), Vec::new())?;
     let mut sent = Vec::new();
     for (status, body) in responses {
@@ -71,4 +74,47 @@ fn a_table_that_is_being_deleted_is_waited_for_and_one_that_cannot_replicate_is_
     assert!(open(&[described("REPLICATION_NOT_AUTHORIZED", KEY)]).is_ok());
     let gone = refused("ResourceNotFoundException");
     assert!(open(&[described("DELETING", &[]), gone, (200, json!({})), described("ACTIVE", KEY)]).is_ok());
+}
+
+fn in_region(client: &str, home: Option<&str>) -> Result<Opening, StoreError> {
+    Opening::new("leases")?.regions(Some(client.into()), home.map(Into::into))
+}
+
+#[test]
+fn a_global_table_needs_strong_consistency_or_a_home_region() {
+    let (here, there) = (json!({ "RegionName": "us-east-1" }), json!({ "RegionName": "eu-west-1" }));
+    for (members, is_safe) in [
+        (json!({ "GlobalTableVersion": "2019.11.21", "Replicas": [there] }), false),
+        (json!({ "Replicas": [here, there], "MultiRegionConsistency": "EVENTUAL" }), false),
+        (json!({ "GlobalTableVersion": "2017.11.29" }), false),
+        (json!({ "Replicas": [there], "MultiRegionConsistency": "STRONG" }), true),
+        (json!({ "GlobalTableVersion": "2019.11.21", "Replicas": [here] }), true),
+        (json!({ "GlobalTableVersion": null, "Replicas": [] }), true),
+    ] {
+        let mut table = described("ACTIVE", KEY);
+        table.1["Table"].as_object_mut().unwrap().extend(members.as_object().unwrap().clone());
+        for creates in [true, false] {
+            let open = |home| run(in_region("us-east-1", home)?.create(creates), std::slice::from_ref(&table));
+            assert_eq!(
+                open(None).err().map(|it| it.message.contains("home_region")),
+                (!is_safe).then_some(true),
+                "{members}"
+            );
+            assert!(open(Some("us-east-1")).is_ok());
+        }
+    }
+}
+
+#[test]
+fn a_client_outside_the_home_region_is_refused_before_any_call() {
+    let error = in_region("eu-west-1", Some("us-east-1")).unwrap_err();
+    assert!(error.message.contains(r#"home region "us-east-1", but the client is in "eu-west-1""#), "{error}");
+}
+
+#[test]
+fn an_opening_that_creates_nothing_leaves_a_missing_table_and_a_denial_to_the_first_scan() {
+    for code in ["ResourceNotFoundException", "AccessDeniedException"] {
+        let sent = run(Opening::new("leases").unwrap().create(false), &[refused("ThrottlingException"), refused(code)]);
+        assert_eq!(sent, Ok(vec![Operation::DescribeTable; 2]));
+    }
 }

@@ -1,6 +1,9 @@
 //! The clients for AWS.
 
+use std::sync::Arc;
+
 use aws_config::{BehaviorVersion, Region, SdkConfig};
+use leasekit::Store;
 use leasekit_core::kinesis::is_dynamodb_arn;
 
 /// The usual AWS settings, from the environment and the shared files.
@@ -12,6 +15,16 @@ pub async fn config() -> SdkConfig {
 pub async fn config_in(region: Option<String>) -> SdkConfig {
     let loader = aws_config::defaults(BehaviorVersion::latest());
     region.into_iter().fold(loader, |loader, region| loader.region(Region::new(region))).load().await
+}
+
+pub fn store(
+    client: aws_sdk_dynamodb::Client,
+    table: &str,
+    home_region: Option<&str>,
+    creates: bool,
+) -> Arc<dyn Store> {
+    let store = leasekit::dynamodb(client, table).create(creates);
+    Arc::new(home_region.into_iter().fold(store, |store, region| store.home_region(region)))
 }
 
 fn region_of(arn: &str) -> Option<String> {

@@ -36,7 +36,10 @@ pub enum StoreAddress {
         path: PathBuf,
         scope: Option<String>,
     },
-    Dynamodb(String),
+    Dynamodb {
+        table: String,
+        home_region: Option<String>,
+    },
     Postgres(String),
     Etcd {
         servers: String,
@@ -65,10 +68,9 @@ fn parse(text: &str, source: &str) -> StoreAddress {
         ("postgres" | "postgresql", _) => StoreAddress::Postgres(text.into()),
         ("sqlite", rest) => parse_sqlite(rest).unwrap_or_else(wrong),
         ("dynamodb", "") => wrong("lacks a table; name a table, as in dynamodb://leases"),
-        ("dynamodb", table) if table.contains(['@', '?']) => {
-            wrong("takes only a table's name or ARN; give the rest in AWS_PROFILE or the other AWS variables")
-        }
-        ("dynamodb", table) => StoreAddress::Dynamodb(table.into()),
+        ("dynamodb", address) => parse_dynamodb(address).unwrap_or_else(|| {
+            wrong("takes only a table's name or ARN, and ?home_region=REGION; give the rest in AWS_PROFILE or the other AWS variables")
+        }),
         ("etcd" | "etcds" | "zk", "") => wrong("lacks a host; name the servers, as in etcd://HOST:PORT,HOST:PORT"),
         ("etcd" | "etcds" | "zk", servers) if servers.contains(['@', '?']) => {
             wrong("takes only servers; give the user with --user, and the password in LEASEKIT_PASSWORD")
@@ -95,6 +97,13 @@ fn parse_sqlite(text: &str) -> Result<StoreAddress, &'static str> {
         Some(percent_decode_str(name).decode_utf8().ok()?.into_owned())
     };
     Ok(StoreAddress::Sqlite { path: path.into(), scope: query.map(|query| scope(query).ok_or(FORM)).transpose()? })
+}
+
+fn parse_dynamodb(address: &str) -> Option<StoreAddress> {
+    let (table, region) = address.split_once("?home_region=").map_or((address, None), |(table, it)| (table, Some(it)));
+    let is_region = |it: &str| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    (!table.contains(['@', '?']) && region.is_none_or(is_region))
+        .then(|| StoreAddress::Dynamodb { table: table.into(), home_region: region.map(Into::into) })
 }
 
 fn unnamed() -> Failure {
@@ -130,11 +139,12 @@ impl StoreAddress {
                 scope.iter().fold(leasekit::sqlite(path).create(creates), |store, scope| store.scope(scope)),
             )),
             #[cfg(feature = "aws")]
-            StoreAddress::Dynamodb(table) => Ok(Arc::new(
-                leasekit::dynamodb(aws_sdk_dynamodb::Client::new(&crate::aws::config().await), table).create(creates),
-            )),
+            StoreAddress::Dynamodb { table, home_region } => {
+                let client = aws_sdk_dynamodb::Client::new(&crate::aws::config().await);
+                Ok(crate::aws::store(client, table, home_region.as_deref(), creates))
+            }
             #[cfg(not(feature = "aws"))]
-            StoreAddress::Dynamodb(_) => Err(Failure::missing_feature("DynamoDB", "aws")),
+            StoreAddress::Dynamodb { .. } => Err(Failure::missing_feature("DynamoDB", "aws")),
             #[cfg(feature = "postgres")]
             StoreAddress::Postgres(url) => Ok(Arc::new(crate::postgres::Url::parse(url)?.store()?.create(creates))),
             #[cfg(not(feature = "postgres"))]

@@ -123,10 +123,9 @@ impl LeaseManager {
         P: Procedure<Output = Answer, Error = LeasingError>,
     {
         crate::store::require_scope(&*self.store)?;
-        // Opening would create a missing DynamoDB table.
-        if self.store.as_dynamodb().is_none() {
-            self.opened.get_or_try_init(|| self.store.open()).await?;
-        }
+        // As in KCL, a missing DynamoDB table is created only on request.
+        let open = || if self.store.as_dynamodb().is_some() { self.store.open_existing() } else { self.store.open() };
+        self.opened.get_or_try_init(open).await?;
         let answer =
             run_with(rounds, Driver::new(clock), self.store.clone().into(), |_| ControlFlow::Continue(())).await?;
         for problem in &answer.problems {

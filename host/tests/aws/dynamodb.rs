@@ -41,6 +41,7 @@ async fn dynamodb_conforms() {
 }
 
 /// A server that fails each call with the error that `refuse` names for its operation, or else has an empty table.
+/// In eu-west-1 that is a global table.
 async fn mock(refuse: impl Fn(&str) -> Option<&'static str> + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
@@ -53,6 +54,14 @@ async fn mock(refuse: impl Fn(&str) -> Option<&'static str> + Send + 'static) ->
             let operation = header("x-amz-target: DynamoDB_20120810.");
             let (status, body) = match (refuse(operation), operation) {
                 (Some(code), _) => (400, format!(r#"{{"__type":"com.amazonaws.dynamodb#{code}","message":"no"}}"#)),
+                (None, "DescribeTable") if head.contains("/eu-west-1/") => (
+                    200,
+                    ACTIVE_TABLE.replacen(
+                        r#""TableStatus""#,
+                        r#""Replicas":[{"RegionName":"us-east-1"}],"TableStatus""#,
+                        1,
+                    ),
+                ),
                 (None, "DescribeTable") => (200, ACTIVE_TABLE.into()),
                 (None, _) => (200, r#"{"Items":[]}"#.into()),
             };
@@ -92,6 +101,18 @@ async fn a_wrong_key_schema_is_refused() {
         .await
         .unwrap();
     assert_refused(client, StoreErrorKind::Invalid, r#"has the key schema ["id" (N)]"#).await;
+}
+
+#[tokio::test]
+async fn a_global_table_is_used_only_from_its_home_region() {
+    let client = Client::from_conf(config(&mock(|_| None).await).region(Region::new("eu-west-1")).build());
+    assert_refused(client.clone(), StoreErrorKind::Invalid, "is a global table").await;
+    let store = dynamodb(client, "leases");
+    assert_says(&store.clone().create(false).open().await.unwrap_err(), "is a global table");
+    assert_says(&LeaseManager::new(store.clone()).list_leases().await.unwrap_err(), "is a global table");
+    assert_says(&store.clone().home_region("us-east-1").open().await.unwrap_err(), "the client is in");
+    let at_home = store.home_region("eu-west-1");
+    assert_eq!((at_home.open().await, at_home.worker_rows().unwrap().open().await), (Ok(()), Ok(())));
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ fn every_kind_of_machine_starts_by_asking_its_store() -> wasmtime::Result<()> {
         ("contender", json!({ "name": "a", "role": "lock", "backend": "store" })),
         ("operator", json!({ "job": "status" })),
         ("directory", json!({})),
+        ("table", json!({ "table": "leases", "region": "us-east-1", "homeRegion": "us-east-1" })),
     ] {
         let machine = calls.call_start(&mut wasm, kind, &settings.to_string(), 7)?.unwrap();
         assert!(calls.call_step(&mut wasm, machine, 0, 5000, "tick")?.is_err(), "that is not JSON");

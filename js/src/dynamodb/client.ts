@@ -40,6 +40,11 @@ export async function send(
   });
 }
 
+/** A client without one says so at its first call. */
+export function regionOf(client: Sdk.DynamoDBClient): Promise<string | undefined> {
+  return (async () => client.config.region())().catch(() => undefined);
+}
+
 export function isPage(operation: Operation, { status }: Response): boolean {
   return operation === "Scan" && status === 200;
 }

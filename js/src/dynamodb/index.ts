@@ -7,7 +7,7 @@ import { readOutcome } from "../store/apply.js";
 import { carryOut, DIRECT } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
 import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
-import { isPage, loadSdk, type Response, send, unanswered } from "./client.js";
+import { isPage, loadSdk, type Response, regionOf, send, unanswered } from "./client.js";
 
 /** Where a DynamoDB store keeps its rows. */
 export interface DynamoDBOptions {
@@ -17,40 +17,52 @@ export interface DynamoDBOptions {
   readonly table: string;
   /** Whether a missing table is created, with on-demand billing; `true` by default. */
   readonly create?: boolean | undefined;
+  /**
+   * The one region from which all workers use the table. A client that is elsewhere is refused. A global table needs it
+   * unless it is strongly consistent, since each of its regions would grant the same lease.
+   */
+  readonly homeRegion?: string | undefined;
 }
 
 /** A store in a DynamoDB table, which can be the lease table of the Kinesis Client Library. */
 export function dynamodb(options: DynamoDBOptions): Store {
-  const { client, table, create } = checkOptions("dynamodb's options", options, ["client", "table", "create"]);
+  const names = ["client", "table", "create", "homeRegion"];
+  const { client, table, create, homeRegion } = checkOptions("dynamodb's options", options, names);
   const sdk = loadSdk();
   const config = isObject(client) && typeof client.send === "function" ? client.config : undefined;
   if (!isObject(config) || config.serviceId !== "DynamoDB") {
     throw wrongType("client", client, "a DynamoDBClient from @aws-sdk/client-dynamodb, version 3");
   }
-  return new DynamoDBStore(
-    (call, options) => send(sdk, client as Sdk.DynamoDBClient, call, options),
-    checkText("table", table),
-    checkFlag("create", create, true),
-  );
+  return new DynamoDBStore(checkText("table", table), {
+    send: (call, options) => send(sdk, client as Sdk.DynamoDBClient, call, options),
+    region: () => regionOf(client as Sdk.DynamoDBClient),
+    homeRegion: homeRegion === undefined ? undefined : checkText("homeRegion", homeRegion),
+    creates: checkFlag("create", create, true),
+  });
 }
 
-type Send = (call: Call, options: CallOptions | undefined) => Promise<Response>;
+/** What the table of leases and that of workers have in common. */
+interface Setup {
+  send(call: Call, options: CallOptions | undefined): Promise<Response>;
+  region(): Promise<string | undefined>;
+  homeRegion: string | undefined;
+  creates: boolean;
+}
 
 class DynamoDBStore implements Store {
-  readonly #send: Send;
   readonly #table: string;
-  readonly #creates: boolean;
+  readonly #setup: Setup;
 
-  constructor(send: Send, table: string, creates: boolean) {
-    this.#send = send;
-    this.#creates = creates;
+  constructor(table: string, setup: Setup) {
+    this.#setup = setup;
     this.#table = table;
   }
 
   async open({ signal, create = true, logger }: OpenOptions = {}): Promise<void> {
+    const { creates, homeRegion } = this.#setup;
+    const region = await this.#setup.region();
     const instance = engine();
-    const opening = instance.call((core) => new core.Opening(this.#table));
-    if (!create || !this.#creates) return instance.free(opening);
+    const opening = instance.call((core) => new core.Opening(this.#table, create && creates, region, homeRegion));
     const news = await runRounds(instance, opening, {
       send: (request, signal) => carryOut(this, request, signal),
       toError: ({ kind, message }) => new StoreError(kind, message),
@@ -80,7 +92,7 @@ class DynamoDBStore implements Store {
 
   workerRows(): Store {
     const table = engine().call((core) => core.workersTable(this.#table));
-    return new DynamoDBStore(this.#send, table, this.#creates);
+    return new DynamoDBStore(table, this.#setup);
   }
 
   [DIRECT](request: Request, signal: AbortSignal): Promise<Reply> {
@@ -90,7 +102,7 @@ class DynamoDBStore implements Store {
   async #request(request: Request, options: CallOptions | undefined): Promise<Reply> {
     const call = engine().call((core) => core.dynamodbRender(this.#table, request));
     const table: string = "direct" in request ? JSON.parse(call.body).TableName : this.#table;
-    const response = await this.#send(call, options).catch((error) => {
+    const response = await this.#setup.send(call, options).catch((error) => {
       throw unanswered(table, call.operation, error);
     });
     // A page crosses into WASM once, when the worker takes it.

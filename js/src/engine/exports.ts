@@ -83,7 +83,12 @@ export interface Core {
   workersTable(leaseTable: string): string;
   Conformance: new (seed: bigint) => Rounds<null, null, string>;
 
-  Opening: new (table: string) => Rounds<null, string | null, core.Failure>;
+  Opening: new (
+    table: string,
+    creates: boolean,
+    region: string | undefined,
+    home: string | undefined,
+  ) => Rounds<null, string | null, core.Failure>;
   dynamodbRender(table: string, request: core.Request): core.Call;
   dynamodbReadReply(table: string, operation: core.Operation, status: number, body: Uint8Array): core.Reply;
   dynamodbFailure(table: string, operation: core.Operation, code: string, detail: string): core.Failure;

@@ -64,10 +64,10 @@ export class Runner {
     );
   }
 
-  #open(): Promise<void> | undefined {
-    // Opening would create a missing DynamoDB table.
-    if (DIRECT in this.#store) return;
-    this.#opening ??= Promise.resolve(this.#store.open?.({ signal: new AbortController().signal })).catch((error) => {
+  #open(): Promise<void> {
+    // As in KCL, a missing DynamoDB table is created only on request.
+    const options = { signal: new AbortController().signal, create: !(DIRECT in this.#store) };
+    this.#opening ??= Promise.resolve(this.#store.open?.(options)).catch((error) => {
       this.#opening = undefined;
       throw error;
     });

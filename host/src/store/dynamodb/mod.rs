@@ -17,7 +17,7 @@ use super::{DirectCalls, Outcome, Page, Row, Store, StoreError, StoreErrorKind, 
 /// Calls go through `client`, with its credentials and endpoint. A missing table is created, billed per
 /// request.
 pub fn dynamodb(client: Client, table: impl Into<String>) -> DynamodbStore {
-    DynamodbStore { client, table: table.into().into(), creates: true }
+    DynamodbStore { client, table: table.into().into(), creates: true, home_region: None }
 }
 
 /// The store from [`dynamodb`].
@@ -26,6 +26,7 @@ pub struct DynamodbStore {
     client: Client,
     table: Arc<str>,
     creates: bool,
+    home_region: Option<Arc<str>>,
 }
 
 impl DynamodbStore {
@@ -33,6 +34,23 @@ impl DynamodbStore {
     #[must_use]
     pub fn create(self, creates: bool) -> DynamodbStore {
         DynamodbStore { creates, ..self }
+    }
+
+    /// The one region from which all workers use the table. A client that is elsewhere is refused.
+    ///
+    /// A global table needs it unless it is strongly consistent, since each of its regions would grant the same lease.
+    #[must_use]
+    pub fn home_region(self, region: impl Into<String>) -> DynamodbStore {
+        DynamodbStore { home_region: Some(region.into().into()), ..self }
+    }
+
+    async fn prepare(&self, creates: bool) -> Result<(), StoreError> {
+        let region = self.client.config().region().map(ToString::to_string);
+        let opening = Opening::new(&self.table)?.regions(region, self.home_region.as_deref().map(Into::into))?;
+        if let Some(news) = rounds::run(opening.create(creates), Arc::new(self.clone())).await? {
+            tracing::info!(target: "leasekit", "{news}");
+        }
+        Ok(())
     }
 
     async fn request(&self, request: Request) -> Reply {
@@ -80,18 +98,11 @@ impl Store for DynamodbStore {
     }
 
     async fn open(&self) -> Result<(), StoreError> {
-        if !self.creates {
-            return self.open_existing().await;
-        }
-        if let Some(news) = rounds::run(Opening::new(&self.table)?, Arc::new(self.clone())).await? {
-            tracing::info!(target: "leasekit", "{news}");
-        }
-        Ok(())
+        self.prepare(self.creates).await
     }
 
-    /// The first scan finds out, and needs no other permission.
     async fn open_existing(&self) -> Result<(), StoreError> {
-        Opening::new(&self.table).map(drop)
+        self.prepare(false).await
     }
 
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
