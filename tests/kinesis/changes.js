@@ -10,6 +10,7 @@ export class Changes {
   name = TABLE;
   arn = `${TABLE}/stream/2026-03-01T09:00:00.000`;
   produced = 0;
+  soughtTimes = [];
   #shards = [];
   #server = createServer(async (request, response) => {
     const output = this[request.headers["x-amz-target"].split(".")[1]](await json(request));
@@ -88,8 +89,15 @@ export class Changes {
     return { StreamDescription: { ...about, Shards, LastEvaluatedShardId: page[2]?.id } };
   }
 
-  GetShardIterator({ ShardId, ShardIteratorType, SequenceNumber }) {
+  GetShardIterator({ ShardId, ShardIteratorType, SequenceNumber, Timestamp }) {
     const at = this.#shards.findIndex(({ id }) => id === ShardId);
+    if (ShardIteratorType === "AT_TIMESTAMP") {
+      this.soughtTimes.push(Timestamp);
+      const earlier = this.#shards[at].records.filter(
+        ({ dynamodb }) => dynamodb.ApproximateCreationDateTime < Timestamp,
+      );
+      return { ShardIterator: `${at}/${earlier.length}` };
+    }
     const sought = this.#shards[at].records.findIndex(({ dynamodb }) => dynamodb.SequenceNumber === SequenceNumber);
     return { ShardIterator: `${at}/${ShardIteratorType === "AT_SEQUENCE_NUMBER" ? sought : sought + 1}` };
   }

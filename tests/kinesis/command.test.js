@@ -14,10 +14,10 @@ const kinesis = await startKinesis();
 after(() => kinesis.stop());
 
 /** The store is the default one, in `cwd`. Nobody reads the output until `read` is called. */
-function consume(t, cwd, args, stdout = "pipe") {
+function consume(t, cwd, args, stdout = "pipe", endpoint = kinesis.endpoint) {
   const child = spawn(command, ["consume", ...args], {
     cwd,
-    env: fakeAws(kinesis.endpoint),
+    env: fakeAws(endpoint),
     stdio: ["ignore", stdout, "pipe"],
   });
   t.after(() => child.kill("SIGKILL"));
@@ -81,6 +81,38 @@ describe("leasekit consume", { concurrency: true }, () => {
       printed[0] === 0 && printed.length < 1500 && next > 0 && next <= printed.length,
       `${printed.length}, ${next}`,
     );
+  });
+
+  for (const [reader, taken] of [
+    ["sleep 0.5", 0],
+    ["read a; read b; read c", 3],
+  ]) {
+    test(`checkpoints only what has left a pipe, whose reader runs \`${reader}\``, async (t) => {
+      const [stream, cwd] = [await kinesis.createStream(1), scratch()];
+      await stream.produce(100);
+      const line = `"$0" consume "$1" --store sqlite:leasekit.db | { until read -t 0; do sleep 0.05; done; ${reader}; exit 1; }; true`;
+      await run("bash", ["-c", line, command, stream.name], { cwd, env: fakeAws(kinesis.endpoint) });
+      assert.equal(numberOf((await consume(t, cwd, [stream.name]).read(99))[0]), taken);
+    });
+  }
+
+  test("checkpoints nothing that is unread in a socket, which is Node's pipe", async (t) => {
+    const [stream, cwd] = [await kinesis.createStream(1), scratch()];
+    await stream.produce(100);
+    const reader = spawn("bash", ["-c", "until read -t 0; do sleep 0.05; done; sleep 0.5"]);
+    const writer = consume(t, cwd, [stream.name], reader.stdin);
+    assert.equal((await writer.ended).code, 0);
+    assert.equal((await consume(t, cwd, [stream.name]).read(99)).length, 100);
+  });
+
+  test("follows splits on kinesalite itself, which names no children and is behind at every end", async (t) => {
+    const stream = await kinesis.createStream(1);
+    await stream.produce(5);
+    await stream.split(0);
+    await stream.merge(0);
+    await stream.produce(5);
+    const worker = consume(t, scratch(), [stream.name, "--lease-duration", "4s"], "pipe", kinesis.bare);
+    assert.deepEqual((await worker.read(9)).map(numberOf), [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
   });
 
   test("names the cause of what cannot work", async (t) => {

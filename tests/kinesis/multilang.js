@@ -1,13 +1,26 @@
-import { writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { root, scratch } from "../support/paths.js";
+import { command, root, scratch } from "../support/paths.js";
+import { start } from "../support/processes.js";
+import { until } from "../support/wait.js";
 
 export const python = join(root, "target/kinesis/python");
 
+export const processor = (name) => join(root, "tests/kinesis/processors", name);
+
 const PROCESSORS = {
-  python: `${python}/bin/python ${join(root, "tests/kinesis/processors/processor.py")}`,
-  javascript: `${process.execPath} ${join(root, "tests/kinesis/processors/processor.js")}`,
+  python: `${python}/bin/python ${processor("processor.py")}`,
+  javascript: `${process.execPath} ${processor("processor.js")}`,
 };
+
+/** Starts `leasekit consume`. `heard` gives what its processors have appended to the file of that name. */
+export function startConsume(t, args, env, cwd = scratch()) {
+  const worker = start(command, ["consume", ...args], { cwd, env });
+  t.after(worker.kill);
+  const log = join(cwd, "heard");
+  const heard = () => (existsSync(log) ? readFileSync(log, "utf8").split("\n").slice(0, -1).map(JSON.parse) : []);
+  return Object.assign(worker, { heard, until: (what, probe) => until(() => `${what}\n${worker.output}`, probe) });
+}
 
 /** Writes a file that both daemons run on, and returns its path. */
 export function properties(language, { stream, dynamo, table, name, durationMs }, endpoint, more = "") {

@@ -1,26 +1,16 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { startDynoxide, tableName } from "../support/dynoxide.js";
-import { command, root, scratch } from "../support/paths.js";
-import { start } from "../support/processes.js";
-import { until } from "../support/wait.js";
 import { environment } from "./fleet.js";
+import { processor, startConsume } from "./multilang.js";
 import { startKinesis } from "./streams.js";
 
 const [dynamo, kinesis] = await Promise.all([startDynoxide(), startKinesis()]);
 after(() => Promise.all([dynamo.stop(), kinesis.stop()]));
 
-const scripted = [process.execPath, join(root, "tests/kinesis/processors/scripted.js")];
+const scripted = [process.execPath, processor("scripted.js")];
 
-function consume(t, args, cwd = scratch()) {
-  const worker = start(command, ["consume", ...args], { cwd, env: environment(dynamo, kinesis) });
-  t.after(worker.kill);
-  const log = join(cwd, "heard");
-  const heard = () => (existsSync(log) ? readFileSync(log, "utf8").split("\n").slice(0, -1).map(JSON.parse) : []);
-  return Object.assign(worker, { heard, until: (what, probe) => until(() => `${what}\n${worker.output}`, probe) });
-}
+const consume = (t, args) => startConsume(t, args, environment(dynamo, kinesis));
 
 const multilang = (t, stream, table, fault, ...flags) =>
   consume(t, [
@@ -99,59 +89,104 @@ describe("a processor", { concurrency: 3 }, () => {
   });
 });
 
-describe("a properties file", { concurrency: 3 }, () => {
-  const lines = (stream, table) => [
-    "# Grüße",
-    `executableName = ${scripted.join(" ")} \\`,
-    "    heard none",
-    "streamName = another",
-    `streamArn: arn:aws:kinesis:us-east-5:000000000000:stream/${stream}  `,
-    `applicationName ${table}`,
-    "AWSCredentialsProvider = DefaultAWSCredentialsProviderChain",
-    "! Another comment",
-    "workerId =",
-    "callProcessRecordsEvenForEmptyRecordList=TRUE",
-    "logWarningForTaskAfterMillis = 1",
-    "metricsLevel=NONE",
-  ];
-  function withFile(t, content) {
-    const cwd = scratch();
-    writeFileSync(join(cwd, "kcl.properties"), content);
-    return consume(t, ["--properties", "kcl.properties"], cwd);
-  }
-
-  for (const [saved, encode] of Object.entries({
-    "in UTF-8": (lines) => lines.join("\n"),
-    "in Latin-1 with CRLF": (lines) => Buffer.from(lines.join("\r\n"), "latin1"),
-    "in UTF-16": (lines) => Buffer.from(`\ufeff${lines.slice(1).join("\r\n")}`, "utf16le"),
-  })) {
-    test(`${saved} runs with KCL's defaults, and names the keys without effect`, async (t) => {
-      const [stream, table] = [await kinesis.createStream(1), tableName()];
-      const worker = withFile(t, encode(lines(stream.name, table)));
-      await worker.until("an empty batch", () => worker.heard().some(({ records }) => records?.length === 0));
-      assert.deepEqual(await checkpoints(table), ["LATEST"]);
-      assert(await stream.call("DescribeStreamConsumer", { StreamName: stream.name, ConsumerName: table }));
-      assert.match(worker.output, /no effect in leasekit: \["logWarningForTaskAfterMillis", "metricsLevel"\]/);
+describe("a processor that KCL puts up with", { concurrency: 3 }, () => {
+  async function startWith(t, habit, records, ...flags) {
+    const [stream, table] = [await kinesis.createStream(1), tableName()];
+    await stream.produce(records);
+    const program = habit.endsWith(".sh")
+      ? ["bash", processor(habit)]
+      : [process.execPath, processor("habits.js"), "heard", habit];
+    const worker = consume(t, [
+      stream.name,
+      "--store",
+      `dynamodb://${table}`,
+      ...flags,
+      "--multilang",
+      "--",
+      ...program,
+    ]);
+    const stored = () => checkpoints(table).catch(() => []);
+    return Object.assign(worker, {
+      stream,
+      stored,
+      answers: () => worker.heard().filter(({ action }) => action === "checkpoint"),
+      ofParent: () => worker.heard().filter(({ shard }) => shard.endsWith("0")),
+      async split() {
+        await stream.split(0);
+        await worker.until("the shard's end", async () => (await stored()).includes("SHARD_END"));
+      },
     });
   }
 
-  for (const [line, words] of [
-    [
-      "AwsCredentialsProviderDynamoDB = KclStsAssumeRoleCredentialsProvider|arn:role|secret",
-      /KclSts\w+" for AwsCred.*AWS_PROFILE/,
-    ],
-    ["kinesisClient.endpointOverride = http://127.0.0.1:1", /"kinesisClient.endpointOverride", which leasekit cannot/],
-    ["tablename = other", /write tableName/],
-    ["initialPositionInStream = OLDEST", /give one of LATEST, TRIM_HORIZON/],
-    ["initialPositionInStreamExtended = 1772355600000", /seconds since 1970/],
-    ["failoverTimeMillis = 10s", /"10s" for failoverTimeMillis; give a whole number/],
-    ["applicationName =", /lacks applicationName/],
+  for (const [habit, farewells] of [
+    ["early-kcl1", ["TERMINATE"]],
+    ["kcl1", ["shardEnded", "TERMINATE"]],
   ]) {
-    test(`is refused for ${line}`, async (t) => {
-      const worker = withFile(t, [...lines("clicks", "never-made"), line].join("\n"));
-      assert.equal((await worker.closed).code, 2);
-      assert.match(worker.output, words);
-      assert(!(await dynamo.call("ListTables", {})).TableNames.includes("never-made"));
+    test(`has only its checkpoint stored, and ends its shard, on the library ${habit}`, async (t) => {
+      const worker = await startWith(t, habit, 3);
+      await worker.until("an answer", () => worker.answers().length);
+      assert.deepEqual(await worker.stored(), [recordsOf(worker.heard())[0].sequenceNumber]);
+      await worker.split();
+      const last = worker.ofParent().filter(({ action }) => /^(shardEnded|shutdown)$/.test(action));
+      assert.deepEqual(
+        last.map(({ action, reason }) => reason ?? action),
+        farewells,
+      );
+      await worker.until("the children", () => new Set(worker.heard().map(({ shard }) => shard)).size === 3);
+      assert.equal((await worker.stop()).code, 0);
+      assert.equal(worker.heard().filter(({ reason }) => reason === "ZOMBIE").length, 2);
     });
   }
+
+  test("ends an empty shard with its initial position", async (t) => {
+    const worker = await startWith(t, "start", 0);
+    await worker.split();
+    assert.deepEqual(
+      worker.answers().map(({ sequenceNumber, error }) => [sequenceNumber, error]),
+      [["TRIM_HORIZON", null]],
+    );
+  });
+
+  test("gives its sequence number as a number", async (t) => {
+    const worker = await startWith(t, "number", 3);
+    await worker.until("an answer", () => worker.answers().length);
+    assert.deepEqual(await worker.stored(), [recordsOf(worker.heard())[1].sequenceNumber]);
+  });
+
+  test("has nothing stored for a position under another name", async (t) => {
+    const worker = await startWith(t, "misnamed", 3);
+    await worker.until("an answer", () => worker.answers().length);
+    assert.deepEqual(
+      [worker.answers()[0].error, await worker.stored()],
+      ["IllegalArgumentException", ["TRIM_HORIZON"]],
+    );
+  });
+
+  test("checkpoints after its status, and gets each answer before the next batch", async (t) => {
+    const worker = await startWith(t, "late", 6, "--max-records", "2");
+    await worker.split();
+    const batch = ["processRecords", "checkpoint"];
+    assert.deepEqual(
+      worker
+        .ofParent()
+        .map(({ action }) => action)
+        .slice(0, 8),
+      ["initialize", ...batch, ...batch, ...batch, "shardEnded"],
+    );
+  });
+
+  test("has no batch stored that it has not read", async (t) => {
+    const worker = await startWith(t, "dawdler.sh", 4, "--max-records", "2");
+    const [stored] = await worker.until("a checkpoint", async () => {
+      const stored = await worker.stored();
+      return /^\d/.test(stored[0]) && stored;
+    });
+    const place = {
+      StreamName: worker.stream.name,
+      ShardId: "shardId-000000000000",
+      ShardIteratorType: "TRIM_HORIZON",
+    };
+    const { Records } = await worker.stream.call("GetRecords", await worker.stream.call("GetShardIterator", place));
+    assert.equal(stored, Records[1].SequenceNumber);
+  });
 });

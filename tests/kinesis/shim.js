@@ -1,7 +1,7 @@
 // kinesalite on loopback, behind what it lacks: ChildShards, shard filters, paged listings, ARNs, lag, and iterators at
 // a time after the last record, and fan-out. Its argument is JSON: `childShards` (true), `faultRate` (0) of polls that
 // are throttled, expired or empty, `tls` for HTTP/2, and the options of fan-out.js. It prints its endpoints for HTTP/1.1
-// and HTTP/2.
+// and HTTP/2, and kinesalite's own.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createHttp2Server, createSecureServer } from "node:http2";
@@ -110,4 +110,4 @@ async function serve(request, response) {
   }
 }
 const http2 = tls ? listen(createSecureServer(tls, serve), "https") : listen(createHttp2Server(serve));
-console.log(`${await listen(createServer(serve))}\n${await http2}`);
+console.log(`${await listen(createServer(serve))}\n${await http2}\n${inner}`);

@@ -23,10 +23,13 @@ export function kinesisClient(endpoint) {
 export async function startKinesis(options = {}) {
   const server = start(process.execPath, [join(root, "tests/kinesis/shim.js"), JSON.stringify(options)]);
   const describe = () => `kinesalite to listen\n${server.output}`;
-  const [, endpoint, http2] = await until(describe, () => server.output.match(/^(http:\S+)\n(https?:\S+)\n/m));
+  const [, endpoint, http2, bare] = await until(describe, () =>
+    server.output.match(/^(http:\S+)\n(https?:\S+)\n(\S+)\n/m),
+  );
   return {
     endpoint,
     http2,
+    bare,
     client: kinesisClient(endpoint),
     stop: server.kill,
     createStream: (shards, name = `stream-${randomUUID()}`) => new Stream(endpoint, name, http2).create(shards),

@@ -26,7 +26,7 @@ export async function startProxy(t, target) {
         return { status: answer.status, body: Buffer.from(await answer.arrayBuffer()) };
       };
       proxy.operations.push(operation);
-      const answer = await proxy.intercept({ operation, body, forward: () => forwardAs(body), forwardAs });
+      const answer = await proxy.intercept({ operation, headers, body, forward: () => forwardAs(body), forwardAs });
       if (answer === "drop") response.destroy();
       else if (answer !== "hang") response.writeHead(answer.status, JSON_TYPE).end(answer.body);
     } catch {

@@ -1,15 +1,15 @@
 //! Setting the consumer up from the flags, and running it.
 
-use std::{io::ErrorKind, sync::Arc};
+use std::{io::ErrorKind, sync::Arc, time::Duration};
 
-use aws_config::SdkConfig;
 use leasekit::{Store, dynamodb_streams, kinesis};
+use leasekit_core::kinesis::is_dynamodb_arn;
 
 use super::{
     Consume,
-    multilang::Processors,
+    multilang::{Guess, Processors},
     output::Output,
-    properties::{self, Addresses},
+    properties::{self, Extras},
 };
 use crate::{
     aws::{self, Client},
@@ -19,24 +19,29 @@ use crate::{
     store::StoreAddress,
 };
 
-fn with_endpoint(config: &SdkConfig, endpoint: Option<String>) -> SdkConfig {
-    endpoint.map_or_else(|| config.clone(), |endpoint| config.to_builder().endpoint_url(endpoint).build())
-}
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(600);
 
 impl Consume {
     pub async fn execute(mut self) -> Result<(), Failure> {
-        let addresses = self.properties.take().map(|path| properties::apply(&path, &mut self)).transpose()?;
+        let extras = self.properties.take().map(|path| properties::apply(&path, &mut self)).transpose()?;
+        let extras = extras.unwrap_or_default();
         let program = self.multilang.then(|| Program::find(std::mem::take(&mut self.command))).transpose()?;
         let stop = Stop::listen()?;
-        let (store, client) = self.connect(addresses.unwrap_or_default()).await?;
-        let (duration, response_timeout) = (self.common.lease_duration, self.response_timeout);
+        let Some(connected) = stop.leave.run_until_cancelled(self.connect(&extras)).await else { return Ok(()) };
+        let (store, client) = connected?;
+        let (duration, response_timeout) =
+            (self.common.lease_duration, self.response_timeout.unwrap_or(RESPONSE_TIMEOUT));
         let shortest_term = self.wind_up_timeout.map_or(duration, |timeout| timeout.min(duration));
         let is_dynamodb = matches!(client, Client::Dynamodb(_));
-        let consume = self.set_up(store, client).await?.cancel_on(stop.leave).hurry_on(stop.hurry.clone());
+        let mut consume = self.set_up(store, client).await?.cancel_on(stop.leave.clone()).hurry_on(stop.hurry.clone());
+        if extras.keeps_finished_shards {
+            consume = consume.keep_finished_shards();
+        }
 
         if let Some(program) = program {
             let supervisor = Supervisor::start(shortest_term).await?;
-            let processors = Arc::new(Processors { program, supervisor, response_timeout });
+            let (wind_ups, stopping, guess) = (extras.wind_ups, stop.leave, Guess::default());
+            let processors = Arc::new(Processors { program, supervisor, response_timeout, wind_ups, stopping, guess });
             return Ok(consume.manual_checkpoints().run_shards(move |shard| processors.clone().run(shard)).await?);
         }
         let output = Output::start(stop.hurry, is_dynamodb)?;
@@ -48,16 +53,22 @@ impl Consume {
         }
     }
 
-    async fn connect(&self, addresses: Addresses) -> Result<(Arc<dyn Store>, Client), Failure> {
-        let (config, creates) = (aws::config_in(addresses.region).await, !self.common.no_create);
+    async fn connect(&self, Extras { clients, safeguards, .. }: &Extras) -> Result<(Arc<dyn Store>, Client), Failure> {
+        let (config, creates) = (clients.config().await, !self.common.no_create);
         let store = match &self.common.store {
-            StoreAddress::Dynamodb(table) => {
-                let client = aws_sdk_dynamodb::Client::new(&with_endpoint(&config, addresses.dynamodb_endpoint));
-                Arc::new(leasekit::dynamodb(client, table).create(creates))
+            StoreAddress::Dynamodb { table, home_region } => {
+                let client = clients.dynamodb(&config).await;
+                let store = aws::store(client.clone(), table, home_region.as_deref(), creates);
+                safeguards.apply(&client, table, &*store, creates).await?;
+                store
             }
             address => address.store(creates).await?,
         };
-        Ok((store, Client::new(&with_endpoint(&config, addresses.kinesis_endpoint), &self.streams[0])))
+        let client = match &self.streams[0] {
+            stream if is_dynamodb_arn(stream) => Client::new(&config, stream),
+            _ => Client::Kinesis(clients.kinesis(&config).await),
+        };
+        Ok((store, client))
     }
 
     async fn set_up(self, store: Arc<dyn Store>, client: Client) -> Result<kinesis::Consume, Failure> {

@@ -5,6 +5,8 @@ mod execute;
 #[cfg(feature = "aws")]
 mod multilang;
 #[cfg(feature = "aws")]
+mod outlet;
+#[cfg(feature = "aws")]
 mod output;
 #[cfg(feature = "aws")]
 mod properties;
@@ -20,7 +22,7 @@ use crate::flags::{Common, duration, start};
 
 const DETAILS: &str = r#"Each line has stream, shard, sequenceNumber, subSequenceNumber, partitionKey, explicitHashKey, arrivedAtMs and data (in base64).
 From DynamoDB it has stream, shard, sequenceNumber and record, which is the change as DynamoDB Streams sends it. A record counts
-as handled once its line is written.
+as handled once its line is written to a file, or a pipe's reader has taken it.
 
 With --multilang or --properties, each held shard has a processor instead, which speaks KCL's MultiLang protocol and makes its
 own checkpoints. One that exits, is too slow or breaks the protocol starts again from its shard's checkpoint.
@@ -59,12 +61,12 @@ pub struct Consume {
     /// The same, with the stream, the table, the processor and all else from that daemon's properties file
     #[arg(long, value_name = "FILE", group = "processors", conflicts_with_all = [
         "streams", "multi_stream", "command", "store", "from", "fan_out", "max_leases", "max_records", "poll_interval",
-        "min_read_interval", "lease_duration", "wind_up_timeout", "idle_interval", "response_timeout",
+        "min_read_interval", "lease_duration", "wind_up_timeout", "idle_interval",
     ])]
     properties: Option<PathBuf>,
-    /// How long a processor may take to answer a message, or to make its next checkpoint
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration, allow_hyphen_values = true, requires = "processors")]
-    response_timeout: Duration,
+    /// How long a processor may take to answer a message, or to make its next checkpoint [default: 10m, or as the properties say]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true, requires = "processors")]
+    response_timeout: Option<Duration>,
     /// Give a processor an empty batch whenever it has had none for this long [default: never]
     #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true, requires = "processors")]
     idle_interval: Option<Duration>,

@@ -1,20 +1,25 @@
-//! Records as JSON lines on standard output.
+//! Records as JSON lines on standard output. A record is handled when its line has left the output.
 
 use std::{
-    io::{self, Write},
+    io,
     sync::{Arc, OnceLock, mpsc},
+    time::Duration,
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use leasekit::{
-    BoxError, CancellationToken,
+    BoxError, CancellationToken, CheckpointError,
     kinesis::{Batch, Record},
 };
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use super::outlet::Outlet;
+
 /// Small enough that a slow reader takes one within a wind-up.
 const PIECE_BYTES: usize = 16 << 10;
+/// Between two looks at a pipe. Nothing wakes a writer when it is empty.
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,13 +64,15 @@ fn push_change(lines: &mut Vec<u8>, batch: &Batch, record: &Record) -> serde_jso
     serde_json::to_writer(&mut *lines, &line).map(|()| lines.push(b'\n'))
 }
 
-/// Whole lines of one batch. The answer is dropped unless they are flushed.
-type Piece = (Batch, Vec<u8>, oneshot::Sender<()>);
+/// Whole lines of one batch. The answer is where in the output they begin, once their write is over.
+type Piece = (Batch, Vec<u8>, oneshot::Sender<u64>);
 
 /// Standard output, on a thread of its own: a full pipe must hold up neither renewals nor the exit.
 #[derive(Clone)]
 pub struct Output {
     pieces: mpsc::Sender<Piece>,
+    outlet: Arc<Outlet>,
+    hurry: CancellationToken,
     is_dynamodb: bool,
     pub fault: Arc<OnceLock<io::Error>>,
 }
@@ -73,50 +80,105 @@ pub struct Output {
 impl Output {
     pub fn start(hurry: CancellationToken, is_dynamodb: bool) -> io::Result<Output> {
         let (pieces, queue) = mpsc::channel::<Piece>();
-        let output = Output { pieces, is_dynamodb, fault: Arc::default() };
-        let fault = output.fault.clone();
+        let output = Output { pieces, outlet: Outlet::new()?.into(), hurry, is_dynamodb, fault: Arc::default() };
+        let Output { outlet, hurry, fault, .. } = output.clone();
         std::thread::Builder::new().spawn(move || {
-            let mut stdout = io::stdout().lock();
-            for (_, lines, flushed) in queue.iter().filter(|(batch, ..)| batch.is_held()) {
-                if let Err(error) = stdout.write_all(&lines).and_then(|()| stdout.flush()) {
+            for (_, lines, answer) in queue.iter().filter(|(batch, ..)| batch.is_held()) {
+                let (start, outcome) = (outlet.written(), outlet.write(&lines));
+                _ = answer.send(start);
+                if let Err(error) = outcome {
                     _ = fault.set(error);
                     return hurry.cancel();
                 }
-                _ = flushed.send(());
             }
         })?;
         Ok(output)
     }
 
     pub async fn print(self, batch: Batch) -> Result<(), BoxError> {
-        let (records, mut printed) = (batch.records(), 0);
-        let push = if self.is_dynamodb { push_change } else { push_line };
-        let save = async |printed: usize| match printed.checked_sub(1) {
-            Some(last) => batch.checkpoint_at(&records[last]).await,
-            None => Ok(()),
-        };
-        while printed < records.len() && !batch.signal().is_cancelled() {
-            let (mut lines, mut end) = (Vec::with_capacity(2 * PIECE_BYTES), printed);
-            while end < records.len() && lines.len() < PIECE_BYTES {
-                push(&mut lines, &batch, &records[end])?;
-                end += 1;
-            }
-            let (answer, mut flushed) = oneshot::channel();
-            _ = self.pieces.send((batch.clone(), lines, answer));
-            let outcome = match batch.signal().run_until_cancelled(&mut flushed).await {
-                Some(outcome) => outcome,
-                // This piece may never get through, and what is before it need not be printed again.
-                None => tokio::join!(save(printed), flushed).1,
-            };
-            match outcome {
-                Ok(()) => printed = end,
-                Err(_) => batch.signal().cancelled().await,
-            }
-        }
-        if printed == records.len() {
+        let mut printing = Printing { output: &self, batch: &batch, ends: Vec::new(), saved: 0 };
+        printing.write().await?;
+        if printing.await_reader().await? {
             return Ok(());
         }
-        save(printed).await?;
+        // Once the signal has fired, an error is no failure.
+        batch.signal().cancelled().await;
         Err("the rest of the batch is left to the next holder".into())
+    }
+}
+
+/// One batch on its way to the reader.
+struct Printing<'a> {
+    output: &'a Output,
+    batch: &'a Batch,
+    /// Where in the output each record's line ends.
+    ends: Vec<u64>,
+    /// How many records are checkpointed.
+    saved: usize,
+}
+
+impl Printing<'_> {
+    /// Writes lines until all are written, the output fails or the lease is about to move.
+    async fn write(&mut self) -> Result<(), BoxError> {
+        let batch = self.batch;
+        let push = if self.output.is_dynamodb { push_change } else { push_line };
+        let mut records = batch.records().iter().peekable();
+        while records.peek().is_some() && !batch.signal().is_cancelled() {
+            let (mut lines, mut ends) = (Vec::with_capacity(2 * PIECE_BYTES), Vec::new());
+            while let Some(record) = records.next_if(|_| lines.len() < PIECE_BYTES) {
+                push(&mut lines, batch, record)?;
+                ends.push(lines.len() as u64);
+            }
+            let (answer, mut written) = oneshot::channel();
+            _ = self.output.pieces.send((batch.clone(), lines, answer));
+            let outcome = match batch.signal().run_until_cancelled(&mut written).await {
+                Some(outcome) => outcome,
+                // This piece may never get through, and what the reader has need not be printed again.
+                None => tokio::join!(self.save(self.taken()), written).1,
+            };
+            let Ok(start) = outcome else { break };
+            self.ends.extend(ends.iter().map(|end| start + end));
+        }
+        Ok(())
+    }
+
+    /// Waits until the reader has taken all that was written, or has gone. Returns whether it has the whole batch.
+    async fn await_reader(&mut self) -> Result<bool, CheckpointError> {
+        let mut pause = Duration::from_millis(1);
+        loop {
+            let is_abandoned = self.output.outlet.is_abandoned();
+            if is_abandoned {
+                self.output.hurry.cancel();
+            }
+            let is_over = is_abandoned || self.output.fault.get().is_some() || !self.batch.is_held();
+            let taken = self.taken();
+            if taken == self.batch.records().len() {
+                return Ok(true);
+            }
+            if is_over || taken == self.ends.len() {
+                return self.save(taken).await.map(|()| false);
+            }
+            // The wind-up may end before the reader has the rest.
+            if self.batch.signal().is_cancelled() && taken > self.saved {
+                self.save(taken).await?;
+                pause = LONGEST_PAUSE;
+            }
+            tokio::time::sleep(pause).await;
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// How many records have wholly left the output.
+    fn taken(&self) -> usize {
+        let bytes = self.output.outlet.taken();
+        self.ends.partition_point(|end| *end <= bytes)
+    }
+
+    async fn save(&mut self, count: usize) -> Result<(), CheckpointError> {
+        if count > self.saved {
+            self.batch.checkpoint_at(&self.batch.records()[count - 1]).await?;
+            self.saved = count;
+        }
+        Ok(())
     }
 }

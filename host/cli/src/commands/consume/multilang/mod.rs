@@ -1,18 +1,18 @@
-//! Running a MultiLang processor for a shard. It makes every checkpoint itself.
+//! Running a MultiLang processor for a shard.
 
+mod conversation;
+mod dialect;
 mod pipes;
 mod protocol;
 
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
-use leasekit::{
-    BoxError, CancellationToken, CheckpointError, Position,
-    kinesis::{Batch, LastBatch, ShardHold},
-};
-use leasekit_core::base::text::excerpt;
+use conversation::{Conversation, Farewell};
+use dialect::Dialect;
+pub use dialect::Guess;
+use leasekit::{BoxError, CancellationToken, Hold, kinesis::ShardHold};
 use pipes::Pipes;
-use protocol::{Checkpoint, Message, Reply};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::child::{Orders, Program, Supervisor};
 
@@ -20,10 +20,20 @@ use crate::child::{Orders, Program, Supervisor};
 const EXIT_GRACE: Duration = Duration::from_secs(5);
 const FAILED_GRACE: Duration = Duration::from_millis(200);
 
+/// How long a processor gets to wind up when its shard moves, and when the command stops.
+#[derive(Clone, Copy)]
+pub struct WindUps {
+    pub handoff: Duration,
+    pub stop: Duration,
+}
+
 pub struct Processors {
     pub program: Program,
     pub supervisor: Supervisor,
     pub response_timeout: Duration,
+    pub wind_ups: Option<WindUps>,
+    pub stopping: CancellationToken,
+    pub guess: Guess,
 }
 
 impl Processors {
@@ -40,98 +50,52 @@ impl Processors {
             self.supervisor.run(command, &hold, &orders).await
         };
         let converse = async {
-            let mut conversation = Conversation { pipes, response_timeout: self.response_timeout, last_record: None };
-            let outcome = conversation.run(shard).await;
+            let mut conversation = Conversation::new(pipes, &shard, &self.guess, self.response_timeout);
+            let (outcome, farewell) = tokio::select! {
+                outcome = conversation.run(shard) => (outcome, conversation.unknown_farewell),
+                fault = self.end_of_wind_up(&hold) => (Err(fault), None),
+            };
             let grace = if outcome.is_ok() { EXIT_GRACE } else { FAILED_GRACE };
             _ = timeout(grace, async { tokio::join!(conversation.pipes.close(), exited.cancelled()) }).await;
             let has_exited = exited.is_cancelled();
             orders.kill.cancel();
-            (outcome, has_exited)
+            (outcome, farewell, has_exited)
         };
-        let (status, (outcome, has_exited)) = tokio::join!(supervise, converse);
+        let (status, (outcome, farewell, has_exited)) = tokio::join!(supervise, converse);
         let status = status.map_err(|error| format!("cannot run {}: {error}", self.program))?;
+        let Err(fault) = outcome else { return Ok(()) };
         // Even a processor that was killed for lack of time must fail, or its shard's end would count as handled.
-        outcome.map_err(|fault| match has_exited {
-            _ if self.supervisor.is_out_of_time(&hold) => {
-                format!("{} was killed as its hold ran out", self.program).into()
-            }
-            true => crate::failure::coded(status, format!("{} {fault}, and ended with {status}", self.program)),
-            false => format!("{} {fault}, and was killed", self.program).into(),
-        })
-    }
-}
-
-struct Conversation {
-    pipes: Pipes,
-    response_timeout: Duration,
-    last_record: Option<Position>,
-}
-
-/// An error completes a sentence about the processor.
-impl Conversation {
-    async fn run(&mut self, mut shard: ShardHold) -> Result<(), String> {
-        let start = shard.position();
-        let (sequence_number, sub_sequence_number) = (start.sequence(), start.sub_sequence());
-        self.ask(Message::Initialize { shard_id: shard.shard(), sequence_number, sub_sequence_number }, None).await?;
-        loop {
-            let batch = tokio::select! {
-                batch = shard.next() => batch,
-                reply = self.pipes.receive() => return Err(reply.err().unwrap_or("spoke out of turn".into())),
-            };
-            let Some(batch) = batch else { return self.ask(Message::LeaseLost, None).await.map(drop) };
-            self.last_record = batch.records().last().map(|record| record.position()).or(self.last_record.take());
-            match batch.last() {
-                None => self.ask(Message::records(&batch), Some(&batch)).await?,
-                Some(LastBatch::ShardEnd) => {
-                    let has_ended = self.ask(Message::ShardEnded, Some(&batch)).await?;
-                    return has_ended.then_some(()).ok_or("did not checkpoint in shardEnded, as it must".into());
+        if self.supervisor.is_out_of_time(&hold) {
+            return Err(format!("{} was killed as its hold ran out", self.program).into());
+        }
+        let end = if has_exited { format!("ended with {status}") } else { "was killed".into() };
+        let fault = format!("{} {fault}, and {end}", self.program);
+        let fail = |fault: String| Err(if has_exited { crate::failure::coded(status, fault) } else { fault.into() });
+        match farewell {
+            // It has done all that it had to.
+            Some(Farewell { is_shard_end: false, .. }) if status.success() => Ok(()),
+            Some(Farewell { dialect, is_shard_end }) if self.guess.doubt(dialect) => {
+                let other = if dialect == Dialect::Current { "KCL 1" } else { "KCL 2 or 3" };
+                let fault = format!("{fault}; it may be written for {other}, and gets those messages from now on");
+                if is_shard_end {
+                    return fail(fault);
                 }
-                Some(_) => self.ask(Message::ShutdownRequested, Some(&batch)).await?,
-            };
-        }
-    }
-
-    /// Waits for the status. Returns whether the processor has checkpointed the shard's end.
-    async fn ask(&mut self, message: Message<'_>, batch: Option<&Batch>) -> Result<bool, String> {
-        let (action, limit) = (message.action(), self.response_timeout);
-        self.pipes.send(&message)?;
-        drop(message);
-        let mut has_ended = false;
-        let late = |_| format!("did not answer {action} within {}", humantime::format_duration(limit));
-        loop {
-            // As in KCL, each checkpoint starts the time again.
-            let reply = timeout(limit, self.pipes.receive()).await.map_err(late)?;
-            let checkpoint = match reply.map_err(|fault| format!("{fault} in {action}"))? {
-                Reply::Status { response_for } if response_for == action => return Ok(has_ended),
-                Reply::Status { response_for } => {
-                    return Err(format!("answered {action} with a status for {}", excerpt(&response_for.to_string())));
-                }
-                Reply::Checkpoint(checkpoint) => checkpoint,
-            };
-            let stored = match batch {
-                Some(batch) => self.store(&checkpoint, batch).await.map_err(|error| exception(error, batch)),
-                None => Err("InvalidStateException"),
-            };
-            has_ended |= stored == Ok(true);
-            self.pipes.send(&checkpoint.answer(stored.err()))?;
-        }
-    }
-
-    /// Returns whether it is for the shard's end. `SHARD_END` itself is stored once the shard's children have rows.
-    async fn store(&self, checkpoint: &Checkpoint, batch: &Batch) -> Result<bool, CheckpointError> {
-        let is_at_end = batch.last() == Some(LastBatch::ShardEnd);
-        match checkpoint.position()?.filter(|position| !(is_at_end && position.is_end())) {
-            None => batch.checkpoint().await.map(|()| is_at_end),
-            Some(position) => {
-                batch.checkpoint_position(&position).await?;
-                Ok(is_at_end && Some(position) == self.last_record)
+                tracing::warn!("{fault}");
+                Ok(())
             }
+            _ => fail(fault),
         }
     }
-}
 
-fn exception(error: CheckpointError, batch: &Batch) -> &'static str {
-    let CheckpointError::Refused(cause) = error else { return "ShutdownException" };
-    tracing::warn!("a checkpoint of the processor of {:?} is refused: {cause}", batch.shard());
-    "IllegalArgumentException"
+    /// Enforces the shorter of the two limits. The longer is the worker's wind-up timeout.
+    async fn end_of_wind_up(&self, hold: &Hold) -> String {
+        let Some(WindUps { handoff, stop }) = self.wind_ups else { return pending().await };
+        hold.signal().cancelled().await;
+        let limit = if self.stopping.is_cancelled() { stop } else { handoff };
+        if limit == handoff.max(stop) {
+            return pending().await;
+        }
+        sleep(limit).await;
+        format!("did not wind up within {}", humantime::format_duration(limit))
+    }
 }

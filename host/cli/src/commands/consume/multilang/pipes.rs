@@ -1,10 +1,13 @@
 //! A processor's standard input and output.
 
-use std::io;
+use std::{
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
 
 use leasekit_core::base::text::excerpt;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     net::unix::pipe,
     process::Command,
     sync::mpsc,
@@ -15,10 +18,37 @@ use super::protocol::{Message, Reply};
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_UNREAD_MESSAGES: usize = 64;
 
+/// The processor's input, and how many bytes have been written to it.
+struct Input {
+    pipe: pipe::Sender,
+    written: Mutex<u64>,
+}
+
+impl Input {
+    fn written(&self) -> MutexGuard<'_, u64> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            self.pipe.writable().await?;
+            let mut written = self.written();
+            match self.pipe.try_write(bytes) {
+                Ok(count) => (*written, bytes) = (*written + count as u64, &bytes[count..]),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
 pub struct Pipes {
     shard: String,
     /// A task writes these, so that a processor which prints while it is written to cannot block both sides.
     unsent: mpsc::Sender<Vec<u8>>,
+    sent_bytes: u64,
+    input: Weak<Input>,
     output: BufReader<pipe::Receiver>,
     line: Vec<u8>,
 }
@@ -28,20 +58,32 @@ impl Pipes {
     pub fn attach(command: &mut Command, shard: &str) -> io::Result<Pipes> {
         let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
         command.stdin(their_input).stdout(their_output);
-        let mut input = pipe::Sender::from_owned_fd(input.into())?;
+        let writer = Arc::new(Input { pipe: pipe::Sender::from_owned_fd(input.into())?, written: Mutex::new(0) });
+        let input = Arc::downgrade(&writer);
         let (unsent, mut lines) = mpsc::channel::<Vec<u8>>(MAX_UNREAD_MESSAGES);
         tokio::spawn(async move {
             while let Some(line) = lines.recv().await {
                 // A processor that is gone shows as the end of its output.
-                _ = input.write_all(&line).await;
+                _ = writer.write(&line).await;
             }
         });
         let output = BufReader::new(pipe::Receiver::from_owned_fd(output.into())?);
-        Ok(Pipes { shard: shard.into(), unsent, output, line: Vec::new() })
+        Ok(Pipes { shard: shard.into(), unsent, sent_bytes: 0, input, output, line: Vec::new() })
     }
 
-    pub fn send(&self, message: &Message<'_>) -> Result<(), String> {
-        self.unsent.try_send(message.line()).map_err(|_| "does not read the answers to its checkpoints".into())
+    /// Returns where in the processor's input the message ends, without its line end.
+    pub fn send(&mut self, message: &Message<'_>) -> Result<u64, String> {
+        let line = message.line();
+        self.sent_bytes += line.len() as u64;
+        self.unsent.try_send(line).map_err(|_| "does not read the answers to its checkpoints")?;
+        Ok(self.sent_bytes - 1)
+    }
+
+    /// Whether the processor has taken its input out of the pipe up to there.
+    pub fn has_read(&self, end: u64) -> bool {
+        let Some(input) = self.input.upgrade() else { return true };
+        let written = input.written();
+        *written >= end + rustix::io::ioctl_fionread(&input.pipe).unwrap_or(0)
     }
 
     /// The next message. Other lines go to the log. It is safe to cancel.

@@ -1,9 +1,12 @@
 //! The lines of KCL's MultiLang protocol. Python's library needs every member, even one that is null.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use leasekit::{CheckpointError, Position, kinesis::Batch};
+use leasekit_core::base::text::excerpt;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 #[derive(Serialize)]
 #[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -27,9 +30,15 @@ pub enum Message<'a> {
     ShutdownRequested,
     LeaseLost,
     ShardEnded,
+    /// KCL 1 sends it in place of those two.
+    Shutdown {
+        reason: &'static str,
+    },
     Checkpoint {
-        sequence_number: &'a Value,
-        sub_sequence_number: &'a Value,
+        sequence_number: Option<&'a str>,
+        sub_sequence_number: Option<u64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        checkpoint: Option<Option<&'a str>>,
         error: Option<&'static str>,
     },
 }
@@ -55,6 +64,7 @@ impl Message<'_> {
             Message::ShutdownRequested => "shutdownRequested",
             Message::LeaseLost => "leaseLost",
             Message::ShardEnded => "shardEnded",
+            Message::Shutdown { .. } => "shutdown",
             Message::Checkpoint { .. } => "checkpoint",
         }
     }
@@ -75,39 +85,58 @@ pub enum Reply {
 impl Reply {
     /// `None` for any other line. KCL passes over those too, so processors print freely.
     pub fn parse(line: &[u8]) -> Option<Reply> {
-        let json: Value = serde_json::from_slice(line).ok()?;
-        let member = |name| json[name].clone();
-        match json["action"].as_str()? {
-            "status" => Some(Reply::Status { response_for: member("responseFor") }),
-            "checkpoint" => Some(Reply::Checkpoint(Checkpoint {
-                sequence: member("sequenceNumber"),
-                sub: member("subSequenceNumber"),
-            })),
+        let mut members: BTreeMap<String, &RawValue> = serde_json::from_slice(line).ok()?;
+        let is_early_kcl1 = members.contains_key("checkpoint") && !members.contains_key("sequenceNumber");
+        members.retain(|_, json| json.get() != "null");
+        let mut take = |name: &str| members.remove(name).map(text);
+        match &*take("action")? {
+            "status" => Some(Reply::Status { response_for: take("responseFor").into() }),
+            "checkpoint" => {
+                let (sequence, sub) = (take("sequenceNumber").or(take("checkpoint")), take("subSequenceNumber"));
+                let unknown_member = members.into_keys().find(|name| name != "error");
+                Some(Reply::Checkpoint(Checkpoint { sequence, sub, is_early_kcl1, unknown_member }))
+            }
             _ => None,
         }
     }
 }
 
-/// Both values as they came, since the answer repeats them.
+/// KCL takes a number for a string and the reverse. A sequence number is too long for any type of number.
+fn text(json: &RawValue) -> String {
+    serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_owned())
+}
+
 pub struct Checkpoint {
-    sequence: Value,
-    sub: Value,
+    sequence: Option<String>,
+    sub: Option<String>,
+    is_early_kcl1: bool,
+    unknown_member: Option<String>,
 }
 
 impl Checkpoint {
+    pub fn is_early_kcl1(&self) -> bool {
+        self.is_early_kcl1
+    }
+
     /// `None` means all that was delivered.
     pub fn position(&self) -> Result<Option<Position>, CheckpointError> {
-        if self.sequence.is_null() {
-            return Ok(None);
-        }
-        let parts = self.sequence.as_str().zip(if self.sub.is_null() { Some(0) } else { self.sub.as_u64() });
-        let remedy = "give the sequence number as text, and the sub-sequence number as a whole number";
-        let (sequence, sub) = parts.ok_or(CheckpointError::Refused(remedy.into()))?;
-        Position::new(sequence, sub).map(Some).map_err(|error| CheckpointError::Refused(error.to_string()))
+        let refuse = |cause: String| Err(CheckpointError::Refused(cause));
+        let Some(sequence) = &self.sequence else {
+            // It may be a position under another name, and "everything" would be more than that.
+            let Some(name) = &self.unknown_member else { return Ok(None) };
+            return refuse(format!("it has the unknown member {:?}; give sequenceNumber, or nothing", excerpt(name)));
+        };
+        let Ok(sub) = self.sub.as_ref().map_or(Ok(0), |sub| sub.parse()) else {
+            return refuse("give the sub-sequence number as a whole number".into());
+        };
+        Position::new(sequence, sub).map(Some).or_else(|error| refuse(error.to_string()))
     }
 
     /// `error` is the name of the exception that KCL would throw.
     pub fn answer(&self, error: Option<&'static str>) -> Message<'_> {
-        Message::Checkpoint { sequence_number: &self.sequence, sub_sequence_number: &self.sub, error }
+        let (sequence_number, sub_sequence_number) =
+            (self.sequence.as_deref(), self.sub.as_ref().and_then(|it| it.parse().ok()));
+        let checkpoint = self.is_early_kcl1.then_some(sequence_number);
+        Message::Checkpoint { sequence_number, sub_sequence_number, checkpoint, error }
     }
 }
