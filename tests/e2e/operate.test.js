@@ -7,7 +7,7 @@ import { after, before, describe, test } from "node:test";
 import { kclRows, startDynoxide } from "../support/dynoxide.js";
 import { command, root, scratch } from "../support/paths.js";
 import { start } from "../support/processes.js";
-import { startProxy } from "../support/proxy.js";
+import { dynamoError, startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
 import { Fleet } from "../support/workers.js";
 
@@ -56,6 +56,8 @@ describe("the operator's commands", { concurrency: 3 }, () => {
       assert.ok(fromFile.json.findings.every(({ kind }) => kind === "unowned" || kind === "imbalance"));
 
       const proxy = await startProxy(t, dynamo.endpoint);
+      proxy.intercept = ({ operation, forward }) =>
+        operation === "Scan" ? forward() : dynamoError("AccessDeniedException", "not authorized");
       const store = ["--store", `dynamodb://${await dynamo.loadTable(items)}`, "--lease-duration", "300ms", "--json"];
       const env = { AWS_ENDPOINT_URL_DYNAMODB: proxy.endpoint };
       const later = { held: "expired", handoff: "expired" };
@@ -65,7 +67,7 @@ describe("the operator's commands", { concurrency: 3 }, () => {
       );
       await leasekit(4, ["doctor", ...store], { env });
       await leasekit(0, ["rewind", "--all", "--to", "oldest", ...store], { env });
-      assert.deepEqual([...new Set(proxy.operations)], ["Scan"]);
+      assert.deepEqual([...new Set(proxy.operations)], ["DescribeTable", "Scan"]);
     });
   }
 
