@@ -71,6 +71,17 @@ fn a_page_that_repeats_the_checkpoint_before_each_false_end_is_no_success() {
     assert!(!is_finished(&world) && !world.snapshot(0).healthy);
 }
 
+#[test]
+fn an_open_shard_that_only_ever_ends_is_not_healthy() {
+    let mut world = World::new(1, 2);
+    world.tamper = Box::new(|call, body| {
+        Ok(if call.operation == Operation::GetRecords { json!({ "Records": [] }) } else { body })
+    });
+    world.start(settings(|_| ()));
+    world.run(60);
+    assert!(!is_finished(&world) && !world.snapshot(0).healthy);
+}
+
 /// Makes the model end a shard as kinesalite does: no page is behind but the last, which is empty.
 fn like_kinesalite(call: &leasekit_core::kinesis::Call, mut body: Value) -> Result<Value, &'static str> {
     if call.operation == Operation::GetRecords {

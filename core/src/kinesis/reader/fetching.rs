@@ -96,9 +96,10 @@ impl Reader {
                 self.end_without_children(End::NoIterator, syncer, cx);
             }
             Ok(Fetched::Page(page)) => {
+                let is_blank = page.records.is_empty() && page.end.as_ref().is_some_and(Vec::is_empty);
                 self.take(page, syncer, cx);
                 // The pages on the way to an end that cannot be believed are no success.
-                if !self.childless_ends.is_unproven(&self.fetched) {
+                if !self.wants_more() || !(is_blank || self.childless_ends.is_unproven(&self.fetched)) {
                     self.asked_at = None;
                     if std::mem::take(&mut self.pace.failures) > 0 && self.failures == 0 {
                         cx.outcomes.push((self.id, Outcome::Succeeded));

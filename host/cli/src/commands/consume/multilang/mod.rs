@@ -5,14 +5,14 @@ mod dialect;
 mod pipes;
 mod protocol;
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
 use conversation::{Conversation, Farewell};
 use dialect::Dialect;
 pub use dialect::Guess;
 use leasekit::{BoxError, CancellationToken, Hold, kinesis::ShardHold};
 use pipes::Pipes;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::child::{Orders, Program, Supervisor};
 
@@ -24,7 +24,8 @@ const FAILED_GRACE: Duration = Duration::from_millis(200);
 #[derive(Clone, Copy)]
 pub struct WindUps {
     pub handoff: Duration,
-    pub stop: Duration,
+    /// Where it is given, the processor may also use it to exit. Otherwise a stop is like a handoff.
+    pub stop: Option<Duration>,
 }
 
 pub struct Processors {
@@ -51,12 +52,22 @@ impl Processors {
         };
         let converse = async {
             let mut conversation = Conversation::new(pipes, &shard, &self.guess, self.response_timeout);
+            let mut end_of_wind_up = pin!(self.end_of_wind_up(&hold));
             let (outcome, farewell) = tokio::select! {
                 outcome = conversation.run(shard) => (outcome, conversation.unknown_farewell),
-                fault = self.end_of_wind_up(&hold) => (Err(fault), None),
+                fault = &mut end_of_wind_up => (Err(fault), None),
             };
-            let grace = if outcome.is_ok() { EXIT_GRACE } else { FAILED_GRACE };
-            _ = timeout(grace, async { tokio::join!(conversation.pipes.close(), exited.cancelled()) }).await;
+            let grace = async {
+                match self.stop_limit() {
+                    _ if outcome.is_err() => sleep(FAILED_GRACE).await,
+                    Some(_) => _ = end_of_wind_up.await,
+                    None => sleep(EXIT_GRACE).await,
+                }
+            };
+            tokio::select! {
+                _ = async { tokio::join!(conversation.pipes.close(), exited.cancelled()) } => {}
+                () = grace => {}
+            }
             let has_exited = exited.is_cancelled();
             orders.kill.cancel();
             (outcome, farewell, has_exited)
@@ -87,14 +98,15 @@ impl Processors {
         }
     }
 
-    /// Enforces the shorter of the two limits. The longer is the worker's wind-up timeout.
+    fn stop_limit(&self) -> Option<Duration> {
+        self.wind_ups?.stop.filter(|_| self.stopping.is_cancelled())
+    }
+
+    /// The worker's wind-up timeout is the longer of the two limits.
     async fn end_of_wind_up(&self, hold: &Hold) -> String {
-        let Some(WindUps { handoff, stop }) = self.wind_ups else { return pending().await };
+        let Some(WindUps { handoff, .. }) = self.wind_ups else { return pending().await };
         hold.signal().cancelled().await;
-        let limit = if self.stopping.is_cancelled() { stop } else { handoff };
-        if limit == handoff.max(stop) {
-            return pending().await;
-        }
+        let limit = self.stop_limit().unwrap_or(handoff);
         sleep(limit).await;
         format!("did not wind up within {}", humantime::format_duration(limit))
     }

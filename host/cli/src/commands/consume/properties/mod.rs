@@ -130,7 +130,7 @@ fn time_limits(file: &mut Properties, flags: &mut Consume) -> Result<WindUps, St
     flags.response_timeout.get_or_insert(limit);
     let handoff = Duration::from_millis(file.number("gracefulLeaseHandoffTimeoutMillis")?.unwrap_or(30_000));
     // Without the key KCL gives no time at all, and the next holder gets the records since the last checkpoint again.
-    let stop = file.nonzero("shutdownGraceMillis")?.map_or(handoff, Duration::from_millis);
-    flags.wind_up_timeout = Some(handoff.max(stop));
+    let stop = file.nonzero("shutdownGraceMillis")?.map(Duration::from_millis);
+    flags.wind_up_timeout = Some(handoff.max(stop.unwrap_or_default()));
     Ok(WindUps { handoff, stop })
 }
