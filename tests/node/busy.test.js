@@ -66,6 +66,9 @@ function consuming(handlerOf, maxRecords = 1) {
 
 test("handlers of batches", () => keepsItsHolds(consuming((work) => (batch) => work(batch.shard))));
 
+test("handlers that compute after a wait", () =>
+  keepsItsHolds(consuming((work) => (batch) => sleep(5).then(() => work(batch.shard)))));
+
 test("handlers of records", () =>
   keepsItsHolds(
     consuming((work) => eachRecord((_, batch) => work(batch.shard)), 10),

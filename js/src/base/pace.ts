@@ -5,23 +5,25 @@ import { nextTurn, sleep } from "./time.js";
 /** How long work that is let in together may keep one turn of the event loop busy. */
 const SLICE_MS = 4;
 const MOST_IN_A_TURN = 128;
-/** How long work may hold a call to a store up. */
-const PATIENCE_MS = 100;
+/** How long a loop over work may run before it gives way. */
+const STRETCH_MS = 50;
 /** The longest that work waits for a store that does not answer. It never waits for longer than it has run. */
-const LONGEST_REST_MS = 1000;
+const LONGEST_REST_MS = 3000;
 /** The longest gap that is left after a handler's start, in case it computes only after its first `await`. */
 const LONGEST_GAP_MS = 25;
 /** What is left of the memory of blocked time after each start. */
 const FADE = 0.95;
+/** What a cautious queue assumes of it at first. The gaps that follow add up to half a second. */
+const ASSUMED_BLOCKED_MS = 2500;
 /** How long pages and wind-ups may keep the other work waiting. */
 const LONGEST_PRECEDENCE_MS = 250;
 
-/** When each call to a store began that has not been taken in yet, oldest first. Every worker yields to all of them. */
-const calls = new Set<{ since: number }>();
+/** The calls to a store that have not been taken in yet. Every worker yields to all of them. */
+const calls = new Set<{ dueAt: number }>();
 
-/** Makes work yield to a call, until the function that it returns is called. */
-export function prefer(): () => void {
-  const call = { since: performance.now() };
+/** Keeps work from holding a call up for longer than `patienceMs`, until the function that it returns is called. */
+export function prefer(patienceMs: number): () => void {
+  const call = { dueAt: performance.now() + patienceMs };
   calls.add(call);
   return () => void calls.delete(call);
 }
@@ -32,7 +34,7 @@ const pacers = new WeakMap<AbortSignal, Pacer>();
 export function pausing(signal: AbortSignal): () => Promise<void> | undefined {
   let resumedAt = performance.now();
   return () => {
-    if (performance.now() < resumedAt + PATIENCE_MS / 2) return undefined;
+    if (performance.now() < resumedAt + STRETCH_MS) return undefined;
     return (pacers.get(signal)?.turn(signal) ?? Promise.resolve()).then(() => {
       resumedAt = performance.now();
     });
@@ -50,8 +52,20 @@ export class Pacer {
   /** How long work may still wait for calls. */
   #credit = 0;
   /** For how long the event loop was blocked around recent starts, and how many starts those were. Both fade. */
-  #blocked = 0;
+  #blocked: number;
   #starts = 0;
+
+  /** A cautious one starts slowly, since a backlog makes all its work ready before any is known to be cheap. */
+  constructor(isCautious: boolean) {
+    this.#blocked = isCautious ? ASSUMED_BLOCKED_MS : 0;
+  }
+
+  /** Takes in that the event loop was blocked, by whatever code. */
+  wasBlocked(ms: number): void {
+    this.#blocked = Math.min(this.#blocked + ms, 10 * ASSUMED_BLOCKED_MS);
+    this.#cost = Math.max(this.#cost, ms);
+    this.#credit = Math.min(this.#credit + ms, LONGEST_REST_MS);
+  }
 
   /** Resolves when work may go on. Once `signal` aborts it goes first, since its time to wind up is running. */
   turn(signal: AbortSignal): Promise<void> {
@@ -92,8 +106,9 @@ export class Pacer {
   async #rest(): Promise<void> {
     const began = performance.now();
     const isOverdue = (): boolean => {
-      const [oldest] = calls;
-      return oldest !== undefined && performance.now() - oldest.since + this.#cost > PATIENCE_MS;
+      const endsAt = performance.now() + this.#cost;
+      for (const { dueAt } of calls) if (dueAt < endsAt) return true;
+      return false;
     };
     while (performance.now() - began < this.#credit && isOverdue()) await sleep(1);
     this.#credit = Math.max(0, this.#credit - (performance.now() - began));
@@ -113,7 +128,6 @@ export class Pacer {
       queue.delete(next);
       next();
     };
-    const asked = performance.now();
     await Promise.all(Array.from({ length: gap >= 1 ? 1 : Math.min(queue.size, MOST_IN_A_TURN) }, admitOne));
     await nextTurn();
     if (gap >= 1 && performance.now() < began + gap) await sleep(began + gap - performance.now());
@@ -121,8 +135,7 @@ export class Pacer {
     this.#cost = ended - began;
     this.#credit = Math.min(this.#credit + this.#cost, LONGEST_REST_MS);
     if (queue !== this.#ordinary) return;
-    const blocked = ended - asked > PATIENCE_MS ? ended - asked : 0;
-    this.#blocked = this.#blocked * FADE ** admitted + blocked;
+    this.#blocked *= FADE ** admitted;
     this.#starts = this.#starts * FADE ** admitted + admitted;
     this.#servedAt = ended;
   }

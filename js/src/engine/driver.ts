@@ -13,6 +13,10 @@ export interface Host<A> {
   done?(): void;
   /** Whether there is a hold that a jump of the wall clock would end. */
   isHolding?(): boolean;
+  /** While there was one, the event loop was blocked for about this long. */
+  blocked?(ms: number): void;
+  /** How long handlers may hold up a reply of the store. */
+  patienceMs?: number;
 }
 
 /** How often a holder looks for such a jump. Timers stand still while the machine sleeps. */
@@ -94,7 +98,7 @@ export class Driver<I, A> {
   /** Starts a call whose result is an input. `call` must not reject. Handlers and pages yield to it. */
   request(id: number, call: (signal: AbortSignal) => Promise<I>): void {
     this.listen(id, (reply) => {
-      const [controller, done] = [new AbortController(), prefer()];
+      const [controller, done] = [new AbortController(), prefer(this.#host.patienceMs ?? WATCH_MS)];
       void call(controller.signal).then(async (input) => {
         await nextSlice();
         done();
@@ -157,9 +161,12 @@ export class Driver<I, A> {
       this.#watch = undefined;
       return;
     }
-    this.#watch ??= setTimeout(() => {
+    if (this.#watch !== undefined) return;
+    const dueAt = now().monotonic + WATCH_MS;
+    this.#watch = setTimeout(() => {
       this.#watch = undefined;
       const { monotonic, wall } = now();
+      if (monotonic > dueAt + WATCH_MS) this.#host.blocked?.(monotonic - dueAt);
       if (wall - monotonic > this.#skew + WATCH_MS) this.send("tick");
       else this.#watchClock(true);
     }, WATCH_MS);

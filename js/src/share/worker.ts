@@ -36,7 +36,7 @@ export class Worker {
   readonly job: Job;
   readonly driver: Driver<Input, Action>;
   readonly holds = new Map<number, { lease: Hold; validity: Validity }>();
-  readonly pacer = new Pacer();
+  readonly pacer: Pacer;
   readonly #engine = engine();
   readonly #stopped = deferred<void>();
   readonly stopped = this.#stopped.promise;
@@ -49,10 +49,13 @@ export class Worker {
     const seed = randomSeed();
     const machine = this.#engine.call((core) => new core.Worker(job.settings, seed));
     this.job = job;
+    this.pacer = new Pacer(job.settings.kinesis !== undefined);
     this.driver = new Driver<Input, Action>(this.#engine, machine, {
       act: (action) => this.#act(action),
       failed: (error) => this.#fail(error),
       isHolding: () => this.holds.size > 0,
+      blocked: (ms) => this.pacer.wasBlocked(ms),
+      patienceMs: (job.settings.leaseDurationMs ?? 10_000) / 20,
     });
     if (!job.feed) return;
     if (job.feed.isAttached)
