@@ -252,6 +252,16 @@ describe("a properties file", { concurrency: 3 }, () => {
     });
   }
 
+  test("lets a processor use the rest of shutdownGraceMillis to exit", async (t) => {
+    const worker = await startWith(t, () => [
+      `executableName = ${process.execPath} ${processor("habits.js")} heard lingering 6000`,
+      "shutdownGraceMillis = 600000",
+    ]);
+    await worker.reads();
+    assert.equal((await worker.stop()).code, 0);
+    assert.equal(worker.heard().at(-1).action, "exit");
+  });
+
   for (const [line, words] of [
     ["AwsCredentialsProviderDynamoDB = com.example.Vault|secret", /"com.example.Vault", which .*AWS_PROFILE/],
     ["kinesisCredentialsProvider = ProfileCredentialsProvider", /and AwsCredentialsProvider, which differ/],

@@ -11,6 +11,10 @@ let [shard, start] = [];
 
 async function hear() {
   const { done, value } = await lines.next();
+  if (done && habit === "lingering") {
+    await sleep(Number(process.argv[4]));
+    appendFileSync(log, '{"action":"exit"}\n');
+  }
   if (done) process.exit(0);
   const message = JSON.parse(value);
   shard ??= message.shardId;
