@@ -31,14 +31,11 @@ pub(crate) enum Machine {
 }
 
 impl Engine {
-    #[cfg_attr(not(feature = "component"), expect(unused_variables, reason = "only a component has two interfaces"))]
-    pub fn start(&self, settings: Settings, seed: u64, is_monitored: bool) -> Result<Machine, Error> {
+    pub fn start(&self, settings: Settings, seed: u64) -> Result<Machine, Error> {
         match self {
             Engine::Native => Ok(Machine::Native(Box::new(Worker::new(settings, seed)?))),
             #[cfg(feature = "component")]
-            Engine::Component(component) => {
-                Ok(Machine::Component(Box::new(component.start(settings, seed, is_monitored)?)))
-            }
+            Engine::Component(component) => Ok(Machine::Component(Box::new(component.start(&settings, seed)?))),
         }
     }
 }
@@ -58,7 +55,7 @@ impl Machine {
         match self {
             Machine::Native(worker) => Some(worker.snapshot(now)),
             #[cfg(feature = "component")]
-            Machine::Component(instance) => instance.snapshot(now).ok(),
+            Machine::Component(instance) => instance.query(now, &"snapshot").ok(),
         }
     }
 

@@ -243,7 +243,7 @@ impl Share {
         if self.settings.heartbeats {
             self.tables.workers = Some(self.tables.leases.worker_rows().ok_or_else(|| no_worker_rows("worker_rows"))?);
         }
-        let mut machine = self.engine.start(self.settings.clone(), random_seed(), self.monitor.is_some())?;
+        let mut machine = self.engine.start(self.settings.clone(), random_seed())?;
         let (cancel, hurry, restart) = (self.cancel.clone(), self.hurry.clone(), self.settings.restart());
         let Some(opened) = cancel.run_until_cancelled(hurry.run_until_cancelled(self.tables.open())).await.flatten()
         else {
@@ -262,7 +262,7 @@ impl Share {
             if cancel.run_until_cancelled(hurry.run_until_cancelled(pause)).await.flatten().is_none() {
                 return Ok(());
             }
-            machine = self.engine.start(self.settings.clone(), random_seed(), self.monitor.is_some())?;
+            machine = self.engine.start(self.settings.clone(), random_seed())?;
         }
     }
 }

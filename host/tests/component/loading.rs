@@ -17,7 +17,7 @@ fn an_unusable_component_names_its_fault() {
         (b"<html>", "is not WebAssembly"),
         (b"\0asm\x01\0\0\0", "is a core WASM module"),
         (&real[..real.len() / 2], "is damaged"),
-        (EMPTY_COMPONENT, "does not export leasekit:core/worker@0.1.0"),
+        (EMPTY_COMPONENT, "does not export leasekit:core/machines@0.1.0"),
         (&importing, r#"imports "clock""#),
     ] {
         assert_says(Component::from_bytes(bytes).unwrap_err(), words);

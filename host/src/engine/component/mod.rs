@@ -1,46 +1,37 @@
 //! The core as a WASM component, in wasmtime.
 
 mod json;
-mod mirror;
 #[cfg(test)]
 mod replay;
 #[cfg(test)]
 pub(crate) mod tests;
 
-/// Each interface is bound by itself, so that a component with more or fewer still loads. The "import" of `store` that
-/// the macro infers is its types, and nothing is ever linked.
-mod typed {
+/// Only this interface is bound, so that a component with more or fewer of the others still loads.
+mod wit {
     wasmtime::component::bindgen!({
         path: "wit",
-        inline: "package leasekit:host; world hosted { export leasekit:core/worker@0.1.0; }",
+        inline: "package leasekit:host; world hosted { export leasekit:core/machines@0.1.0; }",
         world: "leasekit:host/hosted",
     });
-}
-
-mod wit {
-    pub use super::typed::{exports::leasekit::core::worker, leasekit::core::store};
 }
 
 use std::{fmt, path::Path, sync::Arc};
 
 use leasekit_core::{
     Now,
-    base::Level,
-    worker::{Input, Keys, Settings, Snapshot, Step},
+    worker::{Input, Settings, Snapshot, Step},
 };
-use mirror::{Convert, known_event};
 use serde::{Serialize, de::DeserializeOwned};
-use typed::{Hosted, HostedPre};
 use wasmtime::{
     Config, Store, StoreLimits, StoreLimitsBuilder,
     component::{Linker, ResourceAny},
 };
+use wit::{Hosted, HostedPre};
 
 use crate::base::error::Error;
 
-const INTERFACE: &str = "leasekit:core/worker@0.1.0";
+const INTERFACE: &str = "leasekit:core/machines@0.1.0";
 const REMEDY: &str = "use the leasekit.wasm that bindings/build writes";
-const TOO_OLD: &str = "the component is too old for weights, lookups and steering; build it again";
 const MAX_MEMORY_BYTES: usize = 1 << 30;
 /// About one unit per instruction: some seconds of work, after which a step counts as an endless loop.
 const FUEL_PER_CALL: u64 = 20_000_000_000;
@@ -56,14 +47,9 @@ pub struct Component {
 /// One worker, in an instance of its own.
 pub(crate) struct Instance {
     store: Store<StoreLimits>,
-    interface: Interface,
+    exports: Hosted,
+    machine: ResourceAny,
     pub id: String,
-}
-
-/// `worker` is faster, and every component has it. `machines` takes the settings, inputs and questions that came later.
-enum Interface {
-    Worker(Hosted, ResourceAny),
-    Machines(json::Machine),
 }
 
 impl Component {
@@ -72,7 +58,7 @@ impl Component {
     /// # Errors
     ///
     /// [`Error::Component`] if the file cannot be read, or is not a component that exports
-    /// `leasekit:core/worker@0.1.0` or a later 0.1, and imports nothing.
+    /// `leasekit:core/machines@0.1.0` and imports nothing. Use the component of the same release as this crate.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Component, Error> {
         let name = format!("the component {:?}", path.as_ref());
         match std::fs::read(path) {
@@ -118,77 +104,35 @@ impl Component {
         Ok(store)
     }
 
-    pub(crate) fn start(&self, settings: Settings, seed: u64, is_monitored: bool) -> Result<Instance, Error> {
-        let may_need_more = is_monitored || settings.keys == Keys::Polled;
+    pub(crate) fn start(&self, settings: &Settings, seed: u64) -> Result<Instance, Error> {
         let start = || {
             let mut store = self.new_store()?;
-            let needs_more = Convert::<wit::worker::Settings>::convert(settings.clone()).convert() != settings;
-            if needs_more || (may_need_more && json::Machine::is_in(self.linked.instance_pre())) {
-                let machine = json::Machine::start(self.linked.instance_pre(), &mut store, &settings, seed)?;
-                let id = machine.query::<Snapshot>(&mut store, Now::default(), &"snapshot")?.worker.unwrap_or_default();
-                return Ok(Instance { store, interface: Interface::Machines(machine), id });
-            }
             let exports = self.linked.instantiate(&mut store)?;
-            let calls = exports.leasekit_core_worker().machine();
-            let machine = calls.call_start(&mut store, &settings.convert(), seed)?.map_err(wasmtime::Error::msg)?;
-            let id = calls.call_worker_id(&mut store, machine)?;
-            Ok(Instance { store, interface: Interface::Worker(exports, machine), id })
+            let calls = exports.leasekit_core_machines().machine();
+            let machine = calls.call_start(&mut store, "worker", &json::write(settings)?, seed)?;
+            let machine = machine.map_err(wasmtime::Error::msg)?;
+            let mut instance = Instance { store, exports, machine, id: String::new() };
+            instance.id = instance.query::<Snapshot>(Now::default(), &"snapshot")?.worker.unwrap_or_default();
+            Ok(instance)
         };
         start().map_err(|error| Error::Component(format!("{} cannot start a worker: {}", self.name, describe(&error))))
     }
 }
 
 impl Instance {
-    pub fn snapshot(&mut self, now: Now) -> wasmtime::Result<Snapshot> {
-        self.store.set_fuel(FUEL_PER_CALL)?;
-        match &self.interface {
-            Interface::Machines(machine) => machine.query(&mut self.store, now, &"snapshot"),
-            Interface::Worker(exports, machine) => {
-                let calls = exports.leasekit_core_worker().machine();
-                Ok(serde_json::from_str(&calls.call_snapshot(&mut self.store, *machine, now.convert())?)?)
-            }
-        }
-    }
-
     pub fn query<T: DeserializeOwned>(&mut self, now: Now, question: &impl Serialize) -> wasmtime::Result<T> {
         self.store.set_fuel(FUEL_PER_CALL)?;
-        match &self.interface {
-            Interface::Machines(machine) => machine.query(&mut self.store, now, question),
-            Interface::Worker(..) => Err(wasmtime::Error::msg(TOO_OLD)),
-        }
+        let (calls, question) = (self.exports.leasekit_core_machines().machine(), json::write(question)?);
+        json::read(calls.call_query(&mut self.store, self.machine, now.monotonic, now.wall, &question)?)
     }
 
     pub fn step(&mut self, now: Now, input: Input) -> Result<Step, String> {
-        self.try_step(now, input).map_err(|error| describe(&error))
-    }
-
-    fn try_step(&mut self, now: Now, input: Input) -> wasmtime::Result<Step> {
-        self.store.set_fuel(FUEL_PER_CALL)?;
-        let (calls, machine) = match &self.interface {
-            Interface::Machines(machine) => return machine.step(&mut self.store, now, &input),
-            Interface::Worker(exports, machine) => (exports.leasekit_core_worker().machine(), *machine),
+        let mut step = || {
+            self.store.set_fuel(FUEL_PER_CALL)?;
+            let (calls, input) = (self.exports.leasekit_core_machines().machine(), json::write(&input)?);
+            json::read(calls.call_step(&mut self.store, self.machine, now.monotonic, now.wall, &input)?)
         };
-        let input = match input {
-            Input::Listed { id, keys } if keys.iter().any(|key| key.weight.is_some()) => {
-                Input::ListingFailed { id, message: TOO_OLD.into() }
-            }
-            Input::Threw { .. } => Input::Tick,
-            Input::Drain { .. } | Input::SetMaxLeases { .. } => {
-                crate::base::log(Level::Warn, TOO_OLD);
-                Input::Tick
-            }
-            input => input,
-        };
-        let mut step = calls.call_step(&mut self.store, machine, now.convert(), &input.convert())?;
-        // An event of a later version has no form here, but its words can still be logged.
-        step.actions.retain(|action| match action {
-            wit::worker::Action::Report(report) if known_event(&report.event).is_none() => {
-                crate::base::log(report.level.convert(), &report.message);
-                false
-            }
-            _ => true,
-        });
-        Ok(step.convert())
+        step().map_err(|error| describe(&error))
     }
 }
 

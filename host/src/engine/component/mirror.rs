@@ -1,1 +1,0 @@
-../../../../bindings/component/src/mirror.rs
