@@ -213,7 +213,7 @@ fn script(prefix: &str) -> Vec<(&'static str, Check)> {
         ("a second create is rejected", one(writes::create(&key, 1, &[]))),
         ("every type of value is stored", one(foreign)),
         ("counters compare exactly", one(version(&key, top - 1, None, None).renew())),
-        ("a patch leaves other attributes alone", one(version(&key, top, None, None).claim(AWKWARD, 1_000))),
+        ("a patch leaves other attributes alone", one(version(&key, top, None, None).claim(AWKWARD, 1_000, 0))),
         ("a condition on absence holds", one(version(&key, top + 1, None, None).renew())),
         ("text compares exactly", one(version(&key, top + 1, Some(&shouted), None).renew())),
         ("a write without a counter applies", one(version(&key, 0, Some(AWKWARD), None).request("b", AWKWARD))),

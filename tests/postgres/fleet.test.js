@@ -1,4 +1,4 @@
-// Real workers write numbers into a table without a unique key, under every fault. Each must arrive exactly once.
+// Real workers with careless handlers write numbers into a table without a unique key, under every fault. Each must arrive exactly once.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -65,7 +65,12 @@ async function newFleet(t, at, job, argument, env) {
   const faults = Object.keys(PROGRAMS).flatMap((kind) =>
     [kill, pauseInTransaction, cutOff].map((fault) => () => busy(kind).then(() => fault(kind))),
   );
-  faults.splice(3, 0, () => busy("node").then(server.restart));
+  const failOver = async () => {
+    const promote = await server.laggingReplica();
+    for (const kind of Object.keys(PROGRAMS)) await busy(kind);
+    await promote();
+  };
+  faults.splice(3, 0, () => busy("node").then(server.restart), failOver);
   return {
     schema,
     faults,

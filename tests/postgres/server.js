@@ -56,14 +56,13 @@ export async function startPostgres({ settings = {}, files = {} } = {}) {
   const options = { ...nobody, cwd: folder };
   const initial = ["-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"];
   await run(join(programs, "initdb"), initial, options);
-  write(
-    "pg_hba.conf",
-    "local all all scram-sha-256\nhost all secret 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n",
-  );
+  const trusted = ["all", "replication"].map((database) => `host ${database} all 127.0.0.1/32 trust\n`);
+  write("pg_hba.conf", `local all all scram-sha-256\nhost all secret 127.0.0.1/32 scram-sha-256\n${trusted.join("")}`);
   for (const [name, path] of Object.entries(files)) write(name, readFileSync(path));
   const all = { listen_addresses: "127.0.0.1", port, unix_socket_directories: folder, ...settings };
   const flags = Object.entries(all).flatMap((setting) => ["-c", setting.join("=")]);
-  const launch = () => listening(port, start(join(programs, "postgres"), ["-D", folder, ...flags], options));
+  let data = folder;
+  const launch = () => listening(port, start(join(programs, "postgres"), ["-D", data, ...flags], options));
   let server = await launch();
 
   const lines = ["[databases]", `postgres = host=127.0.0.1 port=${port} user=postgres`, "[pgbouncer]"];
@@ -90,6 +89,7 @@ export async function startPostgres({ settings = {}, files = {} } = {}) {
 
   // It writes nothing more, as in a crash, and recovers at its next start.
   const crash = () => server.signal("SIGQUIT") && server.exited;
+  const copies = [];
   return {
     port,
     /** It has the Unix socket, on which every user needs a password. */
@@ -109,9 +109,21 @@ export async function startPostgres({ settings = {}, files = {} } = {}) {
       if (asReplica) write("standby.signal", "");
       server = await launch();
     },
+    /** Makes a replica that gets nothing more, and returns how to crash the server and put that in its place. */
+    async laggingReplica() {
+      const copy = mkdtempSync(join(tmpdir(), "leasekit-pg-"));
+      own(copy);
+      copies.push(copy);
+      await run(join(programs, "pg_basebackup"), ["-d", urlAt(port), "-D", copy, "-c", "fast", "-N"], options);
+      return async () => {
+        await crash();
+        data = copy;
+        server = await launch();
+      };
+    },
     async stop() {
       await Promise.all([bouncer.kill(), crash()]);
-      rmSync(folder, { recursive: true, force: true });
+      for (const path of [folder, ...copies]) rmSync(path, { recursive: true, force: true });
     },
   };
 }

@@ -9,6 +9,7 @@ import { run } from "../support/processes.js";
 import { startRelay } from "../support/relay.js";
 import { startWorker } from "../support/share.js";
 import { aborted, sleep, until } from "../support/wait.js";
+import { createTables } from "./fence-mutants.js";
 import { newSchema, startPostgres, urlAt } from "./server.js";
 
 const server = await startPostgres();
@@ -25,7 +26,9 @@ async function setUp(t, at) {
     t.after(() => client.release(true));
     return client;
   };
-  return { schema, store: postgres({ pool, schema, scope: "leases" }), client: await connect(), connect };
+  const store = postgres({ pool, schema, scope: "leases" });
+  await createTables(server, store);
+  return { schema, store, client: await connect(), connect };
 }
 
 /** A holder of "a" that can be cut off from its leases, while its transactions go on. */
@@ -101,6 +104,8 @@ for (const [route, at] of Object.entries(server.routes)) {
       await store.checkpointIn(client, turn);
       await mutex.release();
       await assert.rejects(client.query("COMMIT"), { code: "LK001" });
+      await client.query("BEGIN");
+      await assert.rejects(store.checkpointIn(client, turn), LeaseLost);
     });
   });
 }

@@ -50,8 +50,8 @@ export const mutants = [
     edits: [
       [
         "lease/writes.rs",
-        "self.renew().held_by(",
-        "(if ON { self.expecting_owners().set_counter(self.counter + 1) } else { self.renew() }).held_by(",
+        "self.expecting_all().set_counter(next_token(",
+        "(if ON { self.expecting_owners() } else { self.expecting_all() }).set_counter(next_token(",
       ],
     ],
   },

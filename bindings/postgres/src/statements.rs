@@ -1,6 +1,7 @@
 //! Each function takes the names, so that a store outlives a trapped instance.
 
 use leasekit_core::{
+    hold::Link,
     postgres::{self, Fault, Names, Statement, Table},
     store::Request,
 };
@@ -102,8 +103,13 @@ pub fn replies(place: JsValue, requests: JsValue, result: JsValue) -> Answer {
 }
 
 #[wasm_bindgen(js_name = postgresCheckpoint)]
-pub fn checkpoint(place: JsValue, key: &str, token: u64, is_shard: bool, cursor: Option<String>) -> Answer<String> {
-    table(place)?.checkpoint(key, token, is_shard, cursor).map(|it| it.text).map_err(|error| refusal(error.message))
+pub fn checkpoint(place: JsValue, key: &str, token: u64, is_shard: bool, link: JsValue) -> Answer<String> {
+    Ok(table(place)?.checkpoint(key, token, is_shard, read::<Option<Link>>(link)?.as_ref()))
+}
+
+#[wasm_bindgen(js_name = postgresFailTransaction)]
+pub fn fail_transaction() -> String {
+    postgres::FAIL_TRANSACTION.into()
 }
 
 #[wasm_bindgen(js_name = postgresCheckpointFailed)]

@@ -42,6 +42,10 @@ pub enum EndReason {
     WindUpTimeout,
     /// The engine that runs the core failed, so the host ended every hold.
     EngineFailed,
+    /// A transaction with a checkpoint did not commit, or was lost, and the handler went on. This counts as its failure.
+    OutOfStep,
+    /// A transaction repeated a checkpoint that had committed, so its effects might have happened twice.
+    Repeated,
 }
 
 impl EndReason {
@@ -74,6 +78,14 @@ impl fmt::Display for EndReason {
             EndReason::Damaged => "the row is damaged",
             EndReason::WindUpTimeout => "its handler did not return within the wind-up timeout",
             EndReason::EngineFailed => "the WASM engine failed",
+            EndReason::OutOfStep => {
+                "a transaction with its checkpoint did not commit (look for an error that was caught), so work starts \
+                 again from what is stored"
+            }
+            EndReason::Repeated => {
+                "a transaction repeated a checkpoint that had committed, so work starts again from what is stored; \
+                 unless it was a retry, give each transaction a cursor of its own, or none"
+            }
         })
     }
 }

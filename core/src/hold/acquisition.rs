@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Millis,
-    base::{limits::MAX_COUNTER, time::Timing},
+    base::time::Timing,
     lease::{marked::DAY, writes},
     store::Write,
     view::{Entry, ME, State},
@@ -111,8 +111,7 @@ impl Move {
     pub fn write(self, key: &str, entry: &Entry, cx: &Context) -> Option<Write> {
         let ownership = cx.table.ownership(key, entry);
         let holder = ownership.checkpoint_owner.or(ownership.owner).unwrap_or_default();
-        // Starting at the wall clock keeps tokens rising when someone deletes the row.
-        let first_counter = cx.now.wall.max(entry.counter + 1).min(MAX_COUNTER);
+        let first_counter = writes::next_token(entry.counter, cx.now.wall);
         let weights = Some(entry.listed_weights()).filter(|it| cx.has_heartbeats() && *it != entry.placement.weights);
         let weighing = |write: Write| weights.iter().fold(write, |write, weights| weights.add_to(write));
         let with_parents = |write: Write| cx.table.parents_to_store(key).into_iter().fold(write, Write::after);
@@ -124,8 +123,8 @@ impl Move {
         let passing_on = |write: Write| if entry.is_long { write.stating(cx.timing.duration) } else { write };
         Some(match self {
             Move::Claim if entry.state == State::Missing => create().held_by(cx.me(), duration),
-            Move::Claim => with_parents(weighing(ownership.claim(cx.me(), duration))),
-            Move::Force => ownership.claim(cx.me(), short(quarantine.max(entry.wait.into()))),
+            Move::Claim => with_parents(weighing(ownership.claim(cx.me(), duration, cx.now.wall))),
+            Move::Force => ownership.claim(cx.me(), short(quarantine.max(entry.wait.into())), cx.now.wall),
             Move::Probe => writes::probe(key),
             Move::Create => create(),
             Move::StoreParents => ownership.expecting_all().after(cx.table.parents_to_store(key)?),

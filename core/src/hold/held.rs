@@ -1,10 +1,19 @@
 //! A lease that this worker has claimed, from the confirmed claim to the release.
 
-use super::{Context, Grant, Output, Prepared, Progress, failures::FailureRecord, progress::PendingProgress};
+use super::{
+    Context, Grant, Output, Prepared, Progress, failure_note, failures::FailureRecord, progress::PendingProgress,
+};
 use crate::{
     Millis, Now,
     base::{EndReason, Id, SaveError, WindUpReason, limits::MAX_COUNTER, time::Timing},
-    lease::{Lease, attribute::LEAVING, marked::DAY, placement::Weights, sighting::Sighting, writes::Ownership},
+    lease::{
+        Lease, Position,
+        attribute::{BEGAN_BY, LEAVING},
+        marked::DAY,
+        placement::Weights,
+        sighting::Sighting,
+        writes::Ownership,
+    },
     store::{Value, Write},
 };
 
@@ -41,6 +50,10 @@ pub(crate) struct HeldLease {
     renews_now: bool,
     phase: Phase,
     progress: PendingProgress,
+    /// Checkpoints for transactions, which wait until the store has what was asked for before them.
+    unlinked: Vec<String>,
+    /// A time by which the shard had begun, while its row is not known to say so.
+    began_by: Option<Millis>,
     pub failures: FailureRecord,
     /// The handler's hold, once it has started.
     pub hold: Option<Id>,
@@ -58,7 +71,13 @@ fn row_timing(is_long: bool, cx: &Context) -> Timing {
 
 impl HeldLease {
     /// Starts from the row that this worker's claim returned. No work happens before `safe_to_start_at`.
-    pub fn new(lease: Lease, sent_at: Now, safe_to_start_at: Millis, cx: &mut Context) -> HeldLease {
+    pub fn new(
+        lease: Lease,
+        former_counter: Option<u64>,
+        sent_at: Now,
+        safe_to_start_at: Millis,
+        cx: &mut Context,
+    ) -> HeldLease {
         assert_eq!(lease.owner.as_deref(), Some(cx.me()), "a hold starts only from a row that names its worker");
         // Leases that were won together should not be renewed together for ever.
         let is_long = lease.is_long();
@@ -74,6 +93,8 @@ impl HeldLease {
             renew_at: timing.renewal_after(sent_at.monotonic, first_renewal),
             renews_now: false,
             progress: PendingProgress::new(&lease),
+            unlinked: Vec::new(),
+            began_by: former_counter.and_then(|counter| lease.unrecorded_beginning(counter)),
             failures: FailureRecord::new(&lease, cx.now.monotonic, cx.timing),
             phase: Phase::Quarantine { until: safe_to_start_at, lease: Box::new(lease) },
             hold: None,
@@ -235,6 +256,10 @@ impl HeldLease {
             self.end_hold(reason, cx);
         }
         self.phase = Phase::Over;
+        self.refuse_saves(reason, cx);
+    }
+
+    fn refuse_saves(&mut self, reason: EndReason, cx: &mut Context) {
         for call in self.progress.abandon() {
             cx.outputs.push(Output::lost_save(call, &self.key, self.ended.unwrap_or(reason)));
         }
@@ -262,6 +287,45 @@ impl HeldLease {
         cx.outputs.push(Output::Saved { call, error });
     }
 
+    /// Asks for the link of a checkpoint that goes into a transaction.
+    pub fn transact(&mut self, cursor: String, cx: &mut Context) {
+        self.unlinked.push(cursor);
+        self.link(cx);
+    }
+
+    /// A write that is sent again could otherwise land after the transaction, and take its checkpoint back.
+    fn link(&mut self, cx: &mut Context) {
+        while let Some(hold) = self.hold.filter(|_| self.is_held() && !self.unlinked.is_empty()) {
+            if self.progress.has_unsaved() {
+                return;
+            }
+            let link = self.progress.link(self.unlinked.remove(0));
+            let link = link.map_err(|fault| format!("cannot checkpoint {:?}: {fault}", self.key));
+            let is_refused = link.is_err();
+            cx.outputs.push(Output::Linked { hold, link });
+            if is_refused {
+                self.restart(EndReason::OutOfStep, cx);
+            }
+        }
+    }
+
+    pub fn note_bare(&mut self, cursor: &str) {
+        self.progress.note_bare(cursor);
+    }
+
+    pub fn retract(&mut self, position: &Position) {
+        self.progress.retract(position);
+    }
+
+    /// Ends a hold that no longer knows what is stored. Only the next claim can tell.
+    pub fn restart(&mut self, reason: EndReason, cx: &mut Context) {
+        if reason == EndReason::OutOfStep {
+            self.failures.failed(failure_note("OutOfStep", cx.me(), cx.now.wall), cx.now.monotonic);
+        }
+        self.release(reason, cx);
+        self.refuse_saves(reason, cx);
+    }
+
     /// The next write, and whether it is the release.
     pub fn write(&mut self, cx: &Context) -> (Write, bool) {
         let me = cx.me();
@@ -280,6 +344,9 @@ impl HeldLease {
         };
         if let Some(weights) = self.weights {
             write = weights.add_to(write);
+        }
+        if let Some(time) = self.began_by {
+            write = write.set(BEGAN_BY, Value::number(time));
         }
         // A quarantine stays short, or this worker's end would free the row before the victim has stopped.
         self.is_long |= cx.states_day && self.is_held();
@@ -300,6 +367,7 @@ impl HeldLease {
         assert_eq!(row.counter, self.counter + 1, "each write of a holder moves the counter by one");
         self.counter = row.counter;
         self.failures.confirm();
+        self.began_by = None;
         self.weights.take_if(|weights| *weights == row.placement.weights);
         let timing = row_timing(self.is_long, cx);
         self.valid_until = sent_at.plus(timing.validity());
@@ -311,6 +379,7 @@ impl HeldLease {
             self.release(EndReason::Finished, cx);
         } else if let Some(hold) = self.hold.filter(|_| self.is_held()) {
             cx.outputs.push(Output::Extended { hold, until: self.until(cx) });
+            self.link(cx);
         }
     }
 
@@ -325,6 +394,9 @@ impl HeldLease {
         let is_my_counter = row.counter == self.counter || (row.counter == self.counter + 1 && row.written_by_leasekit);
         if row.holder() != Some(cx.me()) || !is_my_counter {
             return self.lose(EndReason::Taken, cx);
+        }
+        if !self.progress.fits(row, row.counter != self.counter) {
+            self.restart(EndReason::OutOfStep, cx);
         }
         self.counter = row.counter;
         self.in_handoff = row.checkpoint_owner.is_some();

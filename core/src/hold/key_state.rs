@@ -319,7 +319,8 @@ impl KeyState {
                     let lease = lease.into_lease();
                     self.victim_wait = None;
                     let safe_to_start_at = cx.table.safe_to_start_at(&lease.key);
-                    self.role = Role::Held(Box::new(HeldLease::new(lease, in_flight.sent_at, safe_to_start_at, cx)));
+                    let held = HeldLease::new(lease, self.last_claimed, in_flight.sent_at, safe_to_start_at, cx);
+                    self.role = Role::Held(Box::new(held));
                 }
             }
         }

@@ -15,6 +15,7 @@ pub(crate) enum Output {
     WindingUp { hold: Id, key: String, reason: WindUpReason, until: Now },
     Ended { hold: Id, key: String, reason: EndReason },
     Saved { call: Id, error: Option<SaveError> },
+    Linked { hold: Id, link: Result<Link, String> },
 }
 
 impl Output {
@@ -42,6 +43,23 @@ pub enum Progress {
     },
     /// The work is done for good. This ends the hold and unblocks the children.
     Finish,
+}
+
+/// A checkpoint for the application's own transaction. The store must refuse it unless it has the one before.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    /// The checkpoint before, or `None` if there is none.
+    pub follows: Option<String>,
+    /// The checkpoint.
+    pub cursor: String,
+    /// Whether this hold has asked for it before.
+    pub is_retry: bool,
+    /// How often it has, with no other in between. A poller that finds nothing new does that.
+    pub repeats: u32,
+    /// Whether its first try may have written before its checkpoint. A repeat that has not is then no retry of that.
+    pub has_written: bool,
 }
 
 /// What a handler starts with, all from the row that the claim returned.

@@ -5,6 +5,7 @@
 
 pub(crate) mod access;
 pub(crate) mod acquisition;
+mod chain;
 mod context;
 mod failure_note;
 mod failures;
@@ -16,5 +17,5 @@ pub(crate) mod progress;
 pub(crate) use context::Context;
 pub(crate) use failure_note::failure_note;
 pub(crate) use message::Output;
-pub use message::{Grant, Prepared, Progress};
+pub use message::{Grant, Link, Prepared, Progress};
 pub(crate) use progress::checkpoint_write;

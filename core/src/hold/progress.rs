@@ -1,6 +1,11 @@
 //! The progress of one hold, from the handler's call to the store's acknowledgement.
 
-use super::Progress;
+use std::sync::Arc;
+
+use super::{
+    Link, Progress,
+    chain::{Chain, Cursor},
+};
 use crate::{
     base::{
         Id,
@@ -10,10 +15,22 @@ use crate::{
     store::{Value, Write},
 };
 
+const FINISHED: &str = "the lease is finished, and that is final";
+
 #[derive(Clone, Debug)]
 enum Mark {
     Cursor(String),
     Position(Position),
+}
+
+impl Mark {
+    /// In the form of [`Lease::checkpoint`].
+    fn text(&self) -> Arc<str> {
+        match self {
+            Mark::Cursor(cursor) => cursor.as_str().into(),
+            Mark::Position(position) => position.to_string().into(),
+        }
+    }
 }
 
 /// Calls coalesce: every write carries the newest progress until one is acknowledged.
@@ -29,20 +46,30 @@ pub(crate) struct PendingProgress {
     calls: Vec<Id>,
     /// How many of the calls the latest write carries.
     sent: usize,
+    /// The checkpoint that the row has, if every transaction has committed.
+    follows: Cursor,
+    /// The checkpoints that were sent since one was acknowledged. Any of them may have landed.
+    carried: Vec<Arc<str>>,
+    /// Once the handler has used a transaction, progress is stored only if the row is at `follows`.
+    chain: Option<Box<Chain>>,
 }
 
-/// What a checkpoint changes in a row, or why it is refused.
-pub(crate) fn checkpoint_write(key: &str, is_shard: bool, cursor: String) -> Result<Write, String> {
-    let mut progress =
-        PendingProgress { furthest: is_shard.then(Position::trim_horizon), ..PendingProgress::default() };
-    progress.checkpoint = Some(progress.mark(cursor)?);
-    Ok(progress.add_to(Write::to(key)))
+/// What the cursor of a [`Link`] changes in a row.
+pub(crate) fn checkpoint_write(key: &str, is_shard: bool, cursor: &str) -> Write {
+    let position = cursor.parse().ok().filter(|_| is_shard);
+    let checkpoint = Some(position.map_or_else(|| Mark::Cursor(cursor.into()), Mark::Position));
+    PendingProgress { checkpoint, ..PendingProgress::default() }.add_to(Write::to(key))
 }
 
 impl PendingProgress {
     pub fn new(lease: &Lease) -> PendingProgress {
         let furthest = lease.is_shard.then(|| lease.position.clone());
-        PendingProgress { furthest, is_prepared: lease.pending_position.is_some(), ..PendingProgress::default() }
+        PendingProgress {
+            furthest,
+            is_prepared: lease.pending_position.is_some(),
+            follows: lease.checkpoint().map(Into::into),
+            ..PendingProgress::default()
+        }
     }
 
     pub fn has_unsaved(&self) -> bool {
@@ -53,11 +80,15 @@ impl PendingProgress {
     pub fn record(&mut self, call: Id, progress: Progress) -> Result<bool, String> {
         match progress {
             Progress::Finish => self.finishing = true,
-            _ if self.finishing => return Err("the lease is finished, and that is final".into()),
+            _ if self.finishing => return Err(FINISHED.into()),
             Progress::Checkpoint(text) => {
+                // A handler that goes back one step takes its last transaction for failed. It may have committed.
+                let text = self.canonical(text);
+                self.retract_last(|follows, cursor| follows == Some(&text) && cursor != text);
                 let mark = self.mark(text)?;
                 if let Mark::Position(position) = &mark {
-                    if self.furthest.as_ref() == Some(position) && !self.has_unsaved() && !self.is_prepared {
+                    let is_settled = !self.has_unsaved() && !self.is_prepared && self.chain.is_none();
+                    if self.furthest.as_ref() == Some(position) && is_settled {
                         return Ok(false);
                     }
                     self.furthest = Some(position.clone());
@@ -81,6 +112,62 @@ impl PendingProgress {
         Ok(true)
     }
 
+    /// The link for a checkpoint in a transaction, or why it is refused. No call may be waiting for a write.
+    pub fn link(&mut self, text: String) -> Result<Link, String> {
+        if self.finishing {
+            return Err(FINISHED.into());
+        }
+        let text = self.canonical(text);
+        let link = match self.chain.get_or_insert_default().retry(&text) {
+            Some(link) => link,
+            None => {
+                let cursor = self.mark(text)?.text();
+                self.chain.get_or_insert_default().extend(self.follows.clone(), cursor)
+            }
+        };
+        self.follows = Some(link.cursor.as_str().into());
+        self.furthest = self.furthest.as_ref().and_then(|_| link.cursor.parse().ok());
+        Ok(link)
+    }
+
+    /// Takes in that a link's transaction had written nothing before it.
+    pub fn note_bare(&mut self, cursor: &str) {
+        if let Some(chain) = &mut self.chain {
+            chain.note_bare(cursor);
+        }
+    }
+
+    /// Expects from now on that the transactions at `position` and after it have not committed.
+    pub fn retract(&mut self, position: &Position) {
+        while self.retract_last(|_, cursor| cursor.parse::<Position>().is_ok_and(|at| at >= *position)) {}
+    }
+
+    fn retract_last(&mut self, is_void: impl Fn(Option<&str>, &str) -> bool) -> bool {
+        let chain = self.chain.as_mut().filter(|_| self.calls.is_empty());
+        let Some(follows) = chain.and_then(|chain| chain.retract(is_void)) else { return false };
+        self.furthest = self.furthest.as_ref().and(follows.as_deref()).and_then(|cursor| cursor.parse().ok());
+        self.follows = follows;
+        true
+    }
+
+    /// One text for each position.
+    fn canonical(&self, text: String) -> String {
+        self.furthest.as_ref().and_then(|_| text.parse::<Position>().ok()).map_or(text, |it| it.to_string())
+    }
+
+    /// Whether the progress that waits can be stored on the row that rejected a write. `has_landed` if an earlier one did.
+    pub fn fits(&mut self, row: &Lease, has_landed: bool) -> bool {
+        if self.chain.is_none() || !self.has_unsaved() {
+            return true;
+        }
+        let stored: Cursor = row.checkpoint().map(Into::into);
+        let is_own = stored.as_ref().is_some_and(|it| self.carried.contains(it)) || row.is_finished();
+        if has_landed && is_own {
+            self.follows.clone_from(&stored);
+        }
+        self.follows == stored
+    }
+
     fn mark(&self, text: String) -> Result<Mark, String> {
         if text.len() > MAX_CURSOR_BYTES {
             return Err(format!(
@@ -102,6 +189,11 @@ impl PendingProgress {
     /// Adds everything that is not acknowledged yet.
     pub fn add_to(&mut self, mut write: Write) -> Write {
         self.sent = self.calls.len();
+        if let Some(follows) = self.follows.as_ref().filter(|_| self.chain.is_some() && self.has_unsaved()) {
+            write = write.expecting_checkpoint(self.furthest.is_some(), follows);
+        }
+        self.carried.extend(self.checkpoint.as_ref().map(Mark::text));
+        self.carried.dedup();
         if self.checkpoint.is_some() || self.finishing {
             write = write.set(OWNER_SWITCHES, Value::number(0));
             write = [PENDING, PENDING_SUB, PENDING_CURSOR, PENDING_STATE].into_iter().fold(write, Write::remove);
@@ -128,6 +220,10 @@ impl PendingProgress {
     /// The calls that the write just applied has satisfied.
     pub fn acknowledge(&mut self) -> Vec<Id> {
         let saved = self.calls.drain(..std::mem::take(&mut self.sent)).collect();
+        if let Some(stored) = std::mem::take(&mut self.carried).pop() {
+            self.follows = Some(stored);
+            self.chain = self.chain.take().map(|_| Box::default());
+        }
         if self.calls.is_empty() {
             self.checkpoint = None;
             self.prepared = None;
@@ -135,9 +231,8 @@ impl PendingProgress {
         saved
     }
 
-    /// Every call that still waits.
+    /// Every call that still waits. No later write carries their progress.
     pub fn abandon(&mut self) -> Vec<Id> {
-        self.sent = 0;
-        std::mem::take(&mut self.calls)
+        std::mem::take(self).calls
     }
 }

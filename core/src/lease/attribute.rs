@@ -31,6 +31,8 @@ pub const PENDING_CURSOR: &str = "leasekitPendingCursor";
 pub const STREAM_IDENTITY: &str = "leasekitStream";
 /// The time that a shard's `LATEST` or `AT_TIMESTAMP` stands for, in milliseconds from the Unix epoch.
 pub const START_TIME: &str = "leasekitStartMs";
+/// A time by which a shard with parents had begun, in milliseconds from the Unix epoch.
+pub const BEGAN_BY: &str = "leasekitBeganByMs";
 /// The id of the last rewind.
 pub const REWIND: &str = "leasekitRewind";
 /// How often in a row work on the key has failed, a note on the last error, and how long that try ran.

@@ -56,6 +56,7 @@ pub(crate) struct LeaseView<'a> {
     throughput: Option<Cow<'a, str>>,
     duration_ms: Option<Millis>,
     stamp: Option<u64>,
+    began_by: Option<Millis>,
     leaving: bool,
     failures: Failures,
     weights: Weights,
@@ -173,6 +174,7 @@ impl<'a> LeaseView<'a> {
             }
             PENDING_CURSOR => self.pending_cursor = Some(text()?),
             // These only inform, so nonsense in them stops no work.
+            BEGAN_BY => self.began_by = count().ok(),
             FAILURES => self.failures.count = count().unwrap_or(0),
             LAST_ERROR => self.failures.error = text().unwrap_or_default().into(),
             FAILED_AFTER => self.failures.after_ms = count().unwrap_or(0).min(MAX_DURATION_MS),
@@ -249,6 +251,7 @@ impl<'a> LeaseView<'a> {
             shard_id: owned(self.shard_id),
             throughput_kbps: None,
             duration_ms: self.duration_ms,
+            began_by: self.began_by,
             failures: self.failures,
             moved_to: owned(self.moved_to),
         }

@@ -20,6 +20,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Millis;
 
+/// A counter above this was set from the wall clock, in September 2001 or later.
+pub(crate) const LEAST_DATED_COUNTER: u64 = 1_000_000_000_000;
+
 /// One row of the lease table: KCL's attributes, and the few that leasekit adds.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -69,6 +72,7 @@ pub struct Lease {
     /// The worker that an operator has moved it to.
     pub moved_to: Option<String>,
     pub(crate) placement: placement::Placement,
+    pub(crate) began_by: Option<Millis>,
 }
 
 /// The failures of a key's work in a row, under any holder.
@@ -120,6 +124,17 @@ impl Lease {
         } else {
             self.pending_cursor.clone()
         }
+    }
+
+    /// A time by which a shard had surely begun. A counter from the wall clock is never below its row's birth.
+    pub(crate) fn began_by(&self) -> Option<Millis> {
+        self.began_by.or(Some(self.counter).filter(|counter| *counter >= LEAST_DATED_COUNTER))
+    }
+
+    /// What a claim must put on the row, because it has replaced the `former_counter` that dated a reshard.
+    pub(crate) fn unrecorded_beginning(&self, former_counter: u64) -> Option<Millis> {
+        let lacks_it = self.is_shard && !self.parents.is_empty() && self.began_by.is_none();
+        lacks_it.then_some(if former_counter >= LEAST_DATED_COUNTER { former_counter } else { self.counter })
     }
 
     /// The keys of the parents' rows.

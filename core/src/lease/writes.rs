@@ -2,6 +2,7 @@
 
 use crate::{
     Millis,
+    base::limits::MAX_COUNTER,
     lease::{Position, attribute::*},
     store::{Edit, Value, Write},
 };
@@ -20,6 +21,17 @@ impl Write {
         self.set(sequence, Value::text(position.sequence())).set(sub, Value::number(position.sub_sequence()))
     }
 
+    /// Expects this checkpoint, in the form of [`Lease::checkpoint`](super::Lease::checkpoint).
+    pub(crate) fn expecting_checkpoint(self, is_shard: bool, checkpoint: &str) -> Write {
+        let Some(position) = checkpoint.parse::<Position>().ok().filter(|_| is_shard) else {
+            return self.expecting(CURSOR, Some(Value::text(checkpoint)));
+        };
+        let write = self.expecting(CHECKPOINT, Some(Value::text(position.sequence())));
+        // Beside a sentinel, KCL keeps other things there.
+        let sub = Some(Value::number(position.sub_sequence()));
+        if position.is_record() { write.expecting(CHECKPOINT_SUB, sub) } else { write }
+    }
+
     fn set_counter(self, counter: u64) -> Write {
         self.set(COUNTER, Value::number(counter)).set(STAMP, Value::number(counter))
     }
@@ -36,6 +48,11 @@ impl Write {
     pub(crate) fn stating(self, duration: Millis) -> Write {
         self.set(DURATION, Value::number(duration))
     }
+}
+
+/// The fencing token of a claim. The wall clock keeps tokens rising when a row is deleted, or its table is restored.
+pub(crate) fn next_token(counter: u64, wall: Millis) -> u64 {
+    wall.max(counter + 1).min(MAX_COUNTER)
 }
 
 /// A new, unowned row with every attribute that KCL requires.
@@ -69,9 +86,10 @@ impl Ownership<'_> {
         self.expecting_all().set_counter(self.counter + 1)
     }
 
-    /// Takes a row that is free, has expired or names `me`. The new counter is the fencing token.
-    pub fn claim(self, me: &str, duration: Millis) -> Write {
-        let write = self.renew().held_by(me, duration).remove(CHECKPOINT_OWNER).remove(LEAVING);
+    /// Takes a row that is free, has expired or names `me`. Its counter becomes the [`next_token`].
+    pub fn claim(self, me: &str, duration: Millis, wall: Millis) -> Write {
+        let write = self.expecting_all().set_counter(next_token(self.counter, wall));
+        let write = write.held_by(me, duration).remove(CHECKPOINT_OWNER).remove(LEAVING);
         let switches = self.owner.is_some_and(|owner| owner != me);
         if switches { write.edit(OWNER_SWITCHES, Edit::Increment) } else { write }
     }

@@ -38,8 +38,8 @@ struct Active {
     failures: u32,
     cleanup_requests: u32,
     last_error: Option<String>,
-    /// The counter of the row whose values are in the undo record.
-    saved: Option<u64>,
+    /// The counter and the checkpoint of the row whose values are in the undo record.
+    saved: Option<(u64, Option<String>)>,
     is_over: bool,
 }
 
@@ -231,13 +231,17 @@ impl Active {
             Move::Commit(write) => {
                 self.task.describe(&lease);
                 self.task.committed = Some(lease.counter);
-                match self.task.goal {
-                    _ if self.saved.replace(lease.counter) == Some(lease.counter) => {}
-                    Goal::Rewind(_) => lines.push_str(&undo::line(&watch.me, &key, &row)),
-                    Goal::Remove => lines.push_str(&undo::removal_line(&watch.me, &row)),
-                    _ => {}
+                let line = match self.task.goal {
+                    Goal::Rewind(_) => undo::line(&watch.me, &key, &row),
+                    Goal::Remove => undo::removal_line(&watch.me, &row),
+                    _ => return self.spend(Request::Write(write)),
+                };
+                let version = Some((lease.counter, lease.checkpoint()));
+                if self.saved != version {
+                    self.saved = version;
+                    lines.push_str(&line);
                 }
-                write
+                undo::expecting_saved(write, &row)
             }
             Move::Await => {
                 self.due_at = watch.host.now() + self.timing.handoff_poll_interval();

@@ -9,23 +9,14 @@ use super::{
     watch::TableWatch,
 };
 use crate::{
-    Millis,
     base::text::{count, excerpt, seconds},
-    lease::{Lease, sibling_key},
+    lease::{LEAST_DATED_COUNTER, Lease, sibling_key},
 };
-
-/// A counter above this began as the wall clock, in September 2001 or later.
-const LEAST_DATED_COUNTER: u64 = 1_000_000_000_000;
 
 type Plan = BTreeMap<String, Task>;
 
 pub(super) fn refuse<T>(key: &str, why: &str) -> Result<T, Error> {
     Err(Error::Refused(format!("cannot change {:?}: {why}", excerpt(key))))
-}
-
-/// Whether a shard surely began before `time`. A counter that starts at the wall clock is never below its row's birth.
-fn began_before(lease: &Lease, time: Millis) -> bool {
-    (LEAST_DATED_COUNTER..=time).contains(&lease.counter)
 }
 
 impl TableWatch {
@@ -108,7 +99,7 @@ impl TableWatch {
                 continue;
             }
             let crosses = match to {
-                Target::Time(time) => !began_before(lease, *time),
+                Target::Time(time) => lease.began_by().is_none_or(|began| began > *time),
                 Target::Oldest if !is_all => {
                     let parents = lease.parent_keys();
                     notes.push(format!(

@@ -64,6 +64,13 @@ pub(super) fn rewind_of(row: &Row) -> Option<String> {
     RawObject::parse(row.as_str()).ok()?.get(REWIND).and_then(item::text).map(Into::into)
 }
 
+/// Expects the checkpoint that `row` has. A transaction can move that, and leaves the counter alone.
+pub(super) fn expecting_saved(write: Write, row: &Row) -> Write {
+    let stored = RawObject::parse(row.as_str()).unwrap_or_default();
+    let expect = |write: Write, name| write.expecting(name, stored.get(name).and_then(item::value));
+    [CHECKPOINT, CHECKPOINT_SUB, CURSOR].into_iter().fold(write, expect)
+}
+
 pub(super) fn line(rewind: &str, key: &str, row: &Row) -> String {
     let mut json = String::from(r#"{"version":1,"rewind":"#);
     json::push_string(&mut json, rewind);

@@ -150,6 +150,10 @@ fn render_write(json: &mut String, write: &Write) {
     if write.patch.iter().any(|change| PROGRESS.contains(&&*change.attribute)) {
         json.push_str(",\"settles\":true");
     }
+    // Such a write must not cross a transaction that is committing.
+    if write.expect.iter().any(|condition| PROGRESS.contains(&&*condition.attribute)) {
+        json.push_str(",\"follows\":true");
+    }
     if let Some(duration) = fence(write) {
         *json += &format!(",\"fence\":{duration}");
     }
@@ -162,14 +166,16 @@ pub fn ends_transactions(write: &Write) -> bool {
 
 /// If no earlier hold's transaction may commit after this write: the lease duration of the hold that it may begin.
 ///
-/// That is every claim, release, finish and delete. Renewals and requests for a handoff leave the hold as it is.
+/// That is every claim, release, finish and delete, and every write that the holder will take for a stranger's. Its
+/// own renewals, and requests for a handoff, leave the hold as it is.
 fn fence(write: &Write) -> Option<Millis> {
     let edit = |name: &str| write.patch.iter().find(|change| change.attribute == name).map(|change| &change.edit);
     let value = |name| match edit(name) {
         Some(Edit::Set(Value::Text(text) | Value::Number(text))) => Some(&**text),
         _ => None,
     };
-    let changes_hands = edit(COUNTER).is_some() && (edit(OWNER).is_some() || edit(CHECKPOINT_OWNER).is_some());
+    let changes_hands =
+        edit(COUNTER).is_some() && (edit(OWNER).is_some() || edit(CHECKPOINT_OWNER).is_some() || edit(STAMP).is_none());
     let duration = value(OWNER).and_then(marked::duration_of).or_else(|| value(DURATION)?.parse().ok());
     (changes_hands || write.delete || value(CHECKPOINT) == Some(SHARD_END))
         .then(|| duration.unwrap_or(DEFAULT_LEASE_DURATION_MS).min(MAX_DURATION_MS))

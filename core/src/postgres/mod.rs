@@ -1,6 +1,7 @@
 //! The PostgreSQL store: its SQL, and what the server's answers and errors mean. It may use `hold` and the layers below.
 //!
-//! `schema.sql` is a stored format. A host only runs a [`Statement`], and hands back the first column of its last row.
+//! `tables.sql` is a stored format. The routines beside it are replaced in place, and must go on serving the workers of
+//! the last release. A host only runs a [`Statement`], and hands back the first column of its last row.
 
 mod batch;
 mod connection;
@@ -16,12 +17,22 @@ pub use connection::{LIMITS, Limits, what_held_up};
 pub use failure::Fault;
 pub use names::{Names, Table};
 use serde::Serialize;
+pub use transaction::FAIL_TRANSACTION;
 
 use crate::store::{StoreError, StoreErrorKind};
 
 /// A rival can be first with the schema, and then with the tables.
 const CREATE_TRIES: u32 = 3;
 const FORMAT_VERSION: &str = "1";
+/// They take no lock on a table, so workers go on while they are replaced. Of two who do that at once, one would fail.
+const ROUTINES: &str = concat!(
+    "DO 'BEGIN PERFORM pg_advisory_xact_lock(hashtext(''leasekit''), 1); END';\n\n",
+    include_str!("fence.sql"),
+    "\n",
+    include_str!("call.sql")
+);
+const CALLED_ROUTINES: [&str; 5] = ["_format", "_cursor", "_checkpoint", "_link", "_call"];
+const UPGRADED: &str = "upgraded";
 
 /// One round trip. It is never prepared under a name, which PgBouncer would lose.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,7 +51,7 @@ impl Statement {
 }
 
 impl Table {
-    /// The SQL that creates everything, for an administrator, and the least grants for `role`.
+    /// The SQL that creates everything or brings it up to date, for an administrator, and the least grants for `role`.
     pub fn schema_sql(&self, role: &str) -> Result<String, crate::base::InvalidSetting> {
         let (role, schema) = (names::quote(names::check("role", role, names::MAX_NAME_BYTES)?), self.schema());
         let grants = [
@@ -48,7 +59,7 @@ impl Table {
             format!("SELECT, INSERT, UPDATE, DELETE ON {}, {}", self.object(""), self.object("_holds")),
             format!("SELECT, INSERT, DELETE ON {}", self.object("_commits")),
             format!("SELECT ON {}", self.object("_status")),
-            format!("EXECUTE ON ROUTINE {}", ["_format", "_checkpoint", "_call"].map(|it| self.object(it)).join(", ")),
+            format!("EXECUTE ON ROUTINE {}", CALLED_ROUTINES.map(|it| self.object(it)).join(", ")),
         ];
         let grants = grants.map(|grant| format!("GRANT {grant} TO {role};\n")).concat();
         Ok(format!("{}\n{grants}", self.creation(true)))
@@ -57,18 +68,23 @@ impl Table {
     fn creation(&self, with_schema: bool) -> String {
         let schema =
             if with_schema { format!("CREATE SCHEMA IF NOT EXISTS {};\n\n", self.schema()) } else { String::new() };
-        schema + &self.fill(include_str!("schema.sql"))
+        let tables = include_str!("tables.sql").lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n");
+        let unless_there = "DO $$\nBEGIN\n  PERFORM @_format();\nEXCEPTION WHEN undefined_function THEN";
+        schema + &self.fill(&format!("{ROUTINES}\n{unless_there}\n{}END\n$$;\n", tables.collect::<String>()))
     }
 
     /// What a host runs first. It hands the outcome to [`Table::inspected`].
     pub fn inspect(&self) -> Statement {
-        Statement::plain(format!("SELECT {}() || ' ' || current_setting('server_encoding')", self.object("_format")))
+        Statement::plain(self.fill(include_str!("inspect.sql")))
     }
 
-    /// Returns the statement that creates the tables, if they are missing. Inspect again after running it.
+    /// Returns the statement that creates the tables or brings their routines up to date, if that is due. Inspect again after running it.
     pub fn inspected(&self, outcome: Result<String, Fault>, creates: bool) -> Result<Option<Statement>, StoreError> {
         match outcome.as_ref().map(|answer| answer.split_once(' ').unwrap_or_default()) {
             Ok((FORMAT_VERSION, "UTF8" | "SQL_ASCII")) => Ok(None),
+            Ok((FORMAT_VERSION, "UTF8 outdated" | "SQL_ASCII outdated")) => {
+                Ok(creates.then(|| Statement::plain(self.fill(&format!("{ROUTINES}SELECT '{UPGRADED}'")))))
+            }
             Ok((FORMAT_VERSION, encoding)) => Err(self
                 .error(StoreErrorKind::Invalid, &format!("is in a database that is in {encoding}; use one in UTF8"))),
             Ok((version, _)) => Err(self.error(
@@ -86,6 +102,7 @@ impl Table {
     /// Takes the outcome of creating the tables, for the `tries`th time. Returns what to tell the user.
     pub fn created(&self, outcome: Result<String, Fault>, tries: u32) -> Result<Option<String>, StoreError> {
         match outcome {
+            Ok(answer) if answer == UPGRADED => Ok(Some(format!("brought the routines of {self} up to date"))),
             Ok(_) => Ok(Some(format!("created {self}"))),
             Err(fault) if fault.is_duplicate() && tries < CREATE_TRIES => Ok(None),
             Err(fault) => Err(self.failure(&fault)),

@@ -198,13 +198,12 @@ fn take(settings: &Settings, view: &View, index: usize, pick: Pick) -> Take {
         _ => TakeReason::Steal,
     };
     let claims = reason != TakeReason::Handoff;
-    // Starting at the wall clock keeps tokens rising when someone deletes the row.
-    let token = if entry.state == State::Missing { view.wall.max(1) } else { entry.counter + 1 };
+    let token = writes::next_token(entry.counter, view.wall);
     let write = match claims {
         true if entry.state == State::Missing => {
             writes::create(key, token, &[]).held_by(&settings.worker, timing.duration)
         }
-        true => ownership.claim(&settings.worker, timing.duration),
+        true => ownership.claim(&settings.worker, timing.duration, view.wall),
         false => ownership.request(&settings.worker, holder.unwrap_or_default()),
     };
     let request = Request::Write(write);

@@ -66,6 +66,7 @@ impl Context {
                         _ => Event::Lost { key, reason },
                     }));
                 }
+                Output::Linked { hold, link } => actions.push(Action::Linked { hold, link }),
                 Output::Saved { call, error } => actions.push(Action::Saved { call, error }),
             }
         }

@@ -6,15 +6,16 @@ use super::{Event, Key};
 use crate::{
     Millis, Now,
     base::{EndReason, Id, Level, SaveError, WindUpReason},
-    hold::{Grant, Progress},
+    hold::{Grant, Link, Progress},
     kinesis::{Call, Delivery, KinesisError, Notice, NoticeKind, Response},
+    lease::Position,
     store::{Reply, Request, StoreError},
 };
 
 /// Something that happened. An input about a request or hold that is over is harmless.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Input {
     /// Nothing but time. Send it first, and then whenever [`Step::wake_at`] comes.
     #[default]
@@ -95,10 +96,33 @@ pub enum Input {
         /// In the unit of the weights.
         load: f64,
     },
-    /// A shard's handler is about to checkpoint in a transaction of its own, whose outcome the worker cannot know.
-    Transacting {
+    /// A handler wants a checkpoint in a transaction of its own. An [`Action::Linked`] answers, unless the hold ends first.
+    Transact {
         /// The handler's hold.
         hold: Id,
+        /// The checkpoint.
+        cursor: String,
+    },
+    /// The store has taken a link, and says that its transaction had written nothing yet.
+    Bare {
+        /// The handler's hold.
+        hold: Id,
+        /// The link's.
+        cursor: String,
+    },
+    /// The store or the host has refused a checkpoint in a transaction, and has made that fail. The hold ends.
+    Refused {
+        /// The handler's hold.
+        hold: Id,
+        /// Whether the store refused a link that is a retry.
+        is_retry: bool,
+    },
+    /// The handler of one record has failed, so its transaction counts as rolled back.
+    Retract {
+        /// The handler's hold.
+        hold: Id,
+        /// The record's.
+        position: Position,
     },
     /// Hand every lease over and stay up, or take a share again.
     Drain {
@@ -175,6 +199,13 @@ pub enum Action {
         call: Id,
         /// `None` if the store has acknowledged this progress, or later progress that replaces it.
         error: Option<SaveError>,
+    },
+    /// The answer to a hold's oldest [`Input::Transact`] that has none yet.
+    Linked {
+        /// The hold.
+        hold: Id,
+        /// What to put into the transaction, or why the cursor is refused. Then make the transaction fail.
+        link: Result<Link, String>,
     },
     /// Tell the application and the log.
     Report {

@@ -205,7 +205,7 @@ impl Worker {
 
     fn handle(&mut self, input: Input) {
         match input {
-            Input::Tick | Input::Responded { .. } | Input::Handled { .. } | Input::Transacting { .. } => {}
+            Input::Tick | Input::Responded { .. } | Input::Handled { .. } => {}
             Input::Replied { id, reply } => self.replied(id, reply),
             Input::Listed { id, keys } => {
                 if self.listing.as_mut().is_some_and(|listing| listing.accept(id, &self.cx)) {
@@ -221,6 +221,13 @@ impl Worker {
             Input::Lapsed { hold } => {
                 self.with_hold(hold, |held, cx| held.lapse(cx));
             }
+            Input::Transact { hold, cursor } => _ = self.with_hold(hold, |held, cx| held.transact(cursor, cx)),
+            Input::Bare { hold, cursor } => _ = self.with_hold(hold, |held, _| held.note_bare(&cursor)),
+            Input::Refused { hold, is_retry } => {
+                let reason = if is_retry { EndReason::Repeated } else { EndReason::OutOfStep };
+                self.with_hold(hold, |held, cx| held.restart(reason, cx));
+            }
+            Input::Retract { hold, position } => _ = self.with_hold(hold, |held, _| held.retract(&position)),
             Input::Returned { hold, error } => self.returned(hold, error),
             Input::Threw { hold, kind } => self.threw(hold, &kind),
             Input::Stop { hurry } => self.stop(hurry),

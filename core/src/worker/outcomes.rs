@@ -18,7 +18,12 @@ const MAX_KIND_BYTES: usize = 100;
 
 impl Worker {
     pub(super) fn returned(&mut self, hold: Id, error: Option<String>) {
-        let Some(handler) = self.keys.handlers.get(hold) else { return };
+        let Some(handler) = self.keys.handlers.get_mut(hold) else { return };
+        // The handler itself has brought these ends about, and would loop hot if its key did not cool down.
+        if matches!(handler.ended, Some(EndReason::OutOfStep | EndReason::Repeated)) {
+            handler.told_at = None;
+        }
+        let error = error.or(handler.ended.filter(|it| *it == EndReason::OutOfStep).map(|it| it.to_string()));
         let now = self.cx.now.monotonic;
         let (key, ran_for) = (handler.key.clone(), now - handler.started_at);
         let (is_unasked, is_finished) = (handler.told_at.is_none(), handler.ended == Some(EndReason::Finished));

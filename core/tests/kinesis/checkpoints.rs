@@ -55,7 +55,8 @@ fn attempts_count_on_when_failed_transactions_end_the_holds() {
         while world.deliveries.len() < count {
             world.run_ms(1);
         }
-        world.tell(|hold| Input::Transacting { hold });
+        let cursor = world.deliveries[count - 1].position.clone().unwrap();
+        world.tell(|hold| Input::Transact { hold, cursor: cursor.clone() });
     }
     assert_eq!(world.deliveries.iter().map(|batch| batch.attempt).collect::<Vec<_>>(), [1, 2, 3, 4]);
 }

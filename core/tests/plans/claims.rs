@@ -74,7 +74,7 @@ fn listed_keys_get_rows_and_others_are_left_alone() {
         let plan = first(&settings, &[row("old", None, 3), row("other", None, 3), row("dropped", Some("me"), 3)]);
         let mut taken: Vec<_> = plan.takes.iter().map(|take| (&*take.key, take.token)).collect();
         taken.sort();
-        assert_eq!((taken, waits(&plan)), (vec![("new", Some(T)), ("old", Some(4))], vec![WaitReason::Unlisted]));
+        assert_eq!((taken, waits(&plan)), (vec![("new", Some(T)), ("old", Some(T))], vec![WaitReason::Unlisted]));
     }
     let (mut table, take) = (Table(None), &first(&listing(&["a"]), &[]).takes[0]);
     assert_eq!([table.claim(take).map(|it| it.token()), table.claim(take).map(|it| it.token())], [Some(T), None]);

@@ -1,17 +1,31 @@
 //! The Rust side of `tests/postgres` and its benchmark: `copier JOB URL SCHEMA [ARGUMENT]`.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use leasekit::{
     BoxError, CancellationToken, Hold,
     kinesis::Batch,
     postgres::{
         PostgresStore, TransactionError,
-        tokio_postgres::{Client, Config, NoTls, types::Type},
+        tokio_postgres::{
+            Client, Config, NoTls,
+            types::{ToSql, Type},
+        },
     },
 };
 
 const LEASE: Duration = Duration::from_secs(3);
+
+type Values<'a> = [(&'a (dyn ToSql + Sync), Type)];
+
+#[derive(Clone, Copy)]
+enum Progress<'a> {
+    Cursor(&'a Hold, i32),
+    Batch(&'a Batch),
+}
 
 #[derive(Clone)]
 struct Copier {
@@ -33,18 +47,15 @@ impl Copier {
         let (mut next, last): (i32, i32) = (lease.cursor().unwrap_or(first).parse()?, last.parse()?);
         let insert =
             format!("INSERT INTO {0}.copies SELECT n, 'rust' FROM {0}.source WHERE n >= $1 AND n < $2", self.schema);
-        let mut client = self.connect().await?;
+        let (mut kept, mut page_rows) = (None, 10);
         while next <= last {
-            if lease.signal().is_cancelled() {
-                return Ok(());
+            if let Some(client) = &kept {
+                let pace = Client::query_typed(client, &format!("TABLE {}.pace", self.schema), &[]).await;
+                page_rows = pace.map_or(page_rows, |rows| rows[0].get(0));
             }
-            let page_rows: i32 = client.query_typed(&format!("TABLE {}.pace", self.schema), &[]).await?[0].get(0);
-            let (transaction, end) = (client.transaction().await?, (next + page_rows).min(last + 1));
-            transaction.query_typed(&insert, &[(&next, Type::INT4), (&end, Type::INT4)]).await?;
-            self.store.checkpoint_in(&transaction, &lease, end.to_string()).await?;
-            // So that a fault nearly always finds a transaction open.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            transaction.commit().await?;
+            let end = (next + page_rows).min(last + 1);
+            let values: &Values = &[(&next, Type::INT4), (&end, Type::INT4)];
+            self.transact(&mut kept, &insert, values, Progress::Cursor(&lease, end)).await?;
             next = end;
         }
         Ok(lease.finish().await?)
@@ -53,13 +64,55 @@ impl Copier {
     async fn store_records(self, batch: Batch) -> Result<(), BoxError> {
         let number = |data| Ok::<i32, BoxError>(str::from_utf8(data)?.trim().parse()?);
         let numbers: Vec<i32> = batch.records().iter().map(|record| number(&record.data)).collect::<Result<_, _>>()?;
-        let mut client = self.connect().await?;
-        let transaction = client.transaction().await?;
         let insert = format!("INSERT INTO {}.copies SELECT unnest($1), 'rust'", self.schema);
-        transaction.query_typed(&insert, &[(&numbers, Type::INT4_ARRAY)]).await?;
-        self.store.checkpoint_batch_in(&transaction, &batch, None).await?;
+        self.transact(&mut None, &insert, &[(&numbers, Type::INT4_ARRAY)], Progress::Batch(&batch)).await
+    }
+
+    /// It keeps its client, and tries again whatever the error.
+    async fn transact(
+        &self,
+        kept: &mut Option<Client>,
+        insert: &str,
+        values: &Values<'_>,
+        progress: Progress<'_>,
+    ) -> Result<(), BoxError> {
+        let signal = match progress {
+            Progress::Cursor(lease, _) => lease.signal(),
+            Progress::Batch(batch) => batch.signal(),
+        };
+        while !signal.is_cancelled() {
+            if let Ok(client) = self.attempt(kept.take(), insert, values, progress).await {
+                *kept = Some(client);
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Err("the handler was told to stop".into())
+    }
+
+    /// Now and then it swallows an error, or misses a commit's answer.
+    async fn attempt(
+        &self,
+        kept: Option<Client>,
+        insert: &str,
+        values: &Values<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Client, BoxError> {
+        static TRANSACTIONS: AtomicU32 = AtomicU32::new(0);
+        let mut client = if let Some(client) = kept { client } else { self.connect().await? };
+        let (transaction, number) = (client.transaction().await?, TRANSACTIONS.fetch_add(1, Relaxed));
+        transaction.query_typed(insert, values).await?;
+        match progress {
+            Progress::Cursor(lease, end) => self.store.checkpoint_in(&transaction, lease, end.to_string()).await?,
+            Progress::Batch(batch) => self.store.checkpoint_batch_in(&transaction, batch, None).await?,
+        }
+        // So that a fault nearly always finds a transaction open.
         tokio::time::sleep(Duration::from_millis(100)).await;
-        Ok(transaction.commit().await?)
+        if number % 60 == 20 {
+            _ = transaction.batch_execute("SELECT 1 / 0").await;
+        }
+        transaction.commit().await?;
+        if number % 60 == 50 { Err("the connection dropped".into()) } else { Ok(client) }
     }
 
     async fn check_fences(&self) -> Result<(), BoxError> {

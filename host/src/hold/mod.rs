@@ -1,9 +1,9 @@
 //! What a handler is given. It may use `base`.
 
+#[cfg(feature = "postgres")]
+mod links;
 mod validity;
 
-#[cfg(feature = "_streams")]
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{
     fmt,
     sync::Arc,
@@ -34,9 +34,8 @@ pub struct Hold(Arc<Inner>);
 struct Inner {
     grant: Grant,
     has_heartbeats: bool,
-    /// Whether its handler checkpoints in transactions of its own.
-    #[cfg(feature = "_streams")]
-    transacts: AtomicBool,
+    #[cfg(feature = "postgres")]
+    links: links::Waiting,
     validity: Validity,
     inbox: Arc<Inbox<Input>>,
 }
@@ -50,8 +49,8 @@ impl Hold {
             validity: Validity::new(grant.key.clone(), clock, grant.until, on_lapse),
             grant,
             has_heartbeats,
-            #[cfg(feature = "_streams")]
-            transacts: AtomicBool::new(false),
+            #[cfg(feature = "postgres")]
+            links: links::Waiting::default(),
             inbox,
         }))
     }
@@ -60,22 +59,16 @@ impl Hold {
         &self.0.validity
     }
 
+    /// Tells the worker that the transaction of the record at `position` counts as rolled back.
     #[cfg(feature = "_streams")]
-    pub(crate) fn transacts(&self) -> bool {
-        self.0.transacts.load(Relaxed)
+    pub(crate) fn retract(&self, position: Position) {
+        self.0.inbox.send(Input::Retract { hold: self.0.grant.hold, position });
     }
 
     /// Tells the worker that the delivery which this hold's own handler has is handled.
     #[cfg(feature = "_streams")]
     pub(crate) fn acknowledge(&self) {
         self.0.inbox.send(Input::Handled { hold: self.0.grant.hold, error: None });
-    }
-
-    #[cfg(all(feature = "_streams", feature = "postgres"))]
-    pub(crate) fn begin_transacting(&self) {
-        if !self.0.transacts.swap(true, Relaxed) {
-            self.0.inbox.send(Input::Transacting { hold: self.0.grant.hold });
-        }
     }
 
     /// The unit of work.

@@ -2,7 +2,8 @@
 
 #[cfg(feature = "_streams")]
 use leasekit_core::kinesis::Record;
-use tokio_postgres::GenericClient;
+use leasekit_core::{base::EndReason, hold::Link, postgres::FAIL_TRANSACTION};
+use tokio_postgres::{GenericClient, SimpleQueryMessage};
 
 use super::{PostgresStore, connection::fault};
 #[cfg(feature = "_streams")]
@@ -17,7 +18,7 @@ use crate::{
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TransactionError {
-    /// A later hold has begun, or this one was released or is of another store.
+    /// The hold is over, or is of another store.
     #[error("{0}")]
     Lost(#[source] LeaseLost),
     /// The cursor cannot be stored, or the client is in no transaction.
@@ -76,22 +77,22 @@ impl<'a> From<&'a Batch> for Fence<'a> {
 }
 
 impl PostgresStore {
-    /// Puts a checkpoint into the open `transaction`, which can then commit only if no later hold of the key has begun.
+    /// Puts a checkpoint into the open `transaction`. That can then commit only if no later hold of the key has begun,
+    /// and the hold's checkpoint before this one has committed.
     ///
-    /// The next holder resumes from exactly what was committed. If the commit fails, return the error from the
-    /// handler: only the next hold knows whether it went through.
+    /// The next holder resumes from exactly what was committed. The same cursor again is a retry, which is refused if
+    /// the first try has committed and this one writes. A refusal makes the transaction fail and ends the hold, so
+    /// that work starts again from what is stored.
     pub async fn checkpoint_in(
         &self,
         transaction: &impl GenericClient,
         hold: &Hold,
         cursor: impl Into<String>,
     ) -> Result<(), TransactionError> {
-        self.add(transaction, hold.into(), hold.position().is_some(), Some(cursor.into())).await
+        self.link_in(transaction, hold, Ok(cursor.into())).await
     }
 
-    /// The same for a batch: up to `record`, or with `None` for all of it.
-    ///
-    /// From then on a batch of this hold that fails is not tried again. The shard starts anew from its checkpoint.
+    /// The same for a batch: up to `record`. With `None` that is all of it, or under `run_records` the current record.
     #[cfg(feature = "_streams")]
     pub async fn checkpoint_batch_in(
         &self,
@@ -99,9 +100,11 @@ impl PostgresStore {
         batch: &Batch,
         record: Option<&Record>,
     ) -> Result<(), TransactionError> {
-        let position = record.map(|record| batch.position_of(record)).transpose()?.map(|it| it.to_string());
-        batch.hold.begin_transacting();
-        self.add(transaction, batch.into(), true, position.or_else(|| batch.delivery.position.clone())).await
+        let named = record.map(|record| batch.position_of(record).map(|position| position.to_string()));
+        match named.or_else(|| batch.position().map(Ok)) {
+            Some(position) => self.link_in(transaction, &batch.hold, position).await,
+            None => self.fence_in(transaction, batch).await,
+        }
     }
 
     /// Lets the open `transaction` commit only if no later hold or turn has begun.
@@ -110,21 +113,52 @@ impl PostgresStore {
         transaction: &impl GenericClient,
         fence: impl Into<Fence<'_>>,
     ) -> Result<(), TransactionError> {
-        self.add(transaction, fence.into(), false, None).await
+        self.add(transaction, fence.into(), false, None).await.map(drop)
     }
 
+    async fn link_in(
+        &self,
+        transaction: &impl GenericClient,
+        hold: &Hold,
+        cursor: Result<String, CheckpointError>,
+    ) -> Result<(), TransactionError> {
+        let link = match async { hold.link(cursor?).await }.await {
+            Ok(link) => link,
+            Err(error) => {
+                hold.refused(false);
+                _ = transaction.batch_execute(FAIL_TRANSACTION).await;
+                return Err(error.into());
+            }
+        };
+        let added = self.add(transaction, hold.into(), hold.position().is_some(), Some(&link)).await;
+        if let Err(TransactionError::Lost(lost)) = &added
+            && matches!(lost.reason(), EndReason::OutOfStep | EndReason::Repeated)
+        {
+            hold.refused(lost.reason() == EndReason::Repeated);
+            // So that a loop of retries finds the signal cancelled.
+            hold.ended().await;
+        }
+        if added? {
+            hold.bare(link);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the transaction had written nothing yet.
     async fn add(
         &self,
         transaction: &impl GenericClient,
         Fence { key, token }: Fence<'_>,
         is_shard: bool,
-        cursor: Option<String>,
-    ) -> Result<(), TransactionError> {
+        link: Option<&Link>,
+    ) -> Result<bool, TransactionError> {
         let table = self.lease_table().map_err(|error| TransactionError::Refused(error.message))?;
-        let statement = table.checkpoint(key, token, is_shard, cursor).map_err(CheckpointError::from_core)?;
-        transaction.batch_execute(&statement.text).await.map_err(|error| match fault(&error).of_checkpoint(key) {
+        let statement = table.checkpoint(key, token, is_shard, link);
+        let answers = transaction.simple_query(&statement).await;
+        let answers = answers.map_err(|error| match fault(&error).of_checkpoint(key) {
             Some(error) => CheckpointError::from_core(error).into(),
             None => TransactionError::Database(error),
-        })
+        })?;
+        Ok(answers.iter().any(|it| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) == Some("bare"))))
     }
 }

@@ -16,11 +16,26 @@ use crate::{base::error::CheckpointError, hold::Hold};
 pub struct Batch {
     pub(crate) delivery: Arc<Delivery>,
     pub(crate) hold: Hold,
+    /// Under a handler for single records, the index of the current one.
+    current: Option<usize>,
 }
 
 impl Batch {
     pub(crate) fn new(delivery: Delivery, hold: Hold) -> Batch {
-        Batch { delivery: Arc::new(delivery), hold }
+        Batch { delivery: Arc::new(delivery), hold, current: None }
+    }
+
+    /// The batch as the handler of one of its records sees it.
+    pub(super) fn at_record(&self, index: usize) -> Batch {
+        Batch { current: Some(index), ..self.clone() }
+    }
+
+    /// The position of the last record that the handler has been given.
+    pub(crate) fn position(&self) -> Option<String> {
+        match self.current {
+            Some(index) => Some(self.records()[index].position().to_string()),
+            None => self.delivery.position.clone(),
+        }
     }
 
     /// The records. Only a [last batch](Batch::last), and one for an idle shard, has none.
@@ -73,9 +88,9 @@ impl Batch {
         self.hold.prepared()
     }
 
-    /// Stores that every record so far is handled, this batch included.
+    /// Stores that every record so far is handled: this whole batch, or under `run_records` up to the current record.
     pub async fn checkpoint(&self) -> Result<(), CheckpointError> {
-        match &self.delivery.position {
+        match self.position() {
             Some(position) => self.hold.checkpoint(position).await,
             None => Ok(()),
         }
@@ -89,7 +104,7 @@ impl Batch {
     /// The same by sequence number, as parsed from `SEQUENCE` or `SEQUENCE:SUB`. One that was not delivered is refused.
     pub async fn checkpoint_position(&self, position: &Position) -> Result<(), CheckpointError> {
         let position = position.to_string();
-        check_delivered(&position, self.delivery.position.as_deref()).map_err(CheckpointError::Refused)?;
+        check_delivered(&position, self.position().as_deref()).map_err(CheckpointError::Refused)?;
         self.hold.checkpoint(position).await
     }
 

@@ -49,17 +49,20 @@ pub(crate) async fn each_record<F: Future<Output = Result<(), BoxError>>>(
         let mut result = if is_stopping() {
             Err("the rest of the batch is left to the next holder".into())
         } else {
-            caught(async { handler(record.clone(), batch.clone()).await }).await
+            caught(async { handler(record.clone(), batch.at_record(index)).await }).await
         };
+        if result.is_err() {
+            batch.hold.retract(record.position());
+        }
         // A handler that was interrupted says nothing about its record.
         if let Some((_, callback)) = give_up.0.as_ref().filter(|(most, _)| attempt >= *most && !is_stopping())
             && let Err(error) = result
         {
             result = caught(async { callback(record.clone(), error).await }).await;
         }
-        // A transaction that failed may have committed all the same, and then this would take its checkpoint back.
-        if result.is_err() && index > 0 && !batch.hold.transacts() {
-            batch.checkpoint_at(&batch.records()[index - 1]).await?;
+        // A hold that is over has an event of its own, and must not hide the record's error.
+        if result.is_err() && index > 0 {
+            _ = batch.checkpoint_at(&batch.records()[index - 1]).await;
         }
         result?;
     }

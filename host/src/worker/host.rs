@@ -146,6 +146,8 @@ impl Share {
                 holds.0.remove(&hold)?.validity().end(LeaseLost::new(reason, message))
             }
             Action::Saved { call, error } => driver.answer(call, error),
+            #[cfg(feature = "postgres")]
+            Action::Linked { hold, link } => holds.get(hold)?.linked(link),
             Action::Report { event, level, message } => self.report(&event, level, &message),
             Action::Stopped { error } => return Some(error),
             action => application.act(action, holds, driver),

@@ -28,7 +28,11 @@ export type EndReason =
   /** The handler did not return within the wind-up timeout. */
   | "windUpTimeout"
   /** The WASM engine failed, so every hold ended. */
-  | "engineFailed";
+  | "engineFailed"
+  /** A transaction with a checkpoint did not commit, or was lost, and the handler went on. It counts as a failure. */
+  | "outOfStep"
+  /** A transaction repeated a checkpoint that had committed, so its effects might have happened twice. */
+  | "repeated";
 
 /** The sorts of {@link StoreError}. Later versions may add kinds. */
 export type StoreErrorKind =

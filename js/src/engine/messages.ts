@@ -9,6 +9,7 @@ export type Action =
   | { type: "windUp"; hold: number; reason: WindUpReason }
   | { type: "end"; hold: number; reason: EndReason; message: string }
   | { type: "saved"; call: number; error: SaveError | null }
+  | { type: "linked"; hold: number; link: { Ok: Link } | { Err: string } }
   | { type: "report"; event: Event; level: Level; message: string }
   | { type: "call"; id: number; call: KinesisCall }
   | { type: "pull"; id: number }
@@ -55,7 +56,16 @@ export type DirectoryReport = "ready" | { warning: string };
 export type Durations = { count: number; totalMs: number };
 export type Edit = { set: Value } | "remove" | "increment";
 export type EndReason =
-  "released" | "finished" | "expired" | "taken" | "deleted" | "damaged" | "windUpTimeout" | "engineFailed";
+  | "released"
+  | "finished"
+  | "expired"
+  | "taken"
+  | "deleted"
+  | "damaged"
+  | "windUpTimeout"
+  | "engineFailed"
+  | "outOfStep"
+  | "repeated";
 export type Etcd = { endpoints: ReadonlyArray<string>; user: string | null; password: string };
 export type Event =
   | { kind: "acquired"; key: string; token: string }
@@ -102,7 +112,10 @@ export type Input =
   | { responded: { id: number; response: KinesisResponse } }
   | { handled: { hold: number; error: string | null } }
   | { reportLoad: { hold: number; load: number } }
-  | { transacting: { hold: number } }
+  | { transact: { hold: number; cursor: string } }
+  | { bare: { hold: number; cursor: string } }
+  | { refused: { hold: number; isRetry: boolean } }
+  | { retract: { hold: number; position: Position } }
   | { drain: { on: boolean } }
   | { setMaxLeases: { most: number | null } };
 export type Job =
@@ -202,6 +215,7 @@ export type LeasingError =
   | { kind: "provisionedThroughput"; message: string }
   | { kind: "invalidArgument"; message: string };
 export type Level = "info" | "warn";
+export type Link = { follows: string | null; cursor: string; isRetry: boolean; repeats: number; hasWritten: boolean };
 export type Metric = { name: string; help: string; isCounter: boolean; kind: string | null; value: number | null };
 export type Notice = { kind: NoticeKind; key: string; level: Level; message: string };
 export type NoticeKind =

@@ -36,8 +36,9 @@ interface Exports {
     key: string,
     token: bigint,
     isShard: boolean,
-    cursor: string | undefined,
+    link: object | undefined,
   ): string;
+  postgresFailTransaction(): string;
   postgresCheckpointFailed(key: string, fault: core.PostgresFault): core.SaveError | null;
 }
 

@@ -36,13 +36,14 @@ export interface PostgresOptions {
 export interface PostgresStore extends Store {
   /**
    * Puts a checkpoint into the open transaction of `client`, which can then commit only if no later hold of the key has
-   * begun. The next holder resumes from exactly what was committed. If `COMMIT` fails, let the handler throw: only the
-   * next hold knows whether it went through.
+   * begun, and the hold's checkpoint before this one has committed. The next holder resumes from exactly what was
+   * committed. The same cursor again is a retry, which is refused if the first try has committed and this one writes.
    *
-   * For a hold, `cursor` is the checkpoint. For a Kinesis batch it is one of its records, and by default the last.
-   * Without one, a hold or a lock's turn only fences the transaction.
+   * For a hold, `cursor` is the checkpoint. For a batch it is one of its records: by default the last, or under
+   * `eachRecord` the current one. Without one, a hold or a lock's turn only fences the transaction.
    *
-   * It rejects with `LeaseLost` if the hold is over already, and with `CheckpointRefused` outside a transaction.
+   * A refusal rejects with `LeaseLost`, makes the transaction fail and ends the hold, so that work starts again from
+   * what is stored. Outside a transaction it rejects with `CheckpointRefused`.
    */
   checkpointIn(
     client: Client,

@@ -1,8 +1,7 @@
-import { checkText, isObject, wrongType } from "../base/arguments.js";
-import { batches } from "../base/batches.js";
+import { isObject, wrongType } from "../base/arguments.js";
 import { CheckpointRefused, LeaseLost } from "../base/errors.js";
-import { Refusal } from "../engine/index.js";
-import { type Client, faultOf } from "./driver.js";
+import { type TransactingHold, transactionsOf } from "../base/transactions.js";
+import { answerOf, type Client, faultOf } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
 
 export async function checkpointIn(
@@ -11,24 +10,44 @@ export async function checkpointIn(
   lease: unknown,
   given: unknown,
 ): Promise<void> {
+  const { hold, cursorOf } = transactionsOf(lease) ?? {};
   if (!isObject(client) || typeof client.query !== "function") {
+    hold?.refused(false);
     throw wrongType("the client", client, "the pg client on which you have sent BEGIN");
   }
-  const batch = isObject(lease) ? batches.get(lease) : undefined;
-  const key = batch?.key ?? (isObject(lease) ? lease.key : undefined);
-  if (!isObject(lease) || typeof key !== "string" || typeof lease.token !== "bigint") {
-    throw wrongType("the lease", lease, "the hold, batch or turn that leasekit gave you");
-  }
-  if (given !== undefined && !("checkpoint" in lease)) throw new TypeError("a turn has no checkpoint; give no cursor");
-  const cursor = batch ? batch.transact(given) : given === undefined ? undefined : checkText("the cursor", given);
-  const [token, isShard] = [lease.token, batch !== undefined || lease.position !== undefined];
+  let sent: Promise<void> | undefined;
   try {
-    await client.query(engine().call((core) => core.postgresCheckpoint(place, key, token, isShard, cursor)));
+    const [key, token] = [hold?.key ?? (isObject(lease) && lease.key), isObject(lease) && lease.token];
+    if (typeof key !== "string" || typeof token !== "bigint") {
+      throw wrongType("the lease", lease, "the hold, batch or turn that leasekit gave you");
+    }
+    if (given !== undefined && !hold)
+      throw new TypeError("only a worker's hold or batch has a checkpoint; give no cursor");
+    const send = (link?: { cursor: string }): void => {
+      const sql = (): string =>
+        engine().call((core) => core.postgresCheckpoint(place, key, token, hold?.isShard ?? false, link));
+      sent = run(client, key, hold, sql).then((answer) => {
+        if (link && answer === "bare") hold?.bare(link.cursor);
+      });
+    };
+    const cursor = cursorOf?.(given);
+    await (cursor === undefined ? send() : hold?.link(cursor, send));
   } catch (error) {
-    if (error instanceof Refusal) throw new CheckpointRefused(error.message);
+    hold?.refused(false);
+    await client.query(engine().call((core) => core.postgresFailTransaction())).catch(() => {});
+    throw error;
+  }
+  return sent;
+}
+
+async function run(client: Client, key: string, hold: TransactingHold | undefined, sql: () => string): Promise<string> {
+  try {
+    return answerOf(await client.query(sql()));
+  } catch (error) {
     const fault = faultOf(error);
     const known = engine().call((core) => core.postgresCheckpointFailed(key, fault));
     if (!known) throw error;
+    if (known.lost === "outOfStep" || known.lost === "repeated") hold?.refused(known.lost === "repeated");
     throw known.lost ? new LeaseLost(known.lost, known.message) : new CheckpointRefused(known.message);
   }
 }

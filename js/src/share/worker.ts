@@ -2,6 +2,7 @@ import { explain, kindOf } from "../base/arguments.js";
 import { CheckpointRefused, GaveUp, LeaseLost, StoreError, WindUp } from "../base/errors.js";
 import { Pacer } from "../base/pace.js";
 import { deferred } from "../base/time.js";
+import { TRANSACTIONS } from "../base/transactions.js";
 import { Driver } from "../engine/driver.js";
 import type { Given } from "../engine/exports.js";
 import { engine, randomSeed } from "../engine/index.js";
@@ -11,6 +12,7 @@ import type { Store } from "../store/types.js";
 import type { Reporter } from "./events.js";
 import type { Feed } from "./feed.js";
 import { createHold, type Hold } from "./hold.js";
+import { Links } from "./links.js";
 import { Validity } from "./validity.js";
 
 /** What the application threw. */
@@ -35,7 +37,7 @@ export interface Job {
 export class Worker {
   readonly job: Job;
   readonly driver: Driver<Input, Action>;
-  readonly holds = new Map<number, { lease: Hold; validity: Validity }>();
+  readonly holds = new Map<number, { lease: Hold; validity: Validity; links: Links }>();
   readonly pacer: Pacer;
   readonly #engine = engine();
   readonly #stopped = deferred<void>();
@@ -132,6 +134,9 @@ export class Worker {
       case "saved":
         this.driver.answer(action.call, action.error);
         break;
+      case "linked":
+        this.holds.get(action.hold)?.links.linked(action);
+        break;
       case "report": {
         const wasThrown = action.event.kind === "handlerFailed" || action.event.kind === "listingFailed";
         this.job.reporter.report(action, wasThrown ? this.thrown : undefined);
@@ -167,10 +172,9 @@ export class Worker {
       engine().checkRange((core) => core.checkLoad(load, this.job.settings.heartbeats === true));
       this.driver.send({ reportLoad: { hold, load } });
     };
-    this.holds.set(hold, {
-      lease: createHold(grant, validity, save, report, () => this.pacer.turn(validity.signal)),
-      validity,
-    });
+    const links = new Links(grant, validity, (input) => this.driver.send(input));
+    const lease = createHold(grant, validity, save, report, () => this.pacer.turn(validity.signal));
+    this.holds.set(hold, { lease: Object.assign(lease, { [TRANSACTIONS]: links.transactions() }), validity, links });
   }
 
   #fail(error: unknown): void {

@@ -1,6 +1,6 @@
 import { explain, isObject, show } from "../base/arguments.js";
-import { type BatchProgress, batches } from "../base/batches.js";
 import { CheckpointRefused } from "../base/errors.js";
+import { TRANSACTIONS, type Transactions, transactionsOf } from "../base/transactions.js";
 import { engine } from "../engine/index.js";
 import type { Delivery } from "../engine/messages.js";
 import type { Hold, Prepared } from "../share/hold.js";
@@ -59,8 +59,8 @@ export interface Batch<R extends StreamRecord = KinesisRecord> {
   /** What an earlier holder prepared and did not commit. Its cursor is `SEQUENCE`, or `SEQUENCE:SUB` if SUB is not 0. */
   readonly prepared: Prepared | undefined;
   /**
-   * Stores that `record` is handled, with all before it. By default that is the last record delivered so far.
-   * It can also be given as `SEQUENCE` or `SEQUENCE:SUB`.
+   * Stores that `record` is handled, with all before it. By default that is the last record delivered so far, which
+   * under `eachRecord` is the current one. It can also be given as `SEQUENCE` or `SEQUENCE:SUB`.
    */
   checkpoint(record?: R | string): Promise<void>;
   /** Stores the first phase of a checkpoint at `record`. The next holder finds it in `prepared`. */
@@ -73,54 +73,54 @@ export type BatchHandler<R extends StreamRecord = KinesisRecord> = (batch: Batch
 /** Makes the application's record of the core's. */
 export type Decode<R> = (record: KinesisRecord) => R;
 
-export function createBatch<R extends StreamRecord>(
-  delivery: Delivery,
-  decode: Decode<R>,
-  hold: Hold,
-  onTransacting: () => void,
-): Batch<R> {
-  const { stream, shard, lagMs, attempt, position, last } = delivery;
+/** The member that gives a batch as the handler of one record sees it. */
+const AT_RECORD = Symbol("atRecord");
+
+export function createBatch<R extends StreamRecord>(delivery: Delivery, decode: Decode<R>, hold: Hold): Batch<R> {
+  const { stream, shard, lagMs, attempt, last } = delivery;
   const origin = { stream, shard };
   const records = delivery.records.map((record) => decode(Object.assign(record, origin)));
-  const positionOf = (record: unknown): string => {
-    if (isObject(record) && record.stream === stream && record.shard === shard) {
-      return `${record.sequenceNumber}:${record.subSequenceNumber ?? 0}`;
-    }
-    if (typeof record === "string") return delivered(record, position);
-    throw new CheckpointRefused(
-      `cannot checkpoint ${JSON.stringify(hold.key)} at ${show(record)}; give one of its records`,
-    );
-  };
-  const batch: Batch<R> = {
-    ...origin,
-    records,
-    lagMs,
-    attempt,
-    last: last ?? undefined,
-    token: hold.token,
-    get held() {
-      return hold.held;
-    },
-    signal: hold.signal,
-    prepared: hold.prepared,
-    async checkpoint(record) {
-      const text = record === undefined ? position : positionOf(record);
-      if (text !== null) await hold.checkpoint(text);
-    },
-    prepare: async (record, state) => hold.prepare(positionOf(record), state),
-  };
-  const progress: BatchProgress = {
-    key: hold.key,
-    transacts: false,
-    transact(record) {
-      const text = record === undefined ? position : positionOf(record);
-      if (!progress.transacts) onTransacting();
-      progress.transacts = true;
-      return text ?? undefined;
-    },
-  };
-  batches.set(batch, progress);
-  return batch;
+  const ofHold = transactionsOf(hold);
+
+  function upTo(position: string | null): Batch<R> {
+    const positionOf = (record: unknown): string => {
+      if (isObject(record) && record.stream === stream && record.shard === shard) {
+        return `${record.sequenceNumber}:${record.subSequenceNumber ?? 0}`;
+      }
+      if (typeof record === "string") return delivered(record, position);
+      throw new CheckpointRefused(
+        `cannot checkpoint ${JSON.stringify(hold.key)} at ${show(record)}; give one of its records`,
+      );
+    };
+    const cursorOf = (record: unknown): string | undefined =>
+      record === undefined ? (position ?? undefined) : positionOf(record);
+    const batch: Batch<R> = {
+      ...origin,
+      records,
+      lagMs,
+      attempt,
+      last: last ?? undefined,
+      token: hold.token,
+      get held() {
+        return hold.held;
+      },
+      signal: hold.signal,
+      prepared: hold.prepared,
+      async checkpoint(record) {
+        const text = cursorOf(record);
+        if (text !== undefined) await hold.checkpoint(text);
+      },
+      prepare: async (record, state) => hold.prepare(positionOf(record), state),
+    };
+    const transactions: Transactions | undefined = ofHold && { hold: ofHold.hold, cursorOf };
+    return Object.assign(batch, { [TRANSACTIONS]: transactions, [AT_RECORD]: (record: R) => upTo(positionOf(record)) });
+  }
+  return upTo(delivery.position);
+}
+
+/** The batch with `record` as the last that was delivered. A test's own double of a batch stays as it is. */
+export function atRecord<R extends StreamRecord>(batch: Batch<R>, record: R): Batch<R> {
+  return (batch as { [AT_RECORD]?: (record: R) => Batch<R> })[AT_RECORD]?.(record) ?? batch;
 }
 
 function delivered(text: string, position: string | null): string {

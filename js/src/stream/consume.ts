@@ -10,7 +10,7 @@ import { run } from "../share/run.js";
 import type { Worker } from "../share/worker.js";
 import { checkStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";
-import { type Batch, type BatchHandler, createBatch, type Decode, type StreamRecord } from "./batch.js";
+import { type BatchHandler, createBatch, type Decode, type StreamRecord } from "./batch.js";
 import { createShardHold, Mailbox, RUN, type ShardHandler } from "./each-shard.js";
 import { KinesisError } from "./events.js";
 import { type ConsumeOptions, readConsumeOptions } from "./options.js";
@@ -115,16 +115,12 @@ class Reading<R extends StreamRecord> {
     });
   }
 
-  #batch(hold: number, delivery: Delivery, lease: Hold): Batch<R> {
-    return createBatch(delivery, this.decode, lease, () => this.worker.driver.send({ transacting: { hold } }));
-  }
-
   async #deliver(hold: number, delivery: Delivery, handler: BatchHandler<R>): Promise<void> {
     const lease = this.worker.holds.get(hold)?.lease;
     const since = performance.now();
     const handle = (lease: Hold): unknown => {
       if (isLeftOver(delivery, lease, since)) throw lease.signal.reason;
-      return handler(this.#batch(hold, delivery, lease));
+      return handler(createBatch(delivery, this.decode, lease));
     };
     const thrown = lease ? await this.worker.runHandler(lease, () => handle(lease)) : { error: "the hold is over" };
     this.worker.sendOutcome("handled", hold, thrown);
@@ -142,7 +138,7 @@ class Reading<R extends StreamRecord> {
         const since = performance.now();
         await worker.pacer.turn(lease.signal);
         if (!lease.held) return undefined;
-        if (!isLeftOver(delivery, lease, since)) return this.#batch(hold, delivery, lease);
+        if (!isLeftOver(delivery, lease, since)) return createBatch(delivery, this.decode, lease);
         mailbox.skip();
         worker.sendOutcome("handled", hold, { error: lease.signal.reason });
       }

@@ -1,7 +1,7 @@
 import { checkFunction, checkOptions, checkWholeNumber } from "../base/arguments.js";
-import { batches } from "../base/batches.js";
 import { pausing } from "../base/pace.js";
-import type { Batch, BatchHandler, KinesisRecord, StreamRecord } from "./batch.js";
+import { transactionsOf } from "../base/transactions.js";
+import { atRecord, type Batch, type BatchHandler, type KinesisRecord, type StreamRecord } from "./batch.js";
 
 /** Returning says that the record is handled. After a throw that record is tried again, and none before it. */
 export type RecordHandler<R extends StreamRecord = KinesisRecord> = (record: R, batch: Batch<R>) => unknown;
@@ -37,8 +37,11 @@ export function eachRecord<R extends StreamRecord = KinesisRecord>(
   async function handle(record: R, attempt: number, batch: Batch<R>): Promise<void> {
     if (!batch.held || batch.signal.aborted) throw batch.signal.reason;
     try {
-      await handler(record, batch);
+      await handler(record, atRecord(batch, record));
     } catch (error) {
+      const transactions = transactionsOf(batch);
+      const position = transactions?.cursorOf(record);
+      if (position) transactions?.hold.retract(position);
       // A handler that was interrupted says nothing about its record.
       if (attempt < maxAttempts || !batch.held || batch.signal.aborted) throw error;
       await onGiveUp?.(record, error);
@@ -56,8 +59,8 @@ export function eachRecord<R extends StreamRecord = KinesisRecord>(
       }
     } catch (error) {
       // The retry then begins at the record that failed, and counts for that one alone.
-      // A transaction that failed may have committed all the same, and then this would take its checkpoint back.
-      if (handled && !batches.get(batch)?.transacts) await batch.checkpoint(handled);
+      // A hold that is over has an event of its own, and must not hide the record's error.
+      if (handled) await batch.checkpoint(handled).catch(() => {});
       throw error;
     }
     if (batch.last) await batch.checkpoint();

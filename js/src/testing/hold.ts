@@ -107,8 +107,5 @@ export function testBatch<R extends StreamRecord = KinesisRecord>(
   const delivery = { ...(first as Delivery), last, attempt, ...(last && { records: [] }) };
   const decode = (record: KinesisRecord): R =>
     ({ ...record, ...given.shift(), data: record.data }) as KinesisRecord & R;
-  return Object.assign(
-    createBatch(delivery, decode, hold, () => {}),
-    controls,
-  );
+  return Object.assign(createBatch(delivery, decode, hold), controls);
 }

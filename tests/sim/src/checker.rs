@@ -190,6 +190,11 @@ impl Checker {
         self.history(key).kcl_holds.retain(|(holder, _)| *holder != peer);
     }
 
+    /// Takes in that a transaction, or its loss, has left the checkpoint at `record`.
+    pub(crate) fn transacted(&mut self, key: &str, record: u64) {
+        self.history(key).stored = record;
+    }
+
     pub(crate) fn deleted(&mut self, key: &str) {
         self.excuses += 1;
         let history = self.history(key);

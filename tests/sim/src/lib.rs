@@ -6,6 +6,7 @@
 pub mod bench;
 pub mod checker;
 pub mod kcl;
+mod ledger;
 pub mod network;
 pub mod planned;
 pub mod random;
@@ -18,7 +19,7 @@ mod released;
 mod timeline;
 
 pub use clock::Clock;
-pub use fleet::{Behaviour, Fleet, Mishap, Operation, Pid, Router, Sickness, Spec, fair_level};
+pub use fleet::{Behaviour, Fate, Fleet, Mishap, Operation, Pid, Router, Sickness, Spec, fair_level};
 
 /// Whole seconds as milliseconds.
 pub const fn seconds(count: u64) -> u64 {

@@ -159,6 +159,10 @@ fn set_up(fleet: &mut Fleet) -> Setup {
         fleet.fault_rates.latest_ghost = if rng.u8(..4) == 0 { LATEST_GHOST * D } else { 0 };
         fleet.drops_announcements = rng.u8(..10) == 0;
     }
+    // KCL does not run on PostgreSQL, a deleted row forgets its effects, and the release has no links.
+    let can_transact = kcl_version.is_none() && !setup.deletes_rows && !setup.damages_rows;
+    let mishaps = [0, 100, 400].get(rng.usize(..9)).copied();
+    fleet.table.transactions = mishaps.filter(|_| can_transact && released::PROGRAM.is_none());
     fleet.settings.lease_duration_ms = Some(D);
     fleet.listing = Some(setup.keys.clone());
     fleet.settings.keys = match rng.u8(..4) {

@@ -9,8 +9,11 @@ use fastrand::Rng;
 use leasekit_core::{
     Millis,
     lease::{Lease, decode},
+    postgres::ends_transactions,
     store::{Outcome, Page, Row, Write, apply},
 };
+
+use crate::ledger::Ledger;
 
 /// How many former versions of a row a stale scan can show.
 const HISTORY: usize = 4;
@@ -84,12 +87,24 @@ pub struct Table {
     pub unscanned: Option<String>,
     /// What it has been asked since this was last reset.
     pub usage: Usage,
+    /// By key, if handlers use transactions.
+    pub(crate) ledgers: BTreeMap<String, Ledger>,
+    /// With handlers that checkpoint in transactions: the chance per thousand that one of those goes wrong.
+    pub transactions: Option<u32>,
 }
 
 impl Default for Table {
     fn default() -> Table {
-        let (rows, shared) = (BTreeMap::new(), BTreeMap::new());
-        Table { rows, shared, page_rows: 1000, pages: Pages::Text, unscanned: None, usage: Usage::default() }
+        Table {
+            rows: BTreeMap::new(),
+            shared: BTreeMap::new(),
+            page_rows: 1000,
+            pages: Pages::Text,
+            unscanned: None,
+            usage: Usage::default(),
+            ledgers: BTreeMap::new(),
+            transactions: None,
+        }
     }
 }
 
@@ -127,8 +142,22 @@ impl Table {
         let outcome = apply(self.row(&write.key), write).expect("no write increments anything but a number");
         if let Outcome::Applied(row) = &outcome {
             self.put(&write.key, row.clone(), time);
+            if self.transactions.is_some() {
+                self.fence(write);
+            }
         }
         outcome
+    }
+
+    /// A replica that has this write has every commit before it.
+    fn fence(&mut self, write: &Write) {
+        let counter = self.lease(&write.key).map_or(0, |lease| lease.counter);
+        let ledger = self.ledgers.entry(write.key.clone()).or_default();
+        ledger.unreplicated.clear();
+        ledger.has_polled &= !write.patch.iter().any(|change| change.attribute == "ownerSwitchesSinceCheckpoint");
+        if ends_transactions(write) {
+            (ledger.token, ledger.has_polled) = (counter, false);
+        }
     }
 
     /// Returns the page and how many rows it has.

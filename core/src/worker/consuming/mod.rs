@@ -138,12 +138,13 @@ impl Consuming {
             Input::Responded { id, response } => self.tell_consumer(kinesis::Input::Responded { id, response }),
             Input::Handled { hold, error } => self.handled(hold, error),
             Input::Returned { hold, error } => self.returned(hold, error),
-            Input::Transacting { hold } => {
+            Input::Transact { hold, .. } => {
+                // Stored later, it would take the transaction's checkpoint back.
+                self.save_deferred(hold);
                 if let Some(shard) = self.shards.get_mut(&hold) {
-                    // It could land after the transaction's, and take that back.
-                    shard.deferred = None;
                     shard.transacts = true;
                 }
+                self.tell_leases(input);
             }
             Input::Stop { .. } if !self.has_started => self.tell_leases(Input::Stop { hurry: true }),
             // A step of the leases would begin to take them.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Consuming;
 use crate::{
     Millis,
-    base::{Id, SaveError},
+    base::{EndReason, Id, SaveError},
     hold::Progress,
     kinesis::{self, Delivery, FIRST_ID, Record},
     lease::Position,
@@ -98,8 +98,7 @@ impl Consuming {
         let Some(shard) = self.shards.get_mut(&hold) else { return };
         let Phase::Delivering(position) = &mut shard.phase else { return };
         if shard.transacts && error.is_some() {
-            self.failed.extend(shard.tried.take().map(|tried| (tried.key.clone(), tried)));
-            return self.release(hold, error);
+            return self.fail_transaction(hold, error);
         }
         shard.handled_bytes += if error.is_none() { shard.delivered_bytes } else { 0 };
         let Some(position) = position.take().filter(|_| error.is_none()) else { return self.end_batch(hold, error) };
@@ -110,6 +109,12 @@ impl Consuming {
         shard.deferred = None;
         shard.checkpoint_at = self.now + self.checkpoint_interval;
         self.save(hold, Phase::Checkpointing, Progress::Checkpoint(position));
+    }
+
+    fn fail_transaction(&mut self, hold: Id, error: Option<String>) {
+        let tried = self.shards.get_mut(&hold).and_then(|shard| shard.tried.take());
+        self.failed.extend(tried.map(|tried| (tried.key.clone(), tried)));
+        self.release(hold, error);
     }
 
     pub(super) fn returned(&mut self, hold: Id, error: Option<String>) {
@@ -165,6 +170,7 @@ impl Consuming {
             None if self.shards.get(&hold).is_some_and(|shard| shard.phase == Phase::Checkpointing) => {
                 self.end_batch(hold, None);
             }
+            Some(SaveError { lost: Some(EndReason::OutOfStep), .. }) => self.fail_transaction(hold, None),
             Some(SaveError { lost: None, message }) => self.release(hold, Some(message)),
             _ => self.release(hold, None),
         }

@@ -7,7 +7,7 @@ use leasekit_core::{
     worker::Input,
 };
 
-use super::{Core, Fleet, Pid, Scheduled, Sickness};
+use super::{Core, Fate, Fleet, Pid, Scheduled, Sickness};
 use crate::checker::{Hold, record_number};
 
 /// How handlers behave. Chances are per thousand.
@@ -37,7 +37,10 @@ pub struct Behaviour {
 pub(crate) struct Handler {
     /// Its place among the checker's holds.
     pub index: usize,
-    is_shard: bool,
+    pub is_shard: bool,
+    /// The fate of the transaction that waits for its link, and whether the last one is to be tried again.
+    pub asked: Option<Option<Fate>>,
+    pub is_retrying: bool,
     is_told: bool,
     /// The save after which it returns.
     last_call: Option<Id>,
@@ -57,7 +60,7 @@ impl Fleet {
         hold.ended_at.is_none() && processes[hold.pid].clock.read(time).is_before(hold.until)
     }
 
-    fn happens(&mut self, per_mille: u32) -> bool {
+    pub(super) fn happens(&mut self, per_mille: u32) -> bool {
         per_mille > 0 && self.rng.u32(..1000) < per_mille
     }
 
@@ -76,7 +79,14 @@ impl Fleet {
         }
         let hold = Hold::new(grant.key, pid, grant.token, self.time, resumed_from, grant.until);
         let index = self.checker.started(hold, |hold| Fleet::is_valid(&self.processes, self.time, hold));
-        let handler = Handler { index, is_shard: grant.is_shard, is_told: false, last_call: None };
+        let handler = Handler {
+            index,
+            is_shard: grant.is_shard,
+            asked: None,
+            is_retrying: false,
+            is_told: false,
+            last_call: None,
+        };
         self.processes[pid].handlers.insert(grant.hold, handler);
         let (delay, step) = match (self.processes[pid].sickness, self.behaviour.job, self.behaviour.checkpoint_every) {
             (Some(Sickness::Handlers(after)), ..) => (after, HandlerStep::Throw),
@@ -141,7 +151,7 @@ impl Fleet {
             HandlerStep::Work if self.happens(behaviour.finishes) => self.save(pid, hold, Progress::Finish, 0, true),
             HandlerStep::Work => {
                 if self.happens(behaviour.improvises) {
-                    let (cursor, _) = self.next_cursor(pid, hold);
+                    let (cursor, _) = self.cursor_ahead(pid, hold, 1);
                     self.save(pid, hold, Progress::Prepare { cursor, state: Some(vec![0, 255]) }, 0, false);
                 }
                 self.process_record(pid, hold, false);
@@ -152,18 +162,29 @@ impl Fleet {
         }
     }
 
-    fn next_cursor(&self, pid: Pid, hold: Id) -> (String, u64) {
+    /// The cursor of the record that is so many after the last one processed.
+    pub(super) fn cursor_ahead(&self, pid: Pid, hold: Id, records: u64) -> (String, u64) {
         let handler = &self.processes[pid].handlers[&hold];
-        let record = self.checker.holds[handler.index].processed + 1;
+        let record = self.checker.holds[handler.index].processed + records;
         (if handler.is_shard { crate::kcl::sequence_number(record) } else { record.to_string() }, record)
     }
 
     /// It does not look whether it still holds the lease, so that stale checkpoints are tried.
     fn process_record(&mut self, pid: Pid, hold: Id, is_last: bool) {
-        if self.processes[pid].handlers.contains_key(&hold) {
-            let (cursor, record) = self.next_cursor(pid, hold);
-            self.checker.holds[self.processes[pid].handlers[&hold].index].processed = record;
-            self.save(pid, hold, Progress::Checkpoint(cursor), record, is_last);
+        let Some(handler) = self.processes[pid].handlers.get(&hold) else { return };
+        let (index, is_waiting) = (handler.index, handler.asked.is_some());
+        let (cursor, record) = self.cursor_ahead(pid, hold, self.table.transactions.is_none().into());
+        let transactions = self.table.transactions;
+        match transactions {
+            Some(mishaps) if !is_last && !self.happens(200) => self.transact_at_random(pid, hold, mishaps),
+            Some(_) if is_last && (record == 0 || is_waiting) => {
+                self.schedule(0, Scheduled::HandlerStep(pid, hold, HandlerStep::Return));
+            }
+            Some(_) if record == 0 || is_waiting => {}
+            _ => {
+                self.checker.holds[index].processed = record;
+                self.save(pid, hold, Progress::Checkpoint(cursor), record, is_last);
+            }
         }
     }
 
@@ -172,6 +193,11 @@ impl Fleet {
         let (call, process) = (self.sequence, &mut self.processes[pid]);
         let Some(handler) = process.handlers.get_mut(&hold) else { return };
         handler.last_call = is_last.then_some(call);
+        let Hold { key, token, processed, .. } = &self.checker.holds[handler.index];
+        if let Some(ledger) = self.table.ledgers.get_mut(key).filter(|it| it.token == *token) {
+            // One that gives up its retries, and finishes, may or may not have had that record.
+            ledger.finishes_after = Some(*processed).filter(|_| progress == Progress::Finish && !handler.is_retrying);
+        }
         process.saves.insert(call, (handler.index, record));
         self.step(pid, Input::Save { hold, call, progress });
     }
@@ -233,7 +259,7 @@ impl Fleet {
         }
     }
 
-    fn running(&self, key: &str) -> (Pid, Id) {
+    pub(super) fn running(&self, key: &str) -> (Pid, Id) {
         let pid = self.holder(key).expect("somebody holds the key");
         let is_it = |(_, handler): &(&Id, &Handler)| self.checker.holds[handler.index].key == key;
         (pid, *self.processes[pid].handlers.iter().find(is_it).expect("its handler runs").0)

@@ -37,6 +37,7 @@ impl Fleet {
             Scheduled::HandlerStep(pid, hold, handler_step) => self.run_handler_step(pid, hold, handler_step),
             Scheduled::Arrive(pid, id, request, faults) => self.arrive(pid, id, request, faults),
             Scheduled::Kcl(index) => self.run_kcl(index),
+            Scheduled::Commit(transaction) => self.commit(*transaction),
         }
     }
 
@@ -124,6 +125,7 @@ impl Fleet {
             Action::WindUp { hold, .. } => self.tell_handler(pid, hold, None),
             Action::End { hold, reason, .. } => self.tell_handler(pid, hold, Some(reason)),
             Action::Saved { call, error } => self.saved(pid, call, error),
+            Action::Linked { hold, link } => self.linked(pid, hold, link.expect("a sound cursor is linked")),
             Action::Report { event, message, .. } => {
                 let key = match &event {
                     Event::Acquired { key, .. }
@@ -241,6 +243,7 @@ impl Fleet {
                     let tell = || format!("applies, from worker {pid}: {}", describe_request(&request));
                     self.timeline.note(self.time, "table", Some(&write.key), tell);
                     self.checker.applied(Some(pid), write, false);
+                    self.check_effects(write);
                     applied
                 }
             }),

@@ -7,6 +7,7 @@ mod inspect;
 mod operator;
 mod router;
 mod sickness;
+mod transactions;
 
 use std::collections::BTreeMap;
 
@@ -24,6 +25,8 @@ pub use operator::{Mishap, Operation};
 pub use router::Router;
 use sickness::Setbacks;
 pub use sickness::Sickness;
+pub use transactions::Fate;
+use transactions::Transaction;
 
 use crate::{
     Clock,
@@ -96,6 +99,7 @@ pub(crate) enum Scheduled {
     /// A request reaches the store. Without an id, nobody hears the answer.
     Arrive(Pid, Option<Id>, Request, CallFaults),
     Kcl(usize),
+    Commit(Box<Transaction>),
 }
 
 type Rule = Box<dyn FnMut(Call<'_>) -> Option<CallFaults>>;

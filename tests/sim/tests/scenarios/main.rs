@@ -24,3 +24,4 @@ mod stopping;
 mod store_faults;
 mod support;
 mod targets;
+mod transactions;

@@ -1,0 +1,28 @@
+import { isObject } from "./arguments.js";
+
+/** What a store needs of a hold, to checkpoint it in the application's own transaction. */
+export interface TransactingHold {
+  readonly key: string;
+  readonly isShard: boolean;
+  /** Gives `send` the core's `Link`: at once if it can, so that a `COMMIT` that does not wait still comes after. */
+  link(cursor: string, send: (link: { cursor: string }) => void): Promise<void>;
+  /** Says that the transaction of this link had written nothing before it. */
+  bare(cursor: string): void;
+  /** Ends the hold, because a checkpoint was refused. */
+  refused(isRetry: boolean): void;
+  /** Says that the transaction of the record at this position counts as rolled back. */
+  retract(position: string): void;
+}
+
+export interface Transactions {
+  readonly hold: TransactingHold;
+  /** The checkpoint that the application's argument stands for. With none, a transaction is only fenced. */
+  cursorOf(given: unknown): string | undefined;
+}
+
+/** As a member it survives a copy of a hold or a batch, such as `{ ...lease, logger }`. */
+export const TRANSACTIONS: unique symbol = Symbol("transactions");
+
+export function transactionsOf(lease: unknown): Transactions | undefined {
+  return isObject(lease) ? (lease as { [TRANSACTIONS]?: Transactions })[TRANSACTIONS] : undefined;
+}
