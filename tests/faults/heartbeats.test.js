@@ -9,12 +9,12 @@ import { until } from "../support/wait.js";
 import { Fleet } from "../support/workers.js";
 
 const keys = Array.from({ length: 1000 }, (_, n) => `key-${n}`);
-const skip = !process.env.LEASEKIT_RELEASED_PACKAGE && "it needs git's history; run tests/run faults in a full clone";
+assert(process.env.LEASEKIT_RELEASED_PACKAGE, "it needs the last release; run tests/run release faults");
 
 process.env.FREEZE_MS = "0";
 process.env.NODE_OPTIONS = `--import=${new URL("freeze.js", import.meta.url)}`;
 
-test("1,000 keys have one holder through deploys, kills, pauses and a cut-off table", { skip }, async (t) => {
+test("1,000 keys have one holder through deploys, kills, pauses and a cut-off table", async (t) => {
   const dynamo = await startDynoxide();
   t.after(dynamo.stop);
   const table = tableName();

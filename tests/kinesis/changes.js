@@ -1,7 +1,9 @@
 // A DynamoDB stream on loopback, with what the local servers lack: rollovers, splits, paged listings and empty pages.
+
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import { random } from "../support/random.js";
 import { KEYS } from "./streams.js";
 
 const TABLE = "arn:aws:dynamodb:us-east-1:123456789012:table/orders";
@@ -103,7 +105,7 @@ export class Changes {
   }
 
   GetRecords({ ShardIterator, Limit = 1000 }) {
-    if (Math.random() < 0.2) return { Records: [], NextShardIterator: ShardIterator };
+    if (random() < 0.2) return { Records: [], NextShardIterator: ShardIterator };
     const [at, first] = ShardIterator.split("/").map(Number);
     const { records, isClosed } = this.#shards[at];
     const end = Math.min(first + Limit, records.length);

@@ -2,11 +2,13 @@
 // a time after the last record, and fan-out. Its argument is JSON: `childShards` (true), `faultRate` (0) of polls that
 // are throttled, expired or empty, `tls` for HTTP/2, and the options of fan-out.js. It prints its endpoints for HTTP/1.1
 // and HTTP/2, and kinesalite's own.
+
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createHttp2Server, createSecureServer } from "node:http2";
 import { json } from "node:stream/consumers";
 import kinesalite from "kinesalite";
+import { random } from "../support/random.js";
 import { fanOut } from "./fan-out.js";
 import "./quicken.js";
 
@@ -70,7 +72,7 @@ const operations = {
   },
 
   async GetRecords({ ShardIterator, Limit = 10_000 }, socket, rate = faultRate) {
-    const fault = Math.floor((3 * Math.random()) / rate);
+    const fault = Math.floor((3 * random()) / rate);
     if (fault === 0) throw { __type: "ProvisionedThroughputExceededException", message: "Rate exceeded for shard." };
     if (fault === 1) throw { __type: "ExpiredIteratorException", message: "Iterator expired." };
     if (fault === 2) return { Records: [], NextShardIterator: ShardIterator, MillisBehindLatest: 1000 };

@@ -74,6 +74,7 @@ async function newFleet(t, at, job, argument, env) {
   return {
     schema,
     faults,
+    failOver,
     reaches: (rows) => wait(`${rows} rows`, async () => (await count()) >= rows),
     start: () => Promise.all(Object.keys(PROGRAMS).map(launch)),
     async hasEachOnce(total) {
@@ -86,16 +87,30 @@ async function newFleet(t, at, job, argument, env) {
   };
 }
 
+/** A fleet that copies `total` rows under eight keys. `pace` sets the rows of each transaction. */
+async function startCopying(t, at, total, pageRows) {
+  const keys = Array.from({ length: 8 }, (_, n) => `${(n * total) / 8}-${((n + 1) * total) / 8 - 1}`);
+  const fleet = await newFleet(t, at, "copy", keys.join(), fakeAws());
+  await server.query(`CREATE TABLE ${fleet.schema}.source AS SELECT generate_series(0, ${total - 1}) AS n;
+    ALTER TABLE ${fleet.schema}.source ADD PRIMARY KEY (n); ANALYZE ${fleet.schema}.source;
+    CREATE TABLE ${fleet.schema}.pace AS SELECT ${pageRows} AS page_rows; CHECKPOINT`);
+  const pace = (rows) =>
+    server.query(`SET synchronous_commit = on; UPDATE ${fleet.schema}.pace SET page_rows = ${rows}`);
+  await fleet.start();
+  return { fleet, pace };
+}
+
+test("64,000 rows are copied exactly once, past a kill and a failover", async (t) => {
+  const { fleet, pace } = await startCopying(t, server.port, 64_000, 1);
+  await fleet.faults[0]();
+  await fleet.failOver();
+  await pace(400);
+  await fleet.hasEachOnce(64_000);
+});
+
 for (const [route, at] of Object.entries(server.routes)) {
   test(`a million rows are copied exactly once, ${route}`, async (t) => {
-    const keys = Array.from({ length: 8 }, (_, n) => `${n * 125_000}-${(n + 1) * 125_000 - 1}`);
-    const fleet = await newFleet(t, at, "copy", keys.join(), fakeAws());
-    await server.query(`CREATE TABLE ${fleet.schema}.source AS SELECT generate_series(0, 999999) AS n;
-      ALTER TABLE ${fleet.schema}.source ADD PRIMARY KEY (n); ANALYZE ${fleet.schema}.source;
-      CREATE TABLE ${fleet.schema}.pace AS SELECT 1000 AS page_rows; CHECKPOINT`);
-    const pace = (rows) =>
-      server.query(`SET synchronous_commit = on; UPDATE ${fleet.schema}.pace SET page_rows = ${rows}`);
-    await fleet.start();
+    const { fleet, pace } = await startCopying(t, at, 1_000_000, 1000);
     for (const [index, fault] of fleet.faults.entries()) {
       await fleet.reaches((index + 1) * 100_000);
       // However long a fault takes, rows are left for the next one.

@@ -19,6 +19,6 @@ test("the module in Node repeats the native core's every action", (t) => {
     for (const action of steps.flatMap(([, , step]) => step.actions)) kinds.add(action.type);
     count += steps.length;
   }
-  assert.equal(kinds.size, 11, `the traces have every kind of action, not only ${[...kinds]}`);
+  assert.equal(kinds.size, 12, `the traces have every kind of action, not only ${[...kinds]}`);
   t.diagnostic(`${count} steps`);
 });

@@ -12,7 +12,7 @@ import { mutants as ofLeases } from "./mutants.mjs";
 const mutants = [...ofLeases, ...ofHeartbeats];
 const copy = join(root, "target/sabotage");
 /** A mutant must be caught by a seed that the real code passes. */
-const [, SEEDS] = readFileSync(join(root, "tests/checks/40-simulator"), "utf8").match(/^fixed_seeds=(\d+)$/m);
+const [, SEEDS] = readFileSync(join(root, "tests/checks/release/simulator"), "utf8").match(/^fixed_seeds=(\d+)$/m);
 const SWITCH = `
 fn is_on(mutant: usize) -> bool {
     static NUMBER: std::sync::OnceLock<usize> = std::sync::OnceLock::new();

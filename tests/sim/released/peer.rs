@@ -2,7 +2,7 @@
 
 use std::io;
 
-use leasekit_core::worker::Worker;
+use leasekit_core::{base::Machine, worker::Worker};
 use serde_json::{from_str, to_string};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

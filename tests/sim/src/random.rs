@@ -127,8 +127,7 @@ fn set_up(fleet: &mut Fleet) -> Setup {
         caps: rng.u8(..5) == 0,
         has_sick_workers: rng.u8(..5) == 0,
         drift: rng.bool(),
-        // A released worker that has seen a long row vanish keeps its key idle for a day.
-        deletes_rows: kcl_version.is_none() && (heartbeats == 0 || released::PROGRAM.is_none()) && rng.u8(..8) == 0,
+        deletes_rows: kcl_version.is_none() && rng.u8(..8) == 0,
         damages_rows: rng.u8(..8) == 0,
         suspends: rng.bool(),
         calm_at: 0,
@@ -206,7 +205,7 @@ fn start_worker(fleet: &mut Fleet, setup: &Setup) {
     // With so few names, one name often runs twice.
     fleet.start_with(["a", "b", "c"][rng.usize(..3)], |Spec { settings, clock, is_released, sickness }| {
         settings.heartbeats = rng.u8(..4) < setup.heartbeats;
-        *is_released = released::PROGRAM.is_some() && !settings.heartbeats && rng.bool();
+        *is_released = released::PROGRAM.is_some() && rng.bool();
         settings.capacity = (settings.heartbeats && setup.capacities).then(|| rng.u64(1..=4));
         if let (Keys::Fixed(keys), false) = (&mut settings.keys, settings.heartbeats) {
             *keys = without_weights(std::mem::take(keys));
@@ -338,12 +337,6 @@ fn demand_calm(fleet: &mut Fleet, setup: &mut Setup) {
     }
     for key in setup.keys.iter().filter(|_| setup.damages_rows) {
         mend_row(fleet, &key.key);
-    }
-    // A released worker runs a paused key.
-    let paused: Vec<_> =
-        fleet.table.leases().filter(|lease| lease.is_paused() && released::PROGRAM.is_some()).collect();
-    for lease in paused {
-        fleet.edit(&lease.key, "leasekitPaused", json!({ "BOOL": false }));
     }
 
     let mut calm_at = fleet.now().max(setup.calm_at);

@@ -68,7 +68,7 @@ impl Fleet {
         let resumed_from = grant.cursor.as_deref().map_or(0, record_number);
         let is_broken = self.behaviour.broken_key == Some(&grant.key);
         let is_released = matches!(self.processes[pid].worker, Some(Core::Released(_)));
-        if !is_released && self.table.lease(&grant.key).is_some_and(|lease| lease.is_paused()) {
+        if self.table.lease(&grant.key).is_some_and(|lease| lease.is_paused()) {
             self.checker.fail(4, &grant.key, format!("a hold on {} starts while it is paused", grant.key));
         }
         if !is_released && !grant.is_shard {

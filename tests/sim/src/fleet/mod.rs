@@ -287,10 +287,10 @@ impl Fleet {
         }
     }
 
-    /// A program that is frozen does nothing, and one on the last release cannot.
+    /// A program that is frozen does nothing.
     fn deliver_in_order(&mut self, pid: Pid, input: Input) -> bool {
         let process = &self.processes[pid];
-        let is_able = process.frozen_until <= self.time && matches!(process.worker, Some(Core::Current(_)));
+        let is_able = process.frozen_until <= self.time && process.worker.is_some();
         if is_able {
             self.step(pid, input);
         }
