@@ -264,6 +264,24 @@ describe("the application's pool", () => {
     assert.deepEqual([pool.totalCount, pool.waitingCount], [1, 0]);
   });
 
+  test("can be kept whole by ten handlers, which lose no hold", async (t) => {
+    const [pool, keys] = [server.pool(t), Array.from({ length: 10 }, (_, n) => `key-${n}`)];
+    let [starts, clients] = [0, 0];
+    await share(postgres({ pool, schema: newSchema(), scope: "job" }), { keys, ...quiet }, async (lease) => {
+      starts++;
+      const client = await pool.connect();
+      try {
+        clients++;
+        await until("every client to be taken", () => clients >= 10);
+        await lease.checkpoint("1");
+        await lease.finish();
+      } finally {
+        client.release();
+      }
+    });
+    assert.equal(starts, 10);
+  });
+
   test("gives any number of stores two connections, made with its class, password and hooks", async (t) => {
     await server.query("ALTER ROLE secret PASSWORD 'plain'");
     const [schema, calls] = [newSchema(), []];

@@ -54,8 +54,8 @@ async fn a_worker_waits_unless_its_setup_is_wrong() {
 #[tokio::test(start_paused = true)]
 async fn a_lock_waits_as_long_as_it_was_told() {
     let away = || lock(late(Some(StoreErrorKind::Unavailable)), "a");
-    away().acquire().await.unwrap();
-    away().acquire_within(30 * SECOND).await.unwrap();
+    away().acquire().await.unwrap().release().await.unwrap();
+    away().acquire_within(30 * SECOND).await.unwrap().release().await.unwrap();
     let started = Instant::now();
     assert_eq!(away().try_acquire().await.unwrap_err().to_string(), "not yet");
     assert_eq!(away().acquire_within(2 * SECOND).await.unwrap_err().to_string(), "not yet");
