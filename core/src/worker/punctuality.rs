@@ -37,11 +37,14 @@ impl Punctuality {
     /// Takes in that a step begins, and returns what to report of it.
     pub fn step(&mut self, now: Millis, timing: Timing) -> Option<Event> {
         let late_ms = now.checked_sub(self.due_at?)?;
-        if late_ms > timing.short_interval() / 2 {
+        let is_late = late_ms >= LEAST_LATE_MS.max(timing.duration / 200);
+        self.due += 1;
+        self.late += u32::from(is_late);
+        // A call takes many turns of a busy process, and each adds its delay.
+        let is_busy = self.is_mostly_late() || now < self.quiet_until;
+        if late_ms > timing.short_interval() / 2 || (is_late && is_busy) {
             self.last_delay = Some((now, late_ms));
         }
-        self.due += 1;
-        self.late += u32::from(late_ms >= LEAST_LATE_MS.max(timing.duration / 200));
         if let Some(late_ms) = self.stall(now, timing) {
             return Some(Event::Stalled { late_ms });
         }
@@ -49,13 +52,17 @@ impl Punctuality {
             return None;
         }
         let window = timing.duration.max(SHORTEST_WINDOW_MS);
-        let (due, late) = (std::mem::take(&mut self.due), std::mem::take(&mut self.late));
-        self.window_ends_at = now + window;
-        if late < LEAST_LATE_STEPS || 3 * late < due || now < self.quiet_until {
+        let was_mostly_late = self.is_mostly_late();
+        (self.window_ends_at, self.due, self.late) = (now + window, 0, 0);
+        if !was_mostly_late || now < self.quiet_until {
             return None;
         }
         self.quiet_until = now + QUIET_WINDOWS * window;
         Some(Event::Overloaded { untaken: 0 })
+    }
+
+    fn is_mostly_late(&self) -> bool {
+        self.late >= LEAST_LATE_STEPS && 3 * self.late >= self.due
     }
 
     /// Why a request has timed out, as far as the worker can tell.

@@ -3,6 +3,7 @@
 import { checkFunction, isObject } from "../base/arguments.js";
 import { isAbort } from "../base/errors.js";
 import { frames } from "../base/log.js";
+import { nextTurn } from "../base/time.js";
 import type { Action, Delivery, KinesisCall, KinesisResponse } from "../engine/messages.js";
 import { withJson } from "../share/events.js";
 import type { Hold } from "../share/hold.js";
@@ -97,13 +98,17 @@ class Reading<R extends StreamRecord> {
 
   #call(id: number, call: KinesisCall): void {
     const isSubscription = call.operation === "SubscribeToShard";
+    // Both to ask for many pages and to read one can take long. Other calls are few, and have little time.
+    const [isPage, { pacer }] = [isSubscription || call.operation === "GetRecords", this.worker];
     this.worker.driver.listen(id, (reply) => {
       const controller = new AbortController();
       const responses = this.send(call, controller.signal);
       const closed: KinesisResponse = { unanswered: { code: "Closed", detail: "the events have ended" } };
       const pull = async (): Promise<void> => {
+        if (isPage) await pacer.urgentTurn();
+        if (controller.signal.aborted) return;
         const response = (await responses.next()).value ?? closed;
-        await this.worker.pacer.urgentTurn();
+        await (isPage ? pacer.urgentTurn() : nextTurn());
         reply({ responded: { id, response } }, !isSubscription);
       };
       if (isSubscription) this.#pulls.set(id, pull);
