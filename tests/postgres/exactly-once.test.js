@@ -128,6 +128,23 @@ describe("under share", { concurrency: 7 }, () => {
     assert.deepEqual([await effects(), (await worker.hold(1)).cursor], [[1], "1"]);
   });
 
+  test("a commit clears a key's failures, and the next failure is its first", async (t) => {
+    const { store, commit } = await setUp(t);
+    const failures = async () => (await status(store)).leases[0].failures ?? 0;
+    const counts = [];
+    const worker = startWorker(t, store, { ...options, leaseDurationMs: 3000 }, async (lease) => {
+      counts.push(await failures());
+      if (counts.length === 3) {
+        await commit(1, lease, "1");
+        counts.push(await failures());
+      }
+      if (counts.length < 5) throw new Error("a bug");
+      await lease.finish();
+    });
+    await worker.done;
+    assert.deepEqual(counts, [0, 1, 2, 0, 1]);
+  });
+
   test("a plain checkpoint does not pass a transaction that was rolled back", async (t) => {
     const { store, commit, checkpoint } = await setUp(t);
     const lease = await startWorker(t, store, options).hold();

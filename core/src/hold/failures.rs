@@ -24,7 +24,7 @@ pub(crate) struct FailureRecord {
 }
 
 /// Adds to a write of a checkpoint that the key's work no longer fails.
-pub(crate) fn clearing(write: Write) -> Write {
+pub(super) fn clearing(write: Write) -> Write {
     write.remove(FAILURES).remove(LAST_ERROR).remove(FAILED_AFTER)
 }
 

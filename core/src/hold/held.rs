@@ -289,6 +289,7 @@ impl HeldLease {
 
     /// Asks for the link of a checkpoint that goes into a transaction.
     pub fn transact(&mut self, cursor: String, cx: &mut Context) {
+        self.failures.transacting();
         self.unlinked.push(cursor);
         self.link(cx);
     }

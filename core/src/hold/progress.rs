@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     Link, Progress,
     chain::{Chain, Cursor},
+    failures::clearing,
 };
 use crate::{
     base::{
@@ -58,7 +59,7 @@ pub(crate) struct PendingProgress {
 pub(crate) fn checkpoint_write(key: &str, is_shard: bool, cursor: &str) -> Write {
     let position = cursor.parse().ok().filter(|_| is_shard);
     let checkpoint = Some(position.map_or_else(|| Mark::Cursor(cursor.into()), Mark::Position));
-    PendingProgress { checkpoint, ..PendingProgress::default() }.add_to(Write::to(key))
+    PendingProgress { checkpoint, ..PendingProgress::default() }.add_to(clearing(Write::to(key)))
 }
 
 impl PendingProgress {

@@ -29,12 +29,22 @@ pub(super) struct Handler {
     is_failing: bool,
     /// Whether it has moved its checkpoint, or has asked for that in a transaction.
     pub has_moved: bool,
+    /// How many new checkpoints it has asked for in transactions.
+    links: u32,
     /// The type and code of the error that it is about to end with.
     pub error_kind: Option<String>,
     pub load: Option<Load>,
 }
 
 impl Handler {
+    /// Takes in a new checkpoint in a transaction, and returns whether an earlier one must have committed. That takes
+    /// three: the store refuses the second unless the first has, and a refusal ends the hold.
+    pub fn link(&mut self) -> bool {
+        self.has_moved = true;
+        self.links = self.links.saturating_add(1);
+        self.links >= 3
+    }
+
     /// Whether a return now would show that it had nothing to do.
     pub fn was_idle(&self, cx: &Context) -> bool {
         !self.has_moved && cx.now.monotonic <= self.started_at + cx.timing.duration / 100
@@ -161,6 +171,7 @@ impl Handlers {
                     started_at: now,
                     is_failing: false,
                     has_moved: false,
+                    links: 0,
                     error_kind: None,
                     load: None,
                 },

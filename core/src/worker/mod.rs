@@ -49,6 +49,7 @@ use bucket_count::BucketCount;
 use consuming::Consuming;
 use context::Context;
 pub use event::Event;
+use handlers::Handler;
 use health::Health;
 use heartbeats::Heartbeats;
 use kcl_member::Membership;
@@ -221,7 +222,7 @@ impl Worker {
             Input::Lapsed { hold } => {
                 self.with_hold(hold, |held, cx| held.lapse(cx));
             }
-            Input::Transact { hold, cursor } => _ = self.with_hold(hold, |held, cx| held.transact(cursor, cx)),
+            Input::Transact { hold, cursor } => self.transact(hold, cursor),
             Input::Bare { hold, cursor } => _ = self.with_hold(hold, |held, _| held.note_bare(&cursor)),
             Input::Refused { hold, is_retry } => {
                 let reason = if is_retry { EndReason::Repeated } else { EndReason::OutOfStep };
@@ -261,6 +262,17 @@ impl Worker {
             let handler = self.keys.handlers.get(hold);
             let reason = handler.and_then(|handler| handler.ended).unwrap_or(EndReason::Released);
             self.cx.outputs.push(Output::lost_save(call, handler.map_or("", |handler| &handler.key), reason));
+        }
+    }
+
+    fn transact(&mut self, hold: Id, cursor: String) {
+        let mut has_moved = false;
+        self.with_hold(hold, |held, cx| {
+            has_moved = held.failures.moves_to(&cursor);
+            held.transact(cursor, cx);
+        });
+        if has_moved && self.keys.handlers.get_mut(hold).is_some_and(Handler::link) {
+            self.work_progressed(hold);
         }
     }
 
