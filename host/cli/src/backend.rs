@@ -23,7 +23,6 @@ pub struct BackendFlags {
     user: Option<String>,
     /// Leave new ZooKeeper nodes open to all. By default they are for --user alone
     #[arg(long, requires = "user")]
-    #[cfg_attr(not(feature = "zookeeper"), expect(dead_code, reason = "every build parses it"))]
     open_acl: bool,
     /// Use TLS with etcd, and trust these authorities (PEM) instead of the system's
     #[arg(long, value_name = "FILE")]

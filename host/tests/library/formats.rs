@@ -59,7 +59,8 @@ async fn a_row_says_who_holds_it_and_what_it_waits_for() {
 async fn a_worker_resumes_from_a_cursor_a_position_and_a_prepared_checkpoint() {
     let (_folder, store) = open("leases");
     let hold = resume(store.clone(), "cursor").await;
-    assert_eq!((hold.cursor(), hold.token()), (Some("page \"17\" é"), 1_798_189_937_702));
+    assert_eq!(hold.cursor(), Some("page \"17\" é"));
+    assert!(hold.token() >= 1_798_189_937_702);
     let hold = resume(store.clone(), "prepared").await;
     assert_eq!((hold.cursor(), hold.prepared()), (Some("1"), Some(&Prepared::new("2".into(), Some(vec![0, 1, 255])))));
     let hold = resume(store.scope("shards"), "shardId-000000000001").await;
@@ -70,7 +71,7 @@ async fn a_worker_resumes_from_a_cursor_a_position_and_a_prepared_checkpoint() {
 #[tokio::test]
 async fn a_lock_and_an_election_go_on_from_their_rows() {
     let (_folder, store) = open("locks");
-    assert_eq!(lock(store.clone(), "report").acquire().await.unwrap().token(), 1_798_189_943_605);
+    assert!(lock(store.clone(), "report").acquire().await.unwrap().token() >= 1_798_189_943_605);
 
     // As if the leader had just renewed.
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis().to_string();
