@@ -19,17 +19,8 @@ use crate::{
 pub const MOST_REQUESTS: usize = 128;
 const PAGE_ROWS: usize = 1000;
 /// The attributes that a checkpoint in a transaction changes.
-const PROGRESS: [&str; 9] = [
-    CURSOR,
-    CHECKPOINT,
-    CHECKPOINT_SUB,
-    PENDING,
-    PENDING_SUB,
-    PENDING_CURSOR,
-    PENDING_STATE,
-    OWNER_SWITCHES,
-    FAILURES,
-];
+const PROGRESS: [&str; 9] =
+    [CURSOR, CHECKPOINT, CHECKPOINT_SUB, PENDING, PENDING_SUB, PENDING_CURSOR, PENDING_STATE, OWNER_SWITCHES, FAILURES];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
