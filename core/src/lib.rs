@@ -12,25 +12,20 @@
 
 pub mod balance;
 pub mod base;
-pub mod conformance;
-pub mod directory;
-pub mod dynamodb;
+pub mod fleet;
 pub mod hold;
 pub mod kcl;
-pub mod kinesis;
 pub mod lease;
+pub mod lock;
 pub mod operate;
-pub mod postgres;
-pub mod recipes;
-pub mod sqlite;
+pub mod plan;
 pub mod store;
-pub mod take_plan;
+pub mod stores;
+pub mod stream;
 pub mod testing;
 pub mod worker;
 
-mod roster;
 #[cfg(test)]
 mod typescript;
-mod view;
 
 pub use base::time::{Millis, Now};

@@ -4,7 +4,13 @@ use std::{collections::BTreeMap, env, fs};
 
 use ts_rs::{Config, TS, TypeVisitor};
 
-use crate::{base, directory, dynamodb, kcl, operate, postgres, recipes, store, worker};
+use crate::{
+    base,
+    fleet::directory,
+    kcl, lock, operate, store,
+    stores::{dynamodb, postgres},
+    worker,
+};
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../js/src/engine/messages.ts");
 const HEAD: &str =
@@ -32,14 +38,7 @@ fn the_generated_types_are_up_to_date() {
     }
     declare!(base::Step<()>, store::RoundsInput, store::RoundsAction<(), (), ()>, dynamodb::Call);
     declare!(worker::Settings, worker::Restart, worker::Input, worker::Action, worker::Snapshot, worker::Metric);
-    declare!(
-        recipes::Settings,
-        recipes::Input,
-        recipes::Action,
-        recipes::ZookeeperAnswer,
-        operate::Job,
-        operate::Error
-    );
+    declare!(lock::Settings, lock::Input, lock::Action, lock::ZookeeperAnswer, operate::Job, operate::Error);
     declare!(directory::Holder, directory::Report, postgres::Statement, postgres::Fault);
     declare!(kcl::Task, kcl::Answer, kcl::TakerSettings, kcl::LeasingError);
     let text: String = [HEAD.to_owned()].into_iter().chain(types.1.into_values()).collect();

@@ -10,7 +10,7 @@ use std::{
 
 use leasekit_core::{
     base::Machine,
-    directory::{self as core, Buckets, Holder, Report},
+    fleet::directory::{self as core, Buckets, Holder, Report},
     store::{Reply, Request, Rounds, RoundsAction, RoundsInput},
 };
 use tokio::sync::oneshot;

@@ -3,7 +3,7 @@
 //! Start with [`consume`]. Batches, checkpoints and errors are the same as for Kinesis.
 
 use aws_sdk_dynamodbstreams::Client;
-pub use leasekit_core::kinesis::{KinesisError, KinesisErrorKind, LastBatch, Notice, NoticeKind, Record, Shard, Start};
+pub use leasekit_core::stream::{KinesisError, KinesisErrorKind, LastBatch, Notice, NoticeKind, Record, Shard, Start};
 
 use crate::store::Store;
 pub use crate::{

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use aws_sdk_kinesis::Client;
 pub use leasekit_core::{
-    kinesis::{KinesisError, KinesisErrorKind, LastBatch, Notice, NoticeKind, Record, Shard, Start},
     lease::HashRange,
+    stream::{KinesisError, KinesisErrorKind, LastBatch, Notice, NoticeKind, Record, Shard, Start},
 };
 use leasekit_core::{
-    kinesis::{LagProbe, Listing},
     lease::Position,
+    stream::{LagProbe, Listing},
 };
 
 use crate::{store::Store, stream::aws};

@@ -81,7 +81,7 @@ pub use hold::Hold;
 pub use kcl::{Lease, LeaseManager, LeaseTaker, LeasingError};
 pub use leasekit_core::{
     base::{EndReason, InvalidSetting, Level, WindUpReason, limits},
-    directory::{Buckets, Holder, buckets},
+    fleet::directory::{Buckets, Holder, buckets},
     hold::Prepared,
     lease::{InvalidPosition, Position, Problem},
     worker::{Counts, Durations, Event, FailureCounts, Key, Metric, Requests, Snapshot, WorkerState, prometheus},

@@ -8,7 +8,7 @@ use std::{
 use leasekit_core::{
     Now,
     base::InvalidSetting,
-    directory::Holder,
+    fleet::directory::Holder,
     worker::{Input, MONITOR_REUSED, Snapshot, check_max_leases},
 };
 

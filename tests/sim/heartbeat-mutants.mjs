@@ -46,7 +46,7 @@ export const mutants = [
     tests: ["scenarios", "heartbeats::rows::"],
     edits: [
       [
-        "roster/row.rs",
+        "fleet/roster/row.rs",
         "announcing(if_alive(id).edit(",
         "announcing((if ON { Write::to(id).expecting(KEY, Some(Value::text(id))) } else { if_alive(id) }).edit(",
       ],
@@ -62,7 +62,7 @@ export const mutants = [
     promises: [1],
     edits: [
       [
-        "roster/member.rs",
+        "fleet/roster/member.rs",
         "self.enter(Standing::Alive, exchange.received_at)",
         "self.enter(Standing::Alive, if ON { exchange.sent_at } else { exchange.received_at })",
       ],
@@ -73,7 +73,7 @@ export const mutants = [
     promises: [1],
     edits: [
       [
-        "roster/row.rs",
+        "fleet/roster/row.rs",
         "if_alive(id).expecting(BEAT, Some(Value::number(beat)))",
         "(if ON { if_alive(id) } else { $& })",
       ],
@@ -82,7 +82,7 @@ export const mutants = [
   {
     name: "heartbeats 4: a peer's longer lease duration is ignored",
     promises: [1],
-    edits: [["roster/mod.rs", "marked::duration_of(id)?", "$&.min(if ON { 0 } else { Millis::MAX })"]],
+    edits: [["fleet/roster/mod.rs", "marked::duration_of(id)?", "$&.min(if ON { 0 } else { Millis::MAX })"]],
   },
   {
     name: "heartbeats 4: a worker quits while its handlers wind up",
@@ -92,14 +92,14 @@ export const mutants = [
   {
     name: "heartbeats 5: a worker whose row is missing is gone at once",
     promises: [1],
-    edits: [["roster/mod.rs", "now >= member.expires_at()", "(ON || $&)"]],
+    edits: [["fleet/roster/mod.rs", "now >= member.expires_at()", "(ON || $&)"]],
   },
   {
     name: "heartbeats 5: a scan proves that a worker has no row",
     tests: ["scenarios", "heartbeats::late::"],
     edits: [
       [
-        "roster/member.rs",
+        "fleet/roster/member.rs",
         "Member { wait, ..",
         "Member { wait, standing: if ON { Standing::Absent } else { Standing::Unknown }, ..",
       ],
@@ -108,7 +108,7 @@ export const mutants = [
   {
     name: "heartbeats 6: the short row of a worker that is gone is free",
     tests: ["scenarios", "heartbeats::mixed::"],
-    edits: [["view/long_rows.rs", "entry.is_long && !entry", "(entry.is_long || ON) && !entry"]],
+    edits: [["fleet/view/long_rows.rs", "entry.is_long && !entry", "(entry.is_long || ON) && !entry"]],
   },
   {
     name: "heartbeats 6: a row that KCL took still counts as long",
@@ -159,6 +159,6 @@ export const mutants = [
   {
     name: "a take plan claims the rows of a worker that is not in its scan",
     tests: ["plans", "workers::"],
-    edits: [["take_plan/view.rs", "roster.get(id).is_some_and(", "roster.get(id).map_or(ON, "]],
+    edits: [["plan/view.rs", "roster.get(id).is_some_and(", "roster.get(id).map_or(ON, "]],
   },
 ];

@@ -36,13 +36,13 @@ export const mutants = [
     name: "rule 2: expiry counts from the request, not from the response",
     promises: [1],
     edits: [
-      ["view/mod.rs", "entry.first_seen = exchange.received_at;", "$& if ON { entry.first_seen = exchange.sent_at; }"],
+      ["fleet/view/mod.rs", "entry.first_seen = exchange.received_at;", "$& if ON { entry.first_seen = exchange.sent_at; }"],
     ],
   },
   {
     name: "rule 2: the holder's longer lease duration is ignored",
     promises: [1],
-    edits: [["view/mod.rs", "lease.stated_duration()", "$&.filter(|_| !ON)"]],
+    edits: [["fleet/view/mod.rs", "lease.stated_duration()", "$&.filter(|_| !ON)"]],
   },
   {
     name: "rule 2: a claim does not expect the counter",
@@ -95,7 +95,7 @@ export const mutants = [
   {
     name: "a deleted row's holder is not waited for",
     tests: ["scenarios", "rows::"],
-    edits: [["view/sweep.rs", "&& !entry.is_free()", "$& && !ON"]],
+    edits: [["fleet/view/sweep.rs", "&& !entry.is_free()", "$& && !ON"]],
   },
   {
     name: "a new row starts its counter at 1",
@@ -109,10 +109,10 @@ export const mutants = [
   },
   {
     name: "a turn counts from the reply, not from the send",
-    tests: ["recipes"],
+    tests: ["locks"],
     edits: [
       [
-        "recipes/state/mod.rs",
+        "lock/state/mod.rs",
         "self.confirmed_at = Some(sent_at)",
         "self.confirmed_at = Some(if ON { self.now } else { sent_at })",
       ],
@@ -120,10 +120,10 @@ export const mutants = [
   },
   {
     name: "a turn starts on a sign of life that is too old",
-    tests: ["recipes"],
+    tests: ["locks"],
     edits: [
       [
-        "recipes/state/mod.rs",
+        "lock/state/mod.rs",
         "Phase::Waiting && self.now.is_before(self.window().until)",
         "Phase::Waiting && (ON || self.now.is_before(self.window().until))",
       ],
@@ -131,20 +131,20 @@ export const mutants = [
   },
   {
     name: "a turn outlasts its lease",
-    tests: ["recipes"],
-    edits: [["recipes/state/mod.rs", "self.timing().validity()", "$& * if ON { 2 } else { 1 }"]],
+    tests: ["locks"],
+    edits: [["lock/state/mod.rs", "self.timing().validity()", "$& * if ON { 2 } else { 1 }"]],
   },
   {
     name: "a child shard starts beside its parent",
-    tests: ["kinesis"],
-    edits: [["view/parents.rs", "self.entries[index].blocked = blocked", "$& && !ON"]],
+    tests: ["streams"],
+    edits: [["fleet/view/parents.rs", "self.entries[index].blocked = blocked", "$& && !ON"]],
   },
   {
     name: "a resumed shard skips a part of an aggregate",
-    tests: ["kinesis"],
+    tests: ["streams"],
     edits: [
       [
-        "kinesis/reader/fetching.rs",
+        "stream/reader/fetching.rs",
         "sub_sequence().saturating_add(1)",
         "sub_sequence().saturating_add(if ON { 2 } else { 1 })",
       ],
@@ -152,14 +152,14 @@ export const mutants = [
   },
   {
     name: "a response that lacks its iterator ends a closed shard",
-    tests: ["kinesis", "losses::"],
-    edits: [["kinesis/shard_end.rs", "if end == End::Newest {", "if ON || end == End::Newest {"]],
+    tests: ["streams", "losses::"],
+    edits: [["stream/shard_end.rs", "if end == End::Newest {", "if ON || end == End::Newest {"]],
   },
   {
     name: "a failed batch counts as handled",
-    tests: ["kinesis"],
+    tests: ["streams"],
     edits: [
-      ["kinesis/reader/delivering.rs", "let Some(error) = error else", "let Some(error) = error.filter(|_| !ON) else"],
+      ["stream/reader/delivering.rs", "let Some(error) = error else", "let Some(error) = error.filter(|_| !ON) else"],
     ],
   },
   {
@@ -176,17 +176,17 @@ export const mutants = [
   {
     name: "a take plan ignores the skew between its callers",
     tests: ["scenarios", "plans::"],
-    edits: [["take_plan/view.rs", "let mut table = ", "let latest = if ON { now } else { latest }; $&"]],
+    edits: [["plan/view.rs", "let mut table = ", "let latest = if ON { now } else { latest }; $&"]],
   },
   {
     name: "a take plan does not wait for the victim of a steal",
     tests: ["plans"],
-    edits: [["take_plan/answer.rs", "if has_victim", "$& && !ON"]],
+    edits: [["plan/answer.rs", "if has_victim", "$& && !ON"]],
   },
   {
     name: "steering: a paused key runs",
     promises: [4],
-    edits: [["view/mod.rs", "!entry.placement.is_paused", "(ON || $&)"]],
+    edits: [["fleet/view/mod.rs", "!entry.placement.is_paused", "(ON || $&)"]],
   },
   {
     name: "steering: a stale page gives an order again",

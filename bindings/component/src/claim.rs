@@ -3,8 +3,8 @@
 use leasekit_core::{
     Now,
     base::{Machine, SaveError, Step},
+    plan::{Claim, Next, Order, Terms},
     store::{Reply, Request, StoreError},
-    take_plan::{Claim, Next, Order, Terms},
 };
 use serde::{Deserialize, Serialize};
 

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 
 use leasekit_core::{
     Now,
-    dynamodb::{Call, Opening, failure, read_reply, render},
     store::{self, Operation, Procedure, Round},
+    stores::dynamodb::{Call, Opening, failure, read_reply, render},
 };
 
 use crate::{

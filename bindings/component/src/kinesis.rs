@@ -4,7 +4,7 @@ use std::{cell::RefCell, fmt::Debug};
 
 use leasekit_core::{
     base::Machine,
-    kinesis::{Action, Consumer, Failure, Input, LastBatch, Record, Response, Settings, Start},
+    stream::{Action, Consumer, Failure, Input, LastBatch, Record, Response, Settings, Start},
 };
 
 use crate::{

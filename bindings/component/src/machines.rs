@@ -5,12 +5,12 @@ use std::cell::RefCell;
 use leasekit_core::{
     Now,
     base::Machine,
-    directory::{Buckets, Directory, buckets},
-    dynamodb::Opening,
+    fleet::directory::{Buckets, Directory, buckets},
+    lock::Contender,
     operate::{self, Operator},
-    recipes::Contender,
+    plan,
     store::{Page, Rounds},
-    take_plan,
+    stores::dynamodb::Opening,
     worker::Worker,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -22,7 +22,7 @@ pub enum Any {
     Contender(Box<Contender>),
     Operator(Rounds<Operator>),
     Directory(Box<Rounds<Directory>>),
-    Planner(take_plan::Settings),
+    Planner(plan::Settings),
     Claim(Box<Following>),
     Buckets(Buckets),
     Table(Rounds<Opening>),
@@ -148,7 +148,7 @@ impl m::GuestMachine for RefCell<Any> {
             (Any::Buckets(buckets), Question::Keys) => write(buckets.keys()),
             (Any::Buckets(buckets), Question::KeyOf(text)) => write(buckets.key_of(&text)),
             (Any::Planner(settings), Question::Plan { scan, memo }) => {
-                write(take_plan::plan(settings, &scan, wall, memo.as_deref()).map_err(words)?)
+                write(plan::plan(settings, &scan, wall, memo.as_deref()).map_err(words)?)
             }
             _ => Err("this machine cannot answer that; it is a question for another kind".into()),
         }

@@ -2,7 +2,7 @@
 
 use leasekit_core::{
     lease::Problem,
-    take_plan::{MemoStatus, Page, Plan, Planner, Settings, Take, TakeReason, Wait, WaitReason, plan},
+    plan::{MemoStatus, Page, Plan, Planner, Settings, Take, TakeReason, Wait, WaitReason, plan},
 };
 
 use crate::{

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use leasekit_core::{
     base::{Machine, Step},
-    recipes::*,
+    lock::*,
 };
 
 use crate::{Exports, mirror::Convert, wit::recipes as r};

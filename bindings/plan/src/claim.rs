@@ -2,9 +2,9 @@
 
 use leasekit_core::{
     Now,
-    dynamodb::{read_reply, render},
+    plan::{self, Next, Order, Terms},
     store::{Operation, Request},
-    take_plan::{self, Next, Order, Terms},
+    stores::dynamodb::{read_reply, render},
 };
 use wasm_bindgen::prelude::*;
 
@@ -14,7 +14,7 @@ fn now(clocks: &[f64]) -> Now {
 
 /// A hold that a take has begun, on its table.
 #[wasm_bindgen]
-pub struct Claim(take_plan::Claim, String);
+pub struct Claim(plan::Claim, String);
 
 #[wasm_bindgen]
 impl Claim {
@@ -29,7 +29,7 @@ impl Claim {
     ) -> Result<Option<Claim>, String> {
         let terms = Terms { key, valid_ms: times[0] as u64, work_after_ms: times[1] as u64, runnable };
         let reply = read_reply(&table, Operation::UpdateItem, status, body);
-        let claim = take_plan::Claim::new(terms, now(&times[2..]), reply, now(&times[4..]));
+        let claim = plan::Claim::new(terms, now(&times[2..]), reply, now(&times[4..]));
         Ok(claim.map_err(|error| error.message)?.map(|claim| Claim(claim, table)))
     }
 

@@ -8,7 +8,7 @@ mod heap;
 
 mod claim;
 
-use leasekit_core::take_plan::{self, Page, Planner, Settings};
+use leasekit_core::plan::{self, Page, Planner, Settings};
 use wasm_bindgen::prelude::*;
 
 /// What one plan is made from.
@@ -23,7 +23,7 @@ impl PlanRequest {
     /// Refuses a scan of `bytes` before any of it is copied.
     #[wasm_bindgen(constructor)]
     pub fn new(table: String, worker: String, kcl: bool, knows_held: bool, bytes: f64) -> Result<PlanRequest, String> {
-        take_plan::check_size(bytes as usize).map_err(|error| error.to_string())?;
+        plan::check_size(bytes as usize).map_err(|error| error.to_string())?;
         let mut settings = Settings::new(table, worker);
         settings.planner = if kcl { Planner::Kcl } else { Planner::Balanced };
         settings.held = knows_held.then(Vec::new);
@@ -59,8 +59,7 @@ impl PlanRequest {
 
     /// Plans, and frees the request whatever comes of it.
     pub fn plan(self, now: f64, memo: &str) -> Result<String, String> {
-        let plan =
-            take_plan::plan(&self.settings, &self.scan, now as u64, Some(memo)).map_err(|error| error.to_string())?;
+        let plan = plan::plan(&self.settings, &self.scan, now as u64, Some(memo)).map_err(|error| error.to_string())?;
         Ok(serde_json::to_string(&plan).unwrap_throw())
     }
 }

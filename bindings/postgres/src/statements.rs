@@ -2,8 +2,8 @@
 
 use leasekit_core::{
     hold::Link,
-    postgres::{self, Fault, Names, Statement, Table},
     store::Request,
+    stores::postgres::{self, Fault, Names, Statement, Table},
 };
 use wasm_bindgen::prelude::*;
 

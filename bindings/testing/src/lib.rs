@@ -7,7 +7,7 @@ mod convert;
 mod heap;
 
 use convert::{Answer, read, refusal, write};
-use leasekit_core::{base::EndReason, kinesis::Delivery, testing};
+use leasekit_core::{base::EndReason, stream::Delivery, testing};
 use serde_bytes::ByteBuf;
 use wasm_bindgen::prelude::*;
 

@@ -1,6 +1,6 @@
 //! The checks that every store must pass.
 
-use leasekit_core::{conformance, store::Rounds};
+use leasekit_core::{store::Rounds, stores::conformance};
 use wasm_bindgen::prelude::*;
 
 use crate::convert::machine;

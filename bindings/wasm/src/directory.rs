@@ -1,7 +1,7 @@
 //! The directory and buckets.
 
 use leasekit_core::{
-    directory::{self, buckets},
+    fleet::directory::{self, buckets},
     store::Rounds,
 };
 use wasm_bindgen::prelude::*;

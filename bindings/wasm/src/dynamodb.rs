@@ -1,6 +1,6 @@
 //! DynamoDB's requests and responses, and getting a table ready.
 
-use leasekit_core::{dynamodb, store::Rounds};
+use leasekit_core::{store::Rounds, stores::dynamodb};
 use wasm_bindgen::prelude::*;
 
 use crate::convert::{Answer, machine, read, write};

@@ -1,17 +1,17 @@
 //! The machine behind locks and elections.
 
-use leasekit_core::recipes::{self, CONDITION, KEY_ATTRIBUTE, Settings};
+use leasekit_core::lock::{self, CONDITION, KEY_ATTRIBUTE, Settings};
 use wasm_bindgen::prelude::*;
 
 use crate::convert::{Answer, machine, read, refusal, write};
 
-machine!(Contender(recipes::Contender));
+machine!(Contender(lock::Contender));
 
 #[wasm_bindgen]
 impl Contender {
     #[wasm_bindgen(constructor)]
     pub fn new(settings: JsValue, seed: u64) -> Answer<Contender> {
-        recipes::Contender::new(read(settings)?, seed).map(Contender).map_err(refusal)
+        lock::Contender::new(read(settings)?, seed).map(Contender).map_err(refusal)
     }
 }
 
@@ -28,5 +28,5 @@ pub fn turn_condition() -> JsValue {
 
 #[wasm_bindgen(js_name = parseSpan)]
 pub fn parse_span(text: &str) -> Answer<f64> {
-    recipes::parse_span(text).map(|ms| ms as f64).map_err(refusal)
+    lock::parse_span(text).map(|ms| ms as f64).map_err(refusal)
 }

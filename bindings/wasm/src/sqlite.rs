@@ -1,6 +1,6 @@
 //! The SQLite file's statements.
 
-use leasekit_core::sqlite;
+use leasekit_core::stores::sqlite;
 use serde::Serialize;
 use wasm_bindgen::prelude::*;
 

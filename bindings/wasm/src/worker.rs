@@ -78,7 +78,7 @@ pub fn check_load(load: f64, has_heartbeats: bool) -> Answer<()> {
 
 #[wasm_bindgen(js_name = checkDelivered)]
 pub fn check_delivered(position: &str, delivered: Option<String>) -> Answer<()> {
-    leasekit_core::kinesis::check_delivered(position, delivered.as_deref()).map_err(refusal)
+    leasekit_core::stream::check_delivered(position, delivered.as_deref()).map_err(refusal)
 }
 
 #[wasm_bindgen(js_name = describeWindUp)]

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::hash::{Map, rank_for},
-    view::ME,
+    fleet::view::ME,
 };
 
 #[derive(Debug, Default)]

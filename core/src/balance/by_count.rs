@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::hash::rank_for,
-    view::{Entry, NOBODY},
+    fleet::view::{Entry, NOBODY},
 };
 
 pub(super) fn assign(input: &PlanInput<'_>, load: &FleetLoad, mut members: Vec<Member>) -> Assignment {

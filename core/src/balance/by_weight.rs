@@ -7,7 +7,7 @@ use super::{
     quota::Member,
     weighted::{self, Key, Worker},
 };
-use crate::view::{ME, NOBODY};
+use crate::fleet::view::{ME, NOBODY};
 
 pub(super) fn assign(input: &PlanInput<'_>, load: &FleetLoad, mut members: Vec<Member>) -> Assignment {
     let table = input.table;

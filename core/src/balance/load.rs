@@ -4,7 +4,7 @@ use super::{LocalState, PlanInput, Size};
 use crate::{
     Millis,
     base::time::Timing,
-    view::{Entry, ME, NOBODY, Name},
+    fleet::view::{Entry, ME, NOBODY, Name},
 };
 
 /// What the rows say of one worker.

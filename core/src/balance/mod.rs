@@ -18,7 +18,7 @@ pub(crate) use full_peers::Record as FullPeer;
 
 use crate::{
     Millis,
-    view::{Name, TableView},
+    fleet::view::{Name, TableView},
 };
 
 /// What this worker knows of a key that its row does not show yet.

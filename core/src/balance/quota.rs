@@ -1,6 +1,6 @@
 //! Fair shares under caps.
 
-use crate::view::Name;
+use crate::fleet::view::Name;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Member {

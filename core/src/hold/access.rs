@@ -3,7 +3,7 @@
 use crate::{
     Millis,
     base::time::Timing,
-    view::{Entry, ME},
+    fleet::view::{Entry, ME},
 };
 
 /// What the rule needs to know of a row.

@@ -10,9 +10,9 @@ use super::{
 use crate::{
     Millis,
     base::time::Timing,
+    fleet::view::{Entry, ME, State},
     lease::{marked::DAY, writes},
     store::Write,
-    view::{Entry, ME, State},
 };
 
 /// What the planner wanted. It lapses when the store rejects it.

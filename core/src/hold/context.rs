@@ -4,7 +4,7 @@ use super::Output;
 use crate::{
     Millis, Now,
     base::{Id, hash::Rng, time::Timing},
-    view::TableView,
+    fleet::view::TableView,
 };
 
 #[derive(Debug)]

@@ -11,13 +11,13 @@ use crate::{
         EndReason, Id, WindUpReason,
         time::{Exchange, back_off},
     },
+    fleet::view::{Entry, Source},
     lease::{
         Problem,
         attribute::KEY,
         decode::{Decoded, decode_text},
     },
     store::{Outcome, Reply, Request, Row, StoreError, StoreErrorKind},
-    view::{Entry, Source},
 };
 
 /// After this many claims that landed and were confirmed too late, or never, the worker is too slow.

@@ -11,9 +11,9 @@ use super::{
 use crate::{
     Millis, Now,
     base::json::RawObject,
-    dynamodb::table,
     lease::Problem,
     store::{Outcome, Procedure, RawDynamodbCall, Reply, Request, Round, Row, StoreErrorKind, Value, Write, item},
+    stores::dynamodb::table,
 };
 
 /// KCL waits as long for one call.

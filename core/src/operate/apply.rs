@@ -13,9 +13,9 @@ use crate::{
         text::{Escaped, count},
         time::{Exchange, Timing, back_off},
     },
+    fleet::view::Source,
     lease::decode::decode_text,
     store::{Outcome, Reply, Request, Row},
-    view::Source,
 };
 
 /// The most leases that are asked for at once. A yielded lease stands idle until its turn comes.

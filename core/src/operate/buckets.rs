@@ -3,7 +3,7 @@
 use super::{Change, ChangeOutcome, Changes, Error, watch::TableWatch};
 use crate::{
     base::text::{Escaped, count},
-    directory::{Buckets, FIRST_BUCKET, Holder, bucket_number, buckets},
+    fleet::directory::{Buckets, FIRST_BUCKET, Holder, bucket_number, buckets},
     store::Request,
 };
 

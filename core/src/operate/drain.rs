@@ -9,8 +9,8 @@ use crate::{
         text::{Escaped, count, excerpt},
         time::Timing,
     },
+    fleet::roster::{Member, row},
     lease::{Lease, marked},
-    roster::{Member, row},
     store::Request,
 };
 

@@ -3,9 +3,8 @@
 use super::{Error, table::judge, watch::TableWatch};
 use crate::{
     base::json::RawObject,
-    directory::Holder,
+    fleet::{directory::Holder, roster::row::WorkerRow},
     lease::{Lease, decode::decode_text, marked},
-    roster::row::WorkerRow,
     store::Request,
 };
 

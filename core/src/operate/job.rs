@@ -6,7 +6,7 @@ use super::{Diagnosis, Status};
 use crate::{
     Millis,
     base::limits::{MAX_CURSOR_BYTES, MAX_DURATION_MS, MIN_DURATION_MS},
-    directory::Holder,
+    fleet::directory::Holder,
     lease::Lease,
     store::{Request, StoreError},
 };

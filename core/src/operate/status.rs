@@ -12,9 +12,9 @@ use super::{
 use crate::{
     Millis,
     base::text::decimal,
-    kinesis::{NO_RANGE, names_stream},
     lease::{HashRange, Lease, Problem, marked},
     store::Row,
+    stream::{NO_RANGE, names_stream},
 };
 
 /// A table at one moment.

@@ -15,12 +15,12 @@ use crate::{
         text::{Escaped, count, seconds},
         time::{DEFAULT_LEASE_DURATION_MS, Exchange, Timing, back_off},
     },
+    fleet::view::{Entry, Source, TableView},
     lease::{
         Lease, page,
         sighting::{Seen, Sighting},
     },
     store::{Page, Reply, Request, Row, StoreError, StoreErrorKind, advance},
-    view::{Entry, Source, TableView},
 };
 
 /// How often a page is asked for. A store that has never answered is more often a wrong setting than an outage.

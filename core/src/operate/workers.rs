@@ -4,11 +4,11 @@ use super::{Error, WorkerStatus, watch::TableWatch};
 use crate::{
     Millis,
     base::time::{DEFAULT_LEASE_DURATION_MS, Timing},
-    lease::marked,
-    roster::{
+    fleet::roster::{
         Announcements, Member, Roster, Standing,
         row::{self, Presence},
     },
+    lease::marked,
     store::{Reply, Request, StoreErrorKind, advance},
 };
 

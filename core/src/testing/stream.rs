@@ -10,7 +10,7 @@ use super::TestHold;
 use crate::{
     Millis,
     base::{InvalidSetting, text::excerpt},
-    kinesis::{Call, Delivery, Operation, Record, Response},
+    stream::{Call, Delivery, Operation, Record, Response},
 };
 
 const MAX_SHARDS: u32 = 1000;

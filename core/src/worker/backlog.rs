@@ -6,8 +6,8 @@ use super::Worker;
 use crate::{
     Millis,
     base::hash::rank_for,
+    fleet::view::ME,
     hold::acquisition::{Acquisition, Intent},
-    view::ME,
 };
 
 /// A scan refills it, so a longer one would only be staler.

@@ -7,11 +7,11 @@ use crate::{
     Millis,
     balance::{Balanced, LocalState, Plan, PlanInput, Size},
     base::{WindUpReason, time::back_off},
+    fleet::view::{Entry, ME, Name, State},
     hold::{
         acquisition::{Acquisition, Intent, Move},
         key_state::Role,
     },
-    view::{Entry, ME, Name, State},
 };
 
 /// A scan reads about this many rows for the price of one consistent read.

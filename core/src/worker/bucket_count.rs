@@ -4,11 +4,13 @@ use super::{Action, Context, Event, Worker, health::Verdict};
 use crate::{
     Millis,
     base::{Id, limits::MAX_COUNTER, time::Exchange},
-    directory::{Buckets, FIRST_BUCKET, bucket_number},
+    fleet::{
+        directory::{Buckets, FIRST_BUCKET, bucket_number},
+        view::{Source, State, TableView},
+    },
     hold::key_state::observe,
     lease::writes,
     store::{Outcome, Reply, Request},
-    view::{Source, State, TableView},
 };
 
 #[derive(Debug, Default)]

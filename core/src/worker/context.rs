@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 use super::{Action, Event};
 use crate::{
     base::EndReason,
+    fleet::view::Finding,
     hold::{self, Output},
-    view::Finding,
 };
 
 /// The holds' context, and the actions of this step.

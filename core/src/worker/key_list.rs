@@ -9,7 +9,7 @@ use crate::{
         lineage::generations,
         text::excerpt,
     },
-    view::Listed,
+    fleet::view::Listed,
 };
 
 #[derive(Debug, Default)]

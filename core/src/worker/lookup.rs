@@ -3,7 +3,7 @@
 use super::Worker;
 use crate::{
     Now,
-    directory::Holder,
+    fleet::directory::Holder,
     hold::key_state::{KeyState, Role},
 };
 

@@ -7,9 +7,9 @@ use crate::{
     Millis, Now,
     base::{EndReason, Id, Level, SaveError, WindUpReason},
     hold::{Grant, Link, Progress},
-    kinesis::{Call, Delivery, KinesisError, Notice, NoticeKind, Response},
     lease::Position,
     store::{Reply, Request, StoreError},
+    stream::{Call, Delivery, KinesisError, Notice, NoticeKind, Response},
 };
 
 /// Something that happened. An input about a request or hold that is over is harmless.

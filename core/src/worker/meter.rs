@@ -8,12 +8,12 @@ use super::{
 use crate::{
     Millis, Now,
     base::time::Timing,
+    fleet::view::State,
     hold::{
         acquisition::Move,
         key_state::{KeyState, Purpose, Role},
     },
     store::{Outcome, Reply, StoreErrorKind},
-    view::State,
 };
 
 /// A step only adds to counters. Whatever takes a pass over the table waits until someone asks.

@@ -75,11 +75,10 @@ use crate::{
         hash::Rng,
         time::{DEFAULT_LEASE_DURATION_MS, Timing},
     },
+    fleet::{roster::row::Presence, view::TableView},
     hold::{self, Output, Progress, held::HeldLease},
     lease::marked,
-    roster::row::Presence,
     store::StoreError,
-    view::TableView,
 };
 
 /// One member of a fleet.
@@ -285,7 +284,7 @@ impl Worker {
                 Err(error) => return self.cx.report(Event::ListingFailed { error: error.to_string() }),
             };
         self.has_keys = true;
-        self.bucket_count.list(crate::directory::Buckets::among(listed.keys().copied()));
+        self.bucket_count.list(crate::fleet::directory::Buckets::among(listed.keys().copied()));
         self.warnings.bad_keys(&faults, &mut self.cx);
         self.warnings.listed(listed.keys().copied(), &mut self.cx);
         let now = self.cx.now.monotonic;

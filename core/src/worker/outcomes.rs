@@ -6,8 +6,8 @@ use crate::{
         EndReason, Id,
         text::{Escaped, count, excerpt},
     },
+    fleet::view::{Entry, State},
     hold::failure_note,
-    view::{Entry, State},
 };
 
 /// How many of the keys that were given up an error names.

@@ -3,10 +3,10 @@
 use super::{Action, Event, Worker, health::Verdict};
 use crate::{
     base::Id,
+    fleet::view::Source,
     hold::key_state::Purpose,
     lease::page::read_page,
     store::{Outcome, Reply, StoreError, StoreErrorKind},
-    view::Source,
 };
 
 impl Worker {

@@ -11,7 +11,7 @@ use crate::{
         setting::{check_duration, check_worker_name},
         time::DEFAULT_LEASE_DURATION_MS,
     },
-    kinesis,
+    stream,
 };
 
 /// What a host warns of when a running worker's monitor is given to another.
@@ -64,7 +64,7 @@ pub struct Settings {
     pub kcl: KclSettings,
     /// The streams to read. Their shards are then the keys.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub kinesis: Option<kinesis::Settings>,
+    pub kinesis: Option<stream::Settings>,
 }
 
 /// What a host does when its engine has failed, after it has ended every hold. It must know this beforehand.

@@ -7,8 +7,8 @@ use crate::{
         limits::MAX_HEARTBEAT_WORKERS,
         text::{count, excerpt},
     },
+    fleet::view::State,
     lease::attribute::LOCK_PREFIX,
-    view::State,
 };
 
 /// How often in a row one key's handler must return at once.

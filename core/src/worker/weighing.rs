@@ -6,8 +6,8 @@ use super::{Worker, handlers::Handler, settings::check_load};
 use crate::{
     Millis,
     base::{Id, time::Timing},
+    fleet::view::Entry,
     lease::placement::Weights,
-    view::Entry,
 };
 
 /// Measured weights are stored once their sum has been off by this part for so many lease durations.

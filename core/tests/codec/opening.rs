@@ -1,7 +1,7 @@
 use leasekit_core::{
     Now,
-    dynamodb::{Opening, read_reply, render},
     store::{Operation, Procedure, Round, StoreError},
+    stores::dynamodb::{Opening, read_reply, render},
 };
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 use leasekit_core::{
-    dynamodb::{read_reply, render},
     store::{Change, Condition, Edit, Operation, Outcome, Reply, Request, StoreErrorKind, Value, Write},
+    stores::dynamodb::{read_reply, render},
 };
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-use leasekit_core::sqlite::check_version;
+use leasekit_core::stores::sqlite::check_version;
 
 #[test]
 fn only_a_version_that_can_lose_commits_is_refused() {

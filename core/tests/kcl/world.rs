@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use leasekit_core::{
     Millis, Now,
     base::Machine,
-    dynamodb::{failure, render},
     store::{Operation, Outcome, Page, RawDynamodbCall, Reply, Request, Row, apply},
+    stores::dynamodb::{failure, render},
     worker::{Action, Event, Input, KclSettings, Settings, Worker},
 };
 use serde_json::{Value, json};

@@ -4,8 +4,8 @@ use leasekit_core::{
     Now,
     base::EndReason,
     lease::{Lease, decode},
+    plan::{Claim, Next, Order, Planner, Settings, Take, TakeReason, WaitReason},
     store::{Outcome, Reply, Row, StoreError, StoreErrorKind, Write, apply},
-    take_plan::{Claim, Next, Order, Planner, Settings, Take, TakeReason, WaitReason},
 };
 use serde_json::Value;
 

@@ -2,8 +2,8 @@
 
 use leasekit_core::{
     lease::{Position, decode},
+    plan::{MemoStatus, Page, Planner, plan},
     store::{Outcome, Row, apply},
-    take_plan::{MemoStatus, Page, Planner, plan},
 };
 use proptest::{
     collection::vec,

@@ -1,4 +1,4 @@
-use leasekit_core::take_plan::{MemoStatus, Page, Planner, Settings, TakeReason::*, WaitReason, plan};
+use leasekit_core::plan::{MemoStatus, Page, Planner, Settings, TakeReason::*, WaitReason, plan};
 use proptest::prelude::*;
 use serde_json::json;
 

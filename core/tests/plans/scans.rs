@@ -1,4 +1,4 @@
-use leasekit_core::take_plan::{MAX_ROWS, MAX_SCAN_BYTES, Page, Settings, check_size, plan};
+use leasekit_core::plan::{MAX_ROWS, MAX_SCAN_BYTES, Page, Settings, check_size, plan};
 use serde_json::json;
 
 use crate::support::*;
@@ -66,7 +66,7 @@ fn impossible_settings_are_refused() {
 #[test]
 fn another_number_of_buckets_than_the_table_states_is_refused() {
     let pages = [page(&[with(row("bucket-0", None, 1), "leasekitBuckets", json!({ "N": "4" }))])];
-    let of = |count| me(|it| it.keys = Some(leasekit_core::directory::buckets(count).unwrap().keys()));
+    let of = |count| me(|it| it.keys = Some(leasekit_core::fleet::directory::buckets(count).unwrap().keys()));
     assert!(plan(&of(5), &pages, T, None).unwrap_err().to_string().contains("has 4 buckets, not 5"));
     assert_eq!(plan(&of(4), &pages, T, None).unwrap().takes.len(), 4);
 }

@@ -1,6 +1,6 @@
 use leasekit_core::{
     Millis,
-    take_plan::{Page, Plan, Settings, TakeReason, WaitReason, plan},
+    plan::{Page, Plan, Settings, TakeReason, WaitReason, plan},
 };
 use serde_json::{Value, json};
 

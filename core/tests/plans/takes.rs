@@ -1,7 +1,7 @@
 use leasekit_core::{
     lease::decode,
+    plan::{Planner, TakeReason::*, WaitReason},
     store::{Outcome, Row, apply},
-    take_plan::{Planner, TakeReason::*, WaitReason},
 };
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! Long rows, and the worker rows that tell whether their holders are alive.
 
-use leasekit_core::take_plan::{Page, TakeReason, WaitReason, plan};
+use leasekit_core::plan::{Page, TakeReason, WaitReason, plan};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use leasekit::Store;
-use leasekit_core::kinesis::is_dynamodb_arn;
+use leasekit_core::stream::is_dynamodb_arn;
 
 /// The usual AWS settings, from the environment and the shared files.
 pub async fn config() -> SdkConfig {

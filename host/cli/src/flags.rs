@@ -7,7 +7,7 @@ use leasekit::{
     Buckets, Store,
     limits::{MAX_CAPACITY, MAX_KEYS},
 };
-use leasekit_core::kinesis::Start;
+use leasekit_core::stream::Start;
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
 use crate::store::StoreAddress;

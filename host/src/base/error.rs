@@ -21,7 +21,7 @@ pub enum Error {
     /// A stream is missing, is not the table's, or cannot be reached from the start.
     #[cfg(feature = "_streams")]
     #[error(transparent)]
-    Kinesis(#[from] leasekit_core::kinesis::KinesisError),
+    Kinesis(#[from] leasekit_core::stream::KinesisError),
     /// Every key is finished but these, which have used up their [attempts](crate::Share::max_attempts).
     #[error("{message}")]
     #[non_exhaustive]

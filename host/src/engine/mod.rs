@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use leasekit_core::{
     Now,
     base::Machine as _,
-    directory::Holder,
+    fleet::directory::Holder,
     worker::{Input, Settings, Snapshot, Step, Worker},
 };
 

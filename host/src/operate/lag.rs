@@ -2,8 +2,8 @@
 
 use futures_util::{StreamExt, stream};
 use leasekit_core::{
-    kinesis::{KinesisError, LagProbe, Listing, Shard},
     lease::Position,
+    stream::{KinesisError, LagProbe, Listing, Shard},
 };
 
 use super::{LeaseState, Status};

@@ -34,7 +34,7 @@ pub use leasekit_core::operate::{
     LockState, LockStatus, Severity, Status, Target, WorkerChange, WorkerStatus,
 };
 use leasekit_core::{
-    directory::Holder,
+    fleet::directory::Holder,
     operate::{Job, Operator, Report, Settings, Step},
     store::{Rounds, RoundsInput},
 };
@@ -228,7 +228,7 @@ impl Operate {
     /// The same for the bucket of `text`. It refuses a number of buckets that is not the fleet's.
     pub async fn holder_in(
         self,
-        buckets: leasekit_core::directory::Buckets,
+        buckets: leasekit_core::fleet::directory::Buckets,
         text: impl Into<String>,
     ) -> Result<Option<Holder>, Error> {
         let job = Job::HolderIn { buckets: buckets.count(), text: text.into() };
@@ -239,7 +239,7 @@ impl Operate {
     }
 
     /// Changes the number of buckets of a fleet that is stopped.
-    pub async fn rebucket(self, buckets: leasekit_core::directory::Buckets) -> Result<Changes, Error> {
+    pub async fn rebucket(self, buckets: leasekit_core::fleet::directory::Buckets) -> Result<Changes, Error> {
         self.change(Job::Rebucket { buckets: buckets.count() }).await
     }
 

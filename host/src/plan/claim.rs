@@ -6,8 +6,8 @@ use std::{
 };
 
 use leasekit_core::{
+    plan::{self as core, Next, Order, Take},
     store::Request,
-    take_plan::{self as core, Next, Order, Take},
 };
 
 use crate::{

@@ -24,10 +24,10 @@ mod claim;
 
 pub use claim::{Claim, ClaimError, claim};
 pub use leasekit_core::{
-    dynamodb::Call,
-    store::Operation,
-    take_plan::{
+    plan::{
         DEFAULT_MAX_CLOCK_SKEW_MS, MAX_ROWS, MAX_SCAN_BYTES, MemoStatus, Page, Plan, PlanError, Planner, Settings,
         Take, TakeReason, Wait, WaitReason, plan,
     },
+    store::Operation,
+    stores::dynamodb::Call,
 };

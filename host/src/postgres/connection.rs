@@ -1,6 +1,6 @@
 //! One connection of the store's own.
 
-use leasekit_core::postgres::{Fault, Statement};
+use leasekit_core::stores::postgres::{Fault, Statement};
 use tokio_postgres::{
     Client, Config, Error, SimpleQueryMessage, Socket,
     tls::{MakeTlsConnect, TlsConnect},

@@ -1,4 +1,4 @@
-//! Getting a connection from servers that may be slow or silent. `core/src/postgres/connection.rs` has the rules.
+//! Getting a connection from servers that may be slow or silent. `core/src/stores/postgres/connection.rs` has the rules.
 
 use std::{
     sync::{
@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use leasekit_core::postgres::{Fault, LIMITS, Statement, what_held_up};
+use leasekit_core::stores::postgres::{Fault, LIMITS, Statement, what_held_up};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::{Config, config::LoadBalanceHosts};
 

@@ -2,8 +2,8 @@
 
 use futures_util::future::join_all;
 use leasekit_core::{
-    postgres::{MOST_REQUESTS, Table},
     store::{Reply, Request},
+    stores::postgres::{MOST_REQUESTS, Table},
 };
 use tokio::sync::{mpsc, oneshot};
 

@@ -1,8 +1,8 @@
-//! A task that runs statements one at a time on one connection. `core/src/postgres/connection.rs` has the rules.
+//! A task that runs statements one at a time on one connection. `core/src/stores/postgres/connection.rs` has the rules.
 
 use std::time::Duration;
 
-use leasekit_core::postgres::{Fault, LIMITS, Statement};
+use leasekit_core::stores::postgres::{Fault, LIMITS, Statement};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{sleep, timeout},

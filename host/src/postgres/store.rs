@@ -9,8 +9,8 @@ use std::{
 use futures_util::{FutureExt, future::join_all};
 use leasekit_core::{
     base::InvalidSetting,
-    postgres::{Names, Table},
     store::{Reply, Request},
+    stores::postgres::{Names, Table},
 };
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::{

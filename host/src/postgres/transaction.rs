@@ -1,8 +1,8 @@
 //! Checkpoints and fences inside the application's own transactions.
 
 #[cfg(feature = "_streams")]
-use leasekit_core::kinesis::Record;
-use leasekit_core::{base::EndReason, hold::Link, postgres::FAIL_TRANSACTION};
+use leasekit_core::stream::Record;
+use leasekit_core::{base::EndReason, hold::Link, stores::postgres::FAIL_TRANSACTION};
 use tokio_postgres::{GenericClient, SimpleQueryMessage};
 
 use super::{PostgresStore, connection::fault};

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, stream::BoxStream};
-use leasekit_core::recipes::{self as core, Reply, Request};
+use leasekit_core::lock::{self as core, Reply, Request};
 use tokio::sync::OnceCell;
 
 use crate::store::{Store, StoreError, StoreErrorKind, async_trait, carry_out_once, open_patiently};

@@ -4,7 +4,7 @@ use std::{fmt, ops::Deref, time::Duration};
 
 use leasekit_core::{
     base::SaveError,
-    recipes::{Input, Role},
+    lock::{Input, Role},
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;

@@ -7,12 +7,14 @@ use std::{
 };
 
 use futures_util::{FutureExt, StreamExt, stream};
-use leasekit_core::recipes::{self as core, HttpCall, Reply, Request};
+use leasekit_core::lock::{self as core, HttpCall, Reply, Request};
 use reqwest::{Certificate, Client, Identity, Response, header::AUTHORIZATION, redirect::Policy};
 use tokio::time::Instant;
 
-use super::backend::{Backend, Connection, MISMATCH, Replies, Transport, unavailable};
-use super::without_user;
+use super::{
+    backend::{Backend, Connection, MISMATCH, Replies, Transport, unavailable},
+    without_user,
+};
 use crate::{
     base::{error::describe_chain, panics::locked},
     store::{StoreError, StoreErrorKind, async_trait},

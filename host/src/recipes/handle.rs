@@ -7,7 +7,7 @@ use std::{
 
 use leasekit_core::{
     base::EndReason,
-    recipes::{Contender, Outcome, Role, Settings},
+    lock::{Contender, Outcome, Role, Settings},
     store::FIRST_OPENING_MS,
 };
 use tokio::sync::{OwnedMutexGuard, watch};

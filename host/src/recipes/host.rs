@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use leasekit_core::{
     base::{EndReason, InvalidSetting, Machine},
-    recipes::{Action, Backend, ConnectionState, Contender, Input, Leader, Outcome, Reply, Request, ZookeeperCall},
+    lock::{Action, Backend, ConnectionState, Contender, Input, Leader, Outcome, Reply, Request, ZookeeperCall},
     store::{StoreError, StoreErrorKind},
 };
 use tokio::sync::{OwnedMutexGuard, watch};

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use leasekit_core::recipes::Role;
+use leasekit_core::lock::Role;
 
 use super::{Backend, Turn, WaitError, handle::Handle};
 use crate::base::error::{BoxError, LeaseLost};

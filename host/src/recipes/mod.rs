@@ -22,7 +22,7 @@ pub use election::{Election, Leadership, Observer};
 pub use error::{PublishError, WaitError};
 #[cfg(feature = "etcd")]
 pub use etcd::Etcd;
-pub use leasekit_core::recipes::{ConnectionState, Leader};
+pub use leasekit_core::lock::{ConnectionState, Leader};
 pub use lock::Lock;
 pub use once::{Once, OnceOutcome, Period, Run};
 pub use turn::Turn;

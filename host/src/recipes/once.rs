@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Deref, sync::atomic::Ordering, time::Duration};
 
-use leasekit_core::recipes::{self as core, Input, Outcome, Role};
+use leasekit_core::lock::{self as core, Input, Outcome, Role};
 
 use super::{
     Turn, WaitError,

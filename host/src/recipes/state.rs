@@ -7,7 +7,7 @@ use std::{
 
 use leasekit_core::{
     base::EndReason,
-    recipes::{Deadlines, Input, Outcome},
+    lock::{Deadlines, Input, Outcome},
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;

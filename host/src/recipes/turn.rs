@@ -92,7 +92,7 @@ impl Turn {
     #[cfg(feature = "dynamodb")]
     pub fn condition_check(&self, table: impl Into<String>) -> aws_sdk_dynamodb::types::ConditionCheck {
         use aws_sdk_dynamodb::types::{AttributeValue, ConditionCheck};
-        use leasekit_core::recipes::{CONDITION, KEY_ATTRIBUTE};
+        use leasekit_core::lock::{CONDITION, KEY_ATTRIBUTE};
         ConditionCheck::builder()
             .table_name(table)
             .key(KEY_ATTRIBUTE, AttributeValue::S(self.key().to_owned()))

@@ -15,15 +15,17 @@ use futures_util::{
 };
 use leasekit_core::{
     Millis,
-    recipes::{
+    lock::{
         self as core, Reply, Request, ZookeeperAnswer, ZookeeperCall, ZookeeperOperation::*, zookeeper_code as code,
     },
 };
 use tokio_util::sync::CancellationToken;
 use zookeeper_client::{Acls, Client, CreateMode, Error, EventType, OneshotWatcher, SessionState};
 
-use super::backend::{Backend, Connection, MISMATCH, Replies, Transport, unavailable};
-use super::without_user;
+use super::{
+    backend::{Backend, Connection, MISMATCH, Replies, Transport, unavailable},
+    without_user,
+};
 use crate::{
     base::{clock::millis, panics::locked},
     store::{StoreError, StoreErrorKind, async_trait},

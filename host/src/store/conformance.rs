@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leasekit_core::conformance::Conformance;
+use leasekit_core::stores::conformance::Conformance;
 
 use super::{Store, rounds};
 use crate::base::{clock::random_seed, error::BoxError};

@@ -24,8 +24,8 @@ use leasekit_core::{
     store::{RawDynamodbCall, Reply, Request},
 };
 pub use leasekit_core::{
-    conformance::Nonconformance,
     store::{Change, Condition, Edit, Outcome, Page, Row, StoreError, StoreErrorKind, Value, Write, apply},
+    stores::conformance::Nonconformance,
 };
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasekit_core::kinesis::{KinesisError, LagProbe, Listing, Response, Shard};
+use leasekit_core::stream::{KinesisError, LagProbe, Listing, Response, Shard};
 
 use super::transport::{Transport, next};
 use crate::base::{aws, clock::Clock};

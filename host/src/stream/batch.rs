@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use leasekit_core::{
     hold::Prepared,
-    kinesis::{Delivery, LastBatch, Record, check_delivered},
     lease::Position,
+    stream::{Delivery, LastBatch, Record, check_delivered},
 };
 use tokio_util::sync::CancellationToken;
 

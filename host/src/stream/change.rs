@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
 use aws_smithy_types::base64;
-use leasekit_core::kinesis::Record;
+use leasekit_core::stream::Record;
 use serde_json::Value;
 
 type Item = HashMap<String, AttributeValue>;

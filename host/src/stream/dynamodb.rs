@@ -2,7 +2,7 @@
 
 use aws_sdk_dynamodbstreams::Client;
 use futures_util::{FutureExt, StreamExt, stream::BoxStream};
-use leasekit_core::kinesis::{Call, Operation, Response};
+use leasekit_core::stream::{Call, Operation, Response};
 
 use super::{
     aws::{NO_REGION, response},

@@ -3,7 +3,7 @@
 use std::{fmt, panic::AssertUnwindSafe};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use leasekit_core::kinesis::Record;
+use leasekit_core::stream::Record;
 
 use super::Batch;
 use crate::base::{error::BoxError, pace::Pauses, panics::describe_panic};

@@ -11,7 +11,7 @@ use futures_util::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
-use leasekit_core::kinesis::{Call, Operation, Response};
+use leasekit_core::stream::{Call, Operation, Response};
 use serde_json::json;
 
 use super::{

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use leasekit_core::{hold::Prepared, kinesis::Delivery, lease::Position};
+use leasekit_core::{hold::Prepared, lease::Position, stream::Delivery};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 

@@ -1,7 +1,7 @@
 //! What a consumer needs of a service's client.
 
 use futures_util::{StreamExt, stream::BoxStream};
-use leasekit_core::kinesis::{Call, Response};
+use leasekit_core::stream::{Call, Response};
 
 pub(crate) trait Transport: Send + Sync {
     /// One response, or a subscription's events. Nothing is read before it is asked for.

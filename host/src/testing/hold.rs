@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use leasekit_core::{
     base::{EndReason, WindUpReason},
-    kinesis::{Delivery, LastBatch},
+    stream::{Delivery, LastBatch},
     testing::{self as core, MemoryStream},
     worker::Input,
 };

@@ -8,7 +8,7 @@ mod hold;
 mod stream;
 
 pub use hold::{TestBatch, TestHold};
-pub use leasekit_core::kinesis::{LastBatch, Record, Start};
+pub use leasekit_core::stream::{LastBatch, Record, Start};
 pub use stream::MemoryStream;
 
 pub use crate::{

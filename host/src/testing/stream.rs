@@ -7,7 +7,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use leasekit_core::{
-    kinesis::{Call, Response},
+    stream::{Call, Response},
     testing as core,
 };
 

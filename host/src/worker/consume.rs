@@ -4,7 +4,7 @@ use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use leasekit_core::{
-    kinesis::{Notice, Record, Settings, Start},
+    stream::{Notice, Record, Settings, Start},
     worker::Event,
 };
 use tokio_util::sync::CancellationToken;

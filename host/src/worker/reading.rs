@@ -9,7 +9,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use leasekit_core::{
     base::Id,
-    kinesis::{Call, Delivery, Notice, Operation},
+    stream::{Call, Delivery, Notice, Operation},
     worker::{Action, Input},
 };
 use tokio::{sync::mpsc, time::Instant};

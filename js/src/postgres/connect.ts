@@ -1,4 +1,4 @@
-/** Getting a connection from a server that may be slow or silent. `core/src/postgres/connection.rs` has the rules. */
+/** Getting a connection from a server that may be slow or silent. `core/src/stores/postgres/connection.rs` has the rules. */
 
 import { deferred, unlessAborted } from "../base/time.js";
 import { Connection } from "./connection.js";

@@ -1,4 +1,4 @@
-/** Running statements one at a time on one connection. `core/src/postgres/connection.rs` has the rules. */
+/** Running statements one at a time on one connection. `core/src/stores/postgres/connection.rs` has the rules. */
 
 import { type Logger, openingLogger } from "../base/log.js";
 import { deferred, now, unlessAborted } from "../base/time.js";

@@ -5,8 +5,8 @@ use std::{collections::HashMap, fmt};
 use leasekit_core::{
     Millis, Now,
     base::EndReason,
-    postgres::ends_transactions,
     store::{Edit, Value, Write},
+    stores::postgres::ends_transactions,
 };
 
 use crate::Pid;

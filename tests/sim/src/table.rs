@@ -9,8 +9,8 @@ use fastrand::Rng;
 use leasekit_core::{
     Millis,
     lease::{Lease, decode},
-    postgres::ends_transactions,
     store::{Outcome, Page, Row, Write, apply},
+    stores::postgres::ends_transactions,
 };
 
 use crate::ledger::Ledger;

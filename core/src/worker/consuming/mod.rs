@@ -13,13 +13,13 @@ use crate::{
     Millis, Now,
     base::{Id, InvalidSetting, Machine, hash::Map},
     hold::Progress,
-    kinesis::{self, Consumer, FIRST_ID, Failure, NoticeKind, Outcome},
+    stream::{self, Consumer, FIRST_ID, Failure, NoticeKind, Outcome},
 };
 
 #[derive(Debug)]
 enum Queued {
     ForLeases(Input),
-    ForConsumer(kinesis::Input),
+    ForConsumer(stream::Input),
 }
 
 #[derive(Debug)]
@@ -46,7 +46,7 @@ pub(super) struct Consuming {
 }
 
 impl Consuming {
-    pub fn new(settings: kinesis::Settings, seed: u64) -> Result<Consuming, InvalidSetting> {
+    pub fn new(settings: stream::Settings, seed: u64) -> Result<Consuming, InvalidSetting> {
         Ok(Consuming {
             checkpoint_interval: settings.checkpoint_interval_ms.unwrap_or(0),
             weighs_at: settings.weigh_by_throughput.then_some(0),
@@ -81,7 +81,7 @@ impl Consuming {
             self.save_deferred(hold);
         }
         if self.consumer_wake_at.is_some_and(|at| at <= now.monotonic) {
-            self.tell_consumer(kinesis::Input::Tick);
+            self.tell_consumer(stream::Input::Tick);
         }
         while let Some(queued) = self.queue.pop_front() {
             match queued {
@@ -127,15 +127,15 @@ impl Consuming {
         self.queue.push_back(Queued::ForLeases(input));
     }
 
-    fn tell_consumer(&mut self, input: kinesis::Input) {
+    fn tell_consumer(&mut self, input: stream::Input) {
         self.queue.push_back(Queued::ForConsumer(input));
     }
 
     fn route(&mut self, input: Input) {
         match input {
             Input::Tick => {}
-            Input::Replied { id, reply } if id >= FIRST_ID => self.tell_consumer(kinesis::Input::Replied { id, reply }),
-            Input::Responded { id, response } => self.tell_consumer(kinesis::Input::Responded { id, response }),
+            Input::Replied { id, reply } if id >= FIRST_ID => self.tell_consumer(stream::Input::Replied { id, reply }),
+            Input::Responded { id, response } => self.tell_consumer(stream::Input::Responded { id, response }),
             Input::Handled { hold, error } => self.handled(hold, error),
             Input::Returned { hold, error } => self.returned(hold, error),
             Input::Transact { hold, .. } => {
@@ -172,13 +172,13 @@ impl Consuming {
                 self.shards.insert(grant.hold, Shard::new(self.now));
                 let cursor = grant.cursor.clone().filter(|_| grant.is_shard).unwrap_or_default();
                 worker.keys.handlers.resume_shard(&grant.key, &cursor);
-                self.tell_consumer(kinesis::Input::Held { reader: grant.hold, key: grant.key.clone(), cursor });
+                self.tell_consumer(stream::Input::Held { reader: grant.hold, key: grant.key.clone(), cursor });
             }
-            Action::WindUp { hold, .. } => self.tell_consumer(kinesis::Input::WindUp { reader: hold }),
+            Action::WindUp { hold, .. } => self.tell_consumer(stream::Input::WindUp { reader: hold }),
             Action::End { hold, .. } => match self.shards.get_mut(&hold) {
                 Some(shard) if shard.phase != Phase::Idle => {
                     shard.has_ended = true;
-                    self.tell_consumer(kinesis::Input::WindUp { reader: hold });
+                    self.tell_consumer(stream::Input::WindUp { reader: hold });
                 }
                 _ => self.release(hold, None),
             },
@@ -187,19 +187,19 @@ impl Consuming {
         self.actions.push(action);
     }
 
-    fn consumer_acted(&mut self, action: kinesis::Action, worker: &mut Worker) {
+    fn consumer_acted(&mut self, action: stream::Action, worker: &mut Worker) {
         match action {
-            kinesis::Action::Call { id, call } => self.actions.push(Action::Call { id, call }),
-            kinesis::Action::Pull { id } => self.actions.push(Action::Pull { id }),
-            kinesis::Action::Open { reader: hold, stream, shard: id } => {
+            stream::Action::Call { id, call } => self.actions.push(Action::Call { id, call }),
+            stream::Action::Pull { id } => self.actions.push(Action::Pull { id }),
+            stream::Action::Open { reader: hold, stream, shard: id } => {
                 if let Some(shard) = self.shards.get_mut(&hold) {
                     shard.is_open = true;
                     self.actions.push(Action::Open { hold, stream, shard: id });
                 }
             }
-            kinesis::Action::Send { id, request } => self.actions.push(Action::Send { id, request }),
-            kinesis::Action::Cancel { id } => self.actions.push(Action::Cancel { id }),
-            kinesis::Action::Report { notice } => {
+            stream::Action::Send { id, request } => self.actions.push(Action::Send { id, request }),
+            stream::Action::Cancel { id } => self.actions.push(Action::Cancel { id }),
+            stream::Action::Report { notice } => {
                 if notice.kind == NoticeKind::StreamGone {
                     worker.cx.table.want_prefixes(self.consumer.prefixes());
                 }
@@ -209,18 +209,18 @@ impl Consuming {
                 }
                 self.actions.push(Action::Notice { notice });
             }
-            kinesis::Action::Lag { stream, shard, lag_ms } => self.actions.push(Action::Lag { stream, shard, lag_ms }),
-            kinesis::Action::SlowestLag { lag_ms } => self.lag_ms = lag_ms,
-            kinesis::Action::Ready { prefixes } => {
+            stream::Action::Lag { stream, shard, lag_ms } => self.actions.push(Action::Lag { stream, shard, lag_ms }),
+            stream::Action::SlowestLag { lag_ms } => self.lag_ms = lag_ms,
+            stream::Action::Ready { prefixes } => {
                 worker.cx.table.want_prefixes(prefixes);
                 self.has_started = true;
                 self.tell_leases(Input::Tick);
                 self.queue.extend(self.early.drain(..).map(Queued::ForLeases));
             }
-            kinesis::Action::Deliver { reader, delivery } => self.deliver(reader, delivery),
-            kinesis::Action::Finish { reader } => self.save(reader, Phase::Finishing, Progress::Finish),
-            kinesis::Action::Release { reader, error } => self.release(reader, error),
-            kinesis::Action::Failed { failure } => {
+            stream::Action::Deliver { reader, delivery } => self.deliver(reader, delivery),
+            stream::Action::Finish { reader } => self.save(reader, Phase::Finishing, Progress::Finish),
+            stream::Action::Release { reader, error } => self.release(reader, error),
+            stream::Action::Failed { failure } => {
                 match failure {
                     Failure::Kinesis(error) => self.actions.push(Action::StreamFailed { error }),
                     Failure::Store(error) => worker.fatal = Some(error),

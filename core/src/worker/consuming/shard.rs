@@ -7,8 +7,8 @@ use crate::{
     Millis,
     base::{EndReason, Id, SaveError},
     hold::Progress,
-    kinesis::{self, Delivery, FIRST_ID, Record},
     lease::Position,
+    stream::{self, Delivery, FIRST_ID, Record},
     worker::{Action, Input},
 };
 
@@ -183,7 +183,7 @@ impl Consuming {
         }
         shard.phase = Phase::Idle;
         let checkpoints = std::mem::take(&mut shard.asked);
-        self.tell_consumer(kinesis::Input::Handled { reader: hold, error, checkpoints });
+        self.tell_consumer(stream::Input::Handled { reader: hold, error, checkpoints });
     }
 
     pub(super) fn release(&mut self, hold: Id, error: Option<String>) {
@@ -192,11 +192,11 @@ impl Consuming {
             if !matches!(shard.phase, Phase::Closing(_)) {
                 shard.phase = Phase::Closing(error);
                 self.actions.push(Action::Close { hold });
-                self.tell_consumer(kinesis::Input::Ended { reader: hold });
+                self.tell_consumer(stream::Input::Ended { reader: hold });
             }
         } else if self.shards.swap_remove(&hold).is_some() {
             self.tell_leases(Input::Returned { hold, error });
-            self.tell_consumer(kinesis::Input::Ended { reader: hold });
+            self.tell_consumer(stream::Input::Ended { reader: hold });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a worker does to its peers' rows: it reads the unknown ones, fences the silent and collects the dead.
 
 use super::calls::{Calls, Purpose};
-use crate::{Millis, roster::Roster, worker::Context};
+use crate::{Millis, fleet::roster::Roster, worker::Context};
 
 /// After an outage everyone is silent, and the first worker to fence them saves the others the writes.
 const MOST_CALLS: usize = 8;

@@ -4,11 +4,11 @@ use super::calls::{Call, Calls, Purpose};
 use crate::{
     Millis, Now,
     base::time::back_off,
-    lease::marked,
-    roster::{
+    fleet::roster::{
         Announcements,
         row::{self, Presence},
     },
+    lease::marked,
     store::{Outcome, Reply, Request},
     worker::{Context, new_id},
 };

@@ -26,11 +26,13 @@ use crate::{
         text::count,
         time::{Exchange, Timing},
     },
-    directory::Holder,
+    fleet::{
+        directory::Holder,
+        roster::{Roster, Standing, row::Presence},
+        view::{ME, State},
+    },
     hold::key_state::Role,
-    roster::{Roster, Standing, row::Presence},
     store::{Reply, StoreError, StoreErrorKind},
-    view::{ME, State},
 };
 
 #[derive(Debug)]

@@ -7,10 +7,9 @@ use crate::{
         hash::Map,
         time::{Exchange, Timing},
     },
+    fleet::{roster::ROWS_PER_GET, view::Source},
     hold::key_state::observe,
-    roster::ROWS_PER_GET,
     store::{Reply, Request},
-    view::Source,
     worker::Context,
 };
 

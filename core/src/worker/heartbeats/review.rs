@@ -10,12 +10,14 @@ use crate::{
     Millis,
     balance::Size,
     base::limits::MAX_HEARTBEAT_WORKERS,
+    fleet::{
+        roster::{Member, Standing, row::Presence},
+        view::{ME, NOBODY, Name},
+    },
     hold::{
         acquisition::{Acquisition, Intent},
         key_state::Role,
     },
-    roster::{Member, Standing, row::Presence},
-    view::{ME, NOBODY, Name},
     worker::{
         Context, Worker,
         balancing::{Freshness, Peers},

@@ -3,9 +3,11 @@
 use crate::{
     Millis,
     base::time::Timing,
+    fleet::{
+        roster::{Roster, Standing},
+        view::{Entry, ME, NOBODY, Name, State, TableView},
+    },
     lease::marked,
-    roster::{Roster, Standing},
-    view::{Entry, ME, NOBODY, Name, State, TableView},
 };
 
 /// With a smaller share, a worker without heartbeats could be there and hold nothing.

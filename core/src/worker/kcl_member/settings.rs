@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::dynamodb::table::check_name;
+use crate::stores::dynamodb::table::check_name;
 
 /// How a worker behaves beside KCL workers. The default finds out by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

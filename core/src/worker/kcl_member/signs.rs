@@ -1,7 +1,7 @@
 //! What the lease table alone shows of KCL.
 
 use super::{LOCK_KEY, VERSION_KEY};
-use crate::view::{ME, NOBODY, State, TableView};
+use crate::fleet::view::{ME, NOBODY, State, TableView};
 
 #[derive(Debug, Default)]
 pub(super) struct KclSigns {

@@ -7,7 +7,7 @@ use leasekit::{
     BoxError, InvalidSetting,
     recipes::{OnceOutcome, Period, Run, WaitError},
 };
-use leasekit_core::recipes::parse_span;
+use leasekit_core::lock::parse_span;
 
 use super::turn::{HOLD_LOST, Job, STOPPED, WAIT_RAN_OUT};
 use crate::{failure::Failure, flags::duration, store::StoreAddress};

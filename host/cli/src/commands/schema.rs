@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use leasekit_core::postgres::{Names, Table};
+use leasekit_core::stores::postgres::{Names, Table};
 
 use crate::{failure::Failure, store::StoreAddress};
 

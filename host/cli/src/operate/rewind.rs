@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{ArgGroup, Args};
 use leasekit::operate::{Operate, Target};
-use leasekit_core::kinesis::Start;
+use leasekit_core::stream::Start;
 
 use super::{changes::Mending, undo_file::saving};
 use crate::{failure::Failure, flags::start, text};

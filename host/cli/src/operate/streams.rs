@@ -1,7 +1,7 @@
 //! The streams that `--stream` names.
 
 use leasekit::operate::Status;
-use leasekit_core::kinesis::Shard;
+use leasekit_core::stream::Shard;
 
 #[cfg(feature = "aws")]
 use crate::aws::Client;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use leasekit::postgres::{PostgresStore, tokio_postgres::Config};
-use leasekit_core::postgres::Table;
+use leasekit_core::stores::postgres::Table;
 
 use super::{
     Url,

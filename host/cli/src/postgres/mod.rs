@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 #[cfg(feature = "postgres")]
 pub use config::close;
-use leasekit_core::postgres::Names;
+use leasekit_core::stores::postgres::Names;
 use percent_encoding::percent_decode_str;
 
 use crate::failure::Failure;

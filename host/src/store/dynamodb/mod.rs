@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use aws_sdk_dynamodb::Client;
 use leasekit_core::{
-    dynamodb::{Opening, read_reply, render},
     store::{RawDynamodbCall, Reply, Request, workers_table},
+    stores::dynamodb::{Opening, read_reply, render},
 };
 
 use super::{DirectCalls, Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait, rounds};

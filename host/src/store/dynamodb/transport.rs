@@ -2,8 +2,8 @@
 
 use aws_sdk_dynamodb::Client;
 use leasekit_core::{
-    dynamodb::{Call, failure},
     store::Operation,
+    stores::dynamodb::{Call, failure},
 };
 
 use crate::{base::aws::SwapBodies, store::StoreError};

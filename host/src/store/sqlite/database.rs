@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use leasekit_core::sqlite::{
+use leasekit_core::stores::sqlite::{
     CONFIGURE, CREATE, DELETE, GET, INSPECT, PAGE_ROWS, PUT, SCAN, check_version, created, failure, inspect, is_busy,
 };
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate, types::ValueRef};

@@ -10,8 +10,8 @@ use std::{
 };
 
 use leasekit_core::{
-    sqlite::{DEFAULT_SCOPE, failure},
     store::{check_scope, workers_table},
+    stores::sqlite::{DEFAULT_SCOPE, failure},
 };
 pub use thread::between_commits;
 use thread::{Call, Job};

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use leasekit_core::sqlite::{LOCK_TIMEOUT_MS, WRITES_PER_COMMIT, failure};
+use leasekit_core::stores::sqlite::{LOCK_TIMEOUT_MS, WRITES_PER_COMMIT, failure};
 use tokio::sync::oneshot;
 
 use super::database::{Database, Fault};

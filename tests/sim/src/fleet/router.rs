@@ -3,7 +3,7 @@
 use leasekit_core::{
     Millis,
     base::Machine,
-    directory::{Directory, Report},
+    fleet::directory::{Directory, Report},
     store::{Reply, Request, Rounds, RoundsAction, RoundsInput},
 };
 

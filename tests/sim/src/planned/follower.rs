@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use leasekit_core::{
     Millis, lease,
+    plan::{Plan, Take},
     store::{Change, Condition, Edit, Outcome, Value, Write},
-    take_plan::{Plan, Take},
 };
 
 use super::{PlannedFleet, Scheduled};

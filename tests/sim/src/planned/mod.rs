@@ -11,8 +11,8 @@ use follower::{Follower, Sent};
 pub use judge::Judge;
 use leasekit_core::{
     Millis,
+    plan::{self, Page, Plan, Settings},
     store::{Outcome, Write},
-    take_plan::{self, Page, Plan, Settings},
 };
 
 use crate::{Fleet, network::CALL_MS};
@@ -68,7 +68,7 @@ impl PlannedFleet {
         PlannedFleet {
             fleet,
             settings: Settings::new("leases", ""),
-            true_skew: take_plan::DEFAULT_MAX_CLOCK_SKEW_MS,
+            true_skew: plan::DEFAULT_MAX_CLOCK_SKEW_MS,
             memo_faults: MemoFaults::default(),
             shares_memo: true,
             judge: Judge::default(),
@@ -191,7 +191,7 @@ impl PlannedFleet {
         // The extremes are what could break a promise.
         let error = [0, 2 * self.true_skew, rng.u64(..=2 * self.true_skew)][rng.usize(..3)];
         let now = WALL_EPOCH + time + error - self.true_skew;
-        let plan = take_plan::plan(&settings, pages, now, memo.as_deref()).expect("the scan is whole");
+        let plan = plan::plan(&settings, pages, now, memo.as_deref()).expect("the scan is whole");
         memos.push(plan.memo.clone());
         plan
     }

@@ -1,7 +1,7 @@
 //! One store has one number of buckets.
 
 use leasekit_core::{
-    directory::buckets,
+    fleet::directory::buckets,
     worker::{Event, Key, Keys},
 };
 use leasekit_sim::{Fleet, Pid, seconds};

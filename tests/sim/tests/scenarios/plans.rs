@@ -1,6 +1,6 @@
 //! Fleets that follow stateless plans.
 
-use leasekit_core::take_plan::Planner;
+use leasekit_core::plan::Planner;
 use leasekit_sim::{
     Fleet,
     network::FaultRates,

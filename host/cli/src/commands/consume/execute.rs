@@ -3,7 +3,7 @@
 use std::{io::ErrorKind, sync::Arc, time::Duration};
 
 use leasekit::{Store, dynamodb_streams, kinesis};
-use leasekit_core::kinesis::is_dynamodb_arn;
+use leasekit_core::stream::is_dynamodb_arn;
 
 use super::{
     Consume,

@@ -14,7 +14,7 @@ mod properties;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args};
-use leasekit_core::kinesis::Start;
+use leasekit_core::stream::Start;
 
 #[cfg(not(feature = "aws"))]
 use crate::failure::Failure;

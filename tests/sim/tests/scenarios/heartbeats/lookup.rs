@@ -1,6 +1,6 @@
 //! Finding a key's holder, from a worker and from a directory.
 
-use leasekit_core::directory::Report::Ready;
+use leasekit_core::fleet::directory::Report::Ready;
 use leasekit_sim::Router;
 
 use super::*;

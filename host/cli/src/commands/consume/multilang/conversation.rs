@@ -6,7 +6,7 @@ use leasekit::{
     CheckpointError, Hold, Position,
     kinesis::{LastBatch, ShardHold},
 };
-use leasekit_core::{base::text::excerpt, kinesis::check_delivered};
+use leasekit_core::{base::text::excerpt, stream::check_delivered};
 use tokio::time::timeout;
 
 use super::{

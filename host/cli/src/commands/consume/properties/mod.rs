@@ -9,7 +9,7 @@ use std::{path::Path, time::Duration};
 
 pub use clients::Clients;
 use file::Properties;
-use leasekit_core::kinesis::Start;
+use leasekit_core::stream::Start;
 pub use table::Safeguards;
 
 use super::{Consume, multilang::WindUps};

@@ -10,8 +10,8 @@ use hosted::Hosted;
 use leasekit_core::{
     Now,
     base::Machine,
+    plan::{Settings, plan},
     store::Reply,
-    take_plan::{Settings, plan},
     worker::{self, Action, Input, Worker},
 };
 use rustix::time::{ClockId, clock_gettime};

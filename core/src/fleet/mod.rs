@@ -1,0 +1,6 @@
+//! What a reader knows of the fleet: the rows of keys, the rows of workers, and who holds what.
+//! It may use `lease` and the layers below that.
+
+pub mod directory;
+pub(crate) mod roster;
+pub(crate) mod view;
