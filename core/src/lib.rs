@@ -12,6 +12,7 @@
 
 pub mod balance;
 pub mod base;
+pub mod boundary;
 pub mod fleet;
 pub mod hold;
 pub mod kcl;
@@ -24,8 +25,5 @@ pub mod stores;
 pub mod stream;
 pub mod testing;
 pub mod worker;
-
-#[cfg(test)]
-mod typescript;
 
 pub use base::time::{Millis, Now};

@@ -13,12 +13,8 @@ use leasekit_core::{
 };
 
 use crate::{
-    base::{
-        clock::Clock,
-        driver::{Driver, Inbox},
-        panics::locked,
-    },
-    engine::Machine,
+    base::{clock::Clock, driver::Inbox, panics::locked},
+    engine::Watched,
 };
 
 /// Shows how one worker is and who holds what, and steers that worker. Clones belong to the same worker.
@@ -38,13 +34,13 @@ pub struct Monitor(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    watched: Option<Watched>,
+    watched: Option<Attached>,
     /// The last of each kind, for a worker that starts later or starts again.
     orders: Vec<Input>,
 }
 
-struct Watched {
-    machine: Weak<Mutex<Machine>>,
+struct Attached {
+    machine: Weak<Mutex<dyn Watched>>,
     clock: Clock,
     inbox: Inbox<Input>,
 }
@@ -57,12 +53,12 @@ impl Monitor {
 
     /// How the worker is now.
     pub fn snapshot(&self) -> Snapshot {
-        self.read(Machine::snapshot).unwrap_or_default()
+        self.read(|machine, now| machine.snapshot(now)).unwrap_or_default()
     }
 
     /// The keys on which the worker has a valid hold now, in no particular order.
     pub fn held_keys(&self) -> Vec<String> {
-        self.read(|machine, now| Some(machine.held_keys(now))).unwrap_or_default()
+        self.read(|machine, now| machine.held_keys(now)).unwrap_or_default()
     }
 
     /// Who holds `key`, as the worker last saw it. It is a hint, so whoever gets a request must check its own hold.
@@ -90,10 +86,10 @@ impl Monitor {
         check_max_leases(most).map(|()| self.order(Input::SetMaxLeases { most }))
     }
 
-    fn read<T>(&self, read: impl FnOnce(&mut Machine, Now) -> Option<T>) -> Option<T> {
+    fn read<T>(&self, read: impl FnOnce(&mut dyn Watched, Now) -> Option<T>) -> Option<T> {
         let state = locked(&self.0);
-        let Watched { machine, clock, .. } = state.watched.as_ref()?;
-        read(&mut locked(&*machine.upgrade()?), clock.now())
+        let Attached { machine, clock, .. } = state.watched.as_ref()?;
+        read(&mut *locked(&*machine.upgrade()?), clock.now())
     }
 
     fn order(&self, order: Input) {
@@ -105,12 +101,12 @@ impl Monitor {
         state.orders.push(order);
     }
 
-    pub(crate) fn attach(&self, machine: &Arc<Mutex<Machine>>, driver: &Driver<Input>) {
-        let (mut state, inbox) = (locked(&self.0), driver.inbox());
+    pub(crate) fn attach(&self, machine: &Arc<Mutex<dyn Watched>>, clock: Clock, inbox: Inbox<Input>) {
+        let mut state = locked(&self.0);
         for order in &state.orders {
             inbox.send(order.clone());
         }
-        let former = state.watched.replace(Watched { machine: Arc::downgrade(machine), clock: driver.clock, inbox });
+        let former = state.watched.replace(Attached { machine: Arc::downgrade(machine), clock, inbox });
         if former.is_some_and(|former| former.machine.strong_count() > 0) {
             tracing::warn!(target: "leasekit", "{MONITOR_REUSED}");
         }

@@ -9,7 +9,7 @@ const memories = [];
 WebAssembly.Instance = class extends WebAssembly.Instance {
   constructor(...args) {
     super(...args);
-    if (this.exports.worker_step) memories.push(this.exports.memory);
+    if (this.exports.machine_step) memories.push(this.exports.memory);
   }
 };
 /** Makes the next call into the newest instance fail for real. */
@@ -75,7 +75,7 @@ test("the bare module replays a trace, and notices a different step", () => {
 });
 
 test("the bare module refuses a malformed input and stays usable", () => {
-  const worker = new (newCore().Worker)({}, 7n);
+  const worker = newCore().start("worker", {}, 7n);
   assert.throws(() => worker.step(0, 0, { nonsense: 1 }), /unknown variant/);
   assert.equal(worker.step(0, 0, "tick").actions.length, 1);
 });

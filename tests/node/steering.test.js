@@ -49,6 +49,7 @@ describe("weights", { concurrency: true }, () => {
       return aborted(lease.signal);
     };
     const workers = [0, 1].map(() => startWorker(t, store, options, handler));
+    await until("its weight", async () => (await itemOf(store, "key-0"))?.leasekitLoad);
     await until("the heavy key alone", () => workers.some((worker) => worker.heldKeys().join() === "key-0"));
     assert.deepEqual((await itemOf(store, "key-0")).leasekitLoad, { N: "100" });
   });

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { load } from "../../js/dist/engine/load.js";
+import { wrap } from "../../js/dist/engine/module.js";
 import { instantiate } from "../../js/wasm/glue.js";
 
-/** A new instance of the bare WASM module. js/src/engine/exports.ts lists what it has. */
+/** A new instance of the bare WASM module. js/src/engine/messages.ts lists what it has. */
 export function newCore() {
-  return instantiate(load());
+  return wrap(instantiate(load()));
 }
 
 const asJson = (value) =>
@@ -12,7 +13,7 @@ const asJson = (value) =>
 
 /** Feeds a recorded trace to the module, and asserts that each step is the same. All of it is in serde's JSON form. */
 export function replay({ settings, seed, steps }, core = newCore()) {
-  const worker = new core.Worker(settings, BigInt(seed));
+  const worker = core.start("worker", settings, BigInt(seed));
   for (const [index, { now, input, step }] of steps.entries()) {
     assert.deepEqual({ index, ...asJson(worker.step(now.monotonic, now.wall, input)) }, { index, ...step });
   }

@@ -38,5 +38,5 @@ export function tamper(store, key, values) {
 }
 
 export async function itemOf(store, key) {
-  return JSON.parse(await store.get(key));
+  return JSON.parse((await store.get(key)) ?? "null");
 }

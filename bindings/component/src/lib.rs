@@ -5,14 +5,10 @@
 #[macro_use]
 mod mirror;
 
-mod claim;
 mod dynamodb;
 mod kcl;
-mod kinesis;
 mod machines;
-mod operate;
 mod plan;
-mod recipes;
 
 #[allow(unsafe_code, reason = "the canonical ABI passes pointers")]
 mod generated {
@@ -25,39 +21,14 @@ mod generated {
     export!(Exports);
 }
 
-use std::cell::RefCell;
-
 use generated::{Exports, exports::leasekit::core as wit};
-use leasekit_core::{base::Machine, store::Row, worker::Worker};
+use leasekit_core::store::Row;
 use mirror::Convert;
-use wit::{store, worker};
+use wit::store;
 
 impl store::Guest for Exports {
     fn apply(row: Option<String>, write: store::Write) -> Result<store::Outcome, store::StoreError> {
         let outcome = leasekit_core::store::apply(row.map(Row::from).as_ref(), &write.convert());
         outcome.map(Convert::convert).map_err(Convert::convert)
-    }
-}
-
-impl worker::Guest for Exports {
-    type Machine = RefCell<Worker>;
-}
-
-impl worker::GuestMachine for RefCell<Worker> {
-    fn start(settings: worker::Settings, seed: u64) -> Result<worker::Machine, String> {
-        let worker = Worker::new(settings.convert(), seed).map_err(|error| error.to_string())?;
-        Ok(worker::Machine::new(RefCell::new(worker)))
-    }
-
-    fn worker_id(&self) -> String {
-        self.borrow().id().to_owned()
-    }
-
-    fn snapshot(&self, now: worker::Now) -> String {
-        self.borrow().snapshot(now.convert()).to_json()
-    }
-
-    fn step(&self, now: worker::Now, input: worker::Input) -> worker::Step {
-        self.borrow_mut().step(now.convert(), input.convert()).convert()
     }
 }

@@ -20,15 +20,8 @@ macro_rules! output {
 
 variant!(p::Planner { Balanced, Kcl });
 variant!(p::TakeReason { Unowned, Expired, Assigned, Handoff, Steal });
-// The interface's list is closed, so the later reasons come only through `machines`.
-mirror!(@from WaitReason, p::WaitReason;
-    [WaitReason::Held] [p::WaitReason::Held],
-    [WaitReason::Unproven | WaitReason::NeedsWorkerRows | WaitReason::Stranded] [p::WaitReason::Unproven],
-    [WaitReason::Own | WaitReason::Unlisted] [p::WaitReason::Own],
-    [WaitReason::Handoff] [p::WaitReason::Handoff],
-    [WaitReason::Blocked | WaitReason::Paused] [p::WaitReason::Blocked],
-    [WaitReason::Surplus] [p::WaitReason::Surplus]
-);
+// Only a plan with a list of keys, which this interface lacks, finds one unlisted.
+variant!(p::WaitReason { Held, Unproven, Own, Handoff, Blocked, Surplus, NeedsWorkerRows, Stranded, Paused });
 variant!(p::MemoStatus { Used, Missing, Damaged, Future, OtherTable, OtherVersion });
 output!(Take => Take { key, reason, holder, token, valid_ms, work_after_ms, runnable, write, call });
 output!(Wait => Wait { key, reason, holder, parents });

@@ -1,5 +1,5 @@
 //! Which leases a worker should try to get. A plan grants nothing: only the conditional write does.
-//! It may use `view` and the layers below that.
+//! It may use `fleet` and the layers below that.
 
 mod assignment;
 mod balanced;

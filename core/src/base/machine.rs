@@ -31,6 +31,20 @@ pub struct Step<A> {
     pub wake_at: Option<Millis>,
 }
 
+impl<A> Step<A> {
+    /// Puts what `derive` first makes of an action in front of that. Returns whether it made anything.
+    pub(crate) fn insert_before_first(&mut self, derive: impl Fn(&A) -> Option<A>) -> bool {
+        let found = self.actions.iter().enumerate().find_map(|(at, action)| Some((at, derive(action)?)));
+        found.map(|(at, action)| self.actions.insert(at, action)).is_some()
+    }
+
+    /// Joins the step that follows it.
+    pub(crate) fn append(&mut self, next: Step<A>) {
+        self.actions.extend(next.actions);
+        self.wake_at = next.wake_at;
+    }
+}
+
 /// How much an event matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]

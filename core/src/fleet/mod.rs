@@ -2,5 +2,8 @@
 //! It may use `lease` and the layers below that.
 
 pub mod directory;
+mod follower;
 pub(crate) mod roster;
 pub(crate) mod view;
+
+pub(crate) use follower::Follower;

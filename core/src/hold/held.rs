@@ -272,19 +272,23 @@ impl HeldLease {
         cx.outputs.push(Output::Ended { hold, key, reason });
     }
 
-    pub fn save(&mut self, call: Id, progress: Progress, cx: &mut Context) {
+    /// Returns whether the progress is taken.
+    pub fn save(&mut self, call: Id, progress: Progress, cx: &mut Context) -> bool {
         if let Some(reason) = self.ended {
-            return cx.outputs.push(Output::lost_save(call, &self.key, reason));
+            cx.outputs.push(Output::lost_save(call, &self.key, reason));
+            return false;
         }
         if progress == Progress::Finish {
             self.failures.succeeded(cx.now.monotonic);
         }
         let error = match self.progress.record(call, progress) {
-            Ok(true) => return,
+            Ok(true) => return true,
             Ok(false) => None,
             Err(fault) => Some(SaveError { lost: None, message: format!("cannot checkpoint {:?}: {fault}", self.key) }),
         };
+        let is_taken = error.is_none();
         cx.outputs.push(Output::Saved { call, error });
+        is_taken
     }
 
     /// Asks for the link of a checkpoint that goes into a transaction.

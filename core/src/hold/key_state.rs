@@ -12,12 +12,8 @@ use crate::{
         time::{Exchange, back_off},
     },
     fleet::view::{Entry, Source},
-    lease::{
-        Problem,
-        attribute::KEY,
-        decode::{Decoded, decode_text},
-    },
-    store::{Outcome, Reply, Request, Row, StoreError, StoreErrorKind},
+    lease::decode::{Decoded, decode_text},
+    store::{Outcome, Reply, Request, StoreError, StoreErrorKind},
 };
 
 /// After this many claims that landed and were confirmed too late, or never, the worker is too slow.
@@ -95,6 +91,13 @@ impl KeyState {
             Role::Held(held) => Some(held),
             Role::Acquiring(_) => None,
         }
+    }
+
+    /// Whether its handler has a valid hold at `now`.
+    pub fn is_held_at(&self, now: Now, cx: &Context) -> bool {
+        let Role::Held(held) = &self.role else { return false };
+        let is_valid = cx.incarnation_until.is_none_or(|until| now.is_before(until));
+        is_valid && held.hold.is_some() && held.ended.is_none() && held.deadline(now) > now.monotonic
     }
 
     /// Whether it uses up part of the worker's cap.
@@ -254,14 +257,14 @@ impl KeyState {
             Reply::Written(Outcome::Applied(Some(row))) if !is_read => {
                 self.failures = 0;
                 self.unsure = false;
-                self.applied(in_flight, observe(key, row, exchange, Source::Consistent, cx), cx);
+                self.applied(in_flight, cx.table.observe_row(key, row, exchange, Source::Consistent), cx);
             }
             Reply::Written(Outcome::Rejected(row)) if !is_read => {
                 // One rejection is normal, and a run of them must not become a tight loop.
                 self.back_off(2, cx);
                 self.must_read = row.is_none();
                 if let Some(row) = row {
-                    self.learn(Some(observe(key, row, exchange, Source::Consistent, cx)), cx);
+                    self.learn(Some(cx.table.observe_row(key, row, exchange, Source::Consistent)), cx);
                 }
                 // Checkpoints are not announced, so the first try on a dead worker's row often has an old counter.
                 let tries_again = row.is_some() && cx.table.get(key).is_some_and(Entry::is_abandoned);
@@ -269,7 +272,9 @@ impl KeyState {
                     return acquisition.intent.take().is_some_and(|intent| intent != Intent::Create);
                 }
             }
-            Reply::Found(row) if is_read => self.learn(Some(observe(key, row, exchange, Source::Consistent, cx)), cx),
+            Reply::Found(row) if is_read => {
+                self.learn(Some(cx.table.observe_row(key, row, exchange, Source::Consistent)), cx)
+            }
             Reply::Missing if is_read => {
                 cx.table.observe_missing(key, cx.now.monotonic);
                 self.learn(None, cx);
@@ -337,23 +342,4 @@ impl KeyState {
             (Role::Held(held), None) => held.lose(EndReason::Deleted, cx),
         }
     }
-}
-
-/// Takes in a row that was asked for by its key.
-pub(crate) fn observe<'a>(
-    key: &str,
-    row: &'a Row,
-    exchange: Exchange,
-    source: Source,
-    cx: &mut Context,
-) -> Decoded<'a> {
-    let decoded = match decode_text(row.as_str()) {
-        Decoded::Bad(problem) => Decoded::Bad(Problem { key: key.to_owned(), ..problem }),
-        Decoded::Lease(lease) if lease.sighting().key != key => {
-            Decoded::Bad(Problem::new(key, KEY, "names another row"))
-        }
-        decoded => decoded,
-    };
-    cx.table.observe(decoded.seen(), exchange, source);
-    decoded
 }

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Now,
     base::{EndReason, Id, SaveError, WindUpReason, text::decimal},
+    store::Request,
 };
 
-/// Something that has happened to a hold.
+/// Something that has happened to a hold, or that a set of them needs.
 #[derive(Debug)]
 pub(crate) enum Output {
     Started(Grant),
@@ -16,6 +17,9 @@ pub(crate) enum Output {
     Ended { hold: Id, key: String, reason: EndReason },
     Saved { call: Id, error: Option<SaveError> },
     Linked { hold: Id, link: Result<Link, String> },
+    Send { id: Id, request: Request },
+    Cancel { id: Id },
+    Overloaded { untaken: u64 },
 }
 
 impl Output {

@@ -1,6 +1,6 @@
-//! One key's protocol: how to get its row, keep it and give it back. It may use `view` and the layers below that.
+//! One key's protocol: how to get its row, keep it and give it back. It may use `fleet` and the layers below that.
 //!
-//! The worker and the lock each drive a [`KeyState`](key_state::KeyState). The take plan and the operator, which never
+//! A lock drives one [`KeyState`](key_state::KeyState), and a worker a [`HoldSet`] of many. The take plan and the operator, which never
 //! hold a key, ask [`access`] what they may do to a row.
 
 pub(crate) mod access;
@@ -13,9 +13,11 @@ pub(crate) mod held;
 pub(crate) mod key_state;
 mod message;
 pub(crate) mod progress;
+pub(crate) mod set;
 
 pub(crate) use context::Context;
-pub(crate) use failure_note::failure_note;
+use failure_note::failure_note;
 pub(crate) use message::Output;
 pub use message::{Grant, Link, Prepared, Progress};
 pub(crate) use progress::checkpoint_write;
+pub(crate) use set::HoldSet;

@@ -12,7 +12,9 @@ use crate::{
     Millis, Now,
     base::json::RawObject,
     lease::Problem,
-    store::{Outcome, Procedure, RawDynamodbCall, Reply, Request, Round, Row, StoreErrorKind, Value, Write, item},
+    store::{
+        Outcome, Pager, Procedure, RawDynamodbCall, Reply, Request, Round, Row, StoreErrorKind, Value, Write, item,
+    },
     stores::dynamodb::table,
 };
 
@@ -93,7 +95,7 @@ pub struct Answer {
 #[derive(Clone, Debug, PartialEq)]
 enum Stage {
     First,
-    Page(Option<String>),
+    Page(Pager),
     /// Creating the table, or reading the row that rejected the write.
     Second,
 }
@@ -132,7 +134,7 @@ impl Job {
                 self.deadline = now.saturating_add(*timeout_ms);
                 table::describe().into()
             }
-            Task::List { .. } | Task::DeleteAll => self.page(None),
+            Task::List { .. } | Task::DeleteAll => self.page(Pager::default()),
             Task::Get(key) => writes::check_key(key).map(|()| Request::Get { key: key.clone() })?,
             Task::Delete(key) => writes::check_key(key).map(|()| Request::Write(writes::delete(key)))?,
             Task::Create(lease) => Request::Write(writes::create(lease)?),
@@ -168,7 +170,7 @@ impl Job {
 
             (Task::List { consistent: consistent @ true }, Reply::Missing) => {
                 *consistent = false;
-                Ok(send(self.page(None)))
+                Ok(send(self.page(Pager::default())))
             }
             (Task::List { .. } | Task::DeleteAll, Reply::Page(page)) => {
                 let Answer { leases, problems, .. } = &mut self.answer;
@@ -214,22 +216,21 @@ impl Job {
         }
     }
 
-    fn page(&mut self, after: Option<String>) -> Request {
-        self.stage = Stage::Page(after.clone());
-        match self.task {
-            Task::List { consistent: true } => RawDynamodbCall::consistent_scan(after.as_deref()).into(),
-            _ => Request::Scan { after },
-        }
+    fn page(&mut self, pager: Pager) -> Request {
+        let request = match self.task {
+            Task::List { consistent: true } => RawDynamodbCall::consistent_scan(pager.after()).into(),
+            _ => pager.request(),
+        };
+        self.stage = Stage::Page(pager);
+        request
     }
 
     fn continue_after(&mut self, next: Option<String>) -> Result<JobStep, LeasingError> {
-        match next {
-            Some(_) if self.stage == Stage::Page(next.clone()) => Err(LeasingError::InvalidState(
-                "the store's scan does not advance: a page's `next` equals its `after`".into(),
-            )),
-            Some(_) => Ok(send(self.page(next))),
-            None if matches!(self.task, Task::DeleteAll) => Ok(self.delete_next()),
-            None => Ok(self.done(true)),
+        let mut pager = if let Stage::Page(pager) = &self.stage { pager.clone() } else { Pager::default() };
+        match pager.advance(next).map_err(|error| LeasingError::InvalidState(error.message))? {
+            false => Ok(send(self.page(pager))),
+            true if matches!(self.task, Task::DeleteAll) => Ok(self.delete_next()),
+            true => Ok(self.done(true)),
         }
     }
 

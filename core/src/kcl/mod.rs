@@ -1,4 +1,4 @@
-//! The Kinesis Client Library's lease API. It may use `balance`, `dynamodb` and the layers below those.
+//! The Kinesis Client Library's lease API. It may use `stores` and the layers below that.
 //!
 //! A [`Job`] is one operation of KCL's lease manager, and a [`Taker`] is its lease taker. Both write as KCL does, so
 //! they promise what KCL promises: less than a [`Worker`](crate::worker::Worker).

@@ -1,5 +1,5 @@
 //! Locks and elections: one machine, with one vocabulary, over three protocols.
-//! It may use `hold` and the layers below that.
+//! It may use `stores` and the layers below that.
 //!
 //! A [`Contender`] lives for one turn. It waits, holds, and takes its traces away again. An observer is a
 //! contender that only reads.
@@ -30,7 +30,9 @@ pub use period::{Period, parse_span};
 pub use row::{CONDITION, KEY_ATTRIBUTE};
 pub use settings::{Backend, Etcd, Role, Settings};
 use state::{ContenderState, Phase};
-pub use zookeeper::{ZookeeperAnswer, ZookeeperCall, ZookeeperOperation, code as zookeeper_code};
+pub use zookeeper::{
+    ZookeeperAnswer, ZookeeperCall, ZookeeperOperation, code as zookeeper_code, linger_ms as zookeeper_linger_ms,
+};
 
 use crate::{
     Millis, Now,

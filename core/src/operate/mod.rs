@@ -1,4 +1,4 @@
-//! Inspecting, repairing and steering a fleet through its table. It may use `hold` and the layers below that.
+//! Inspecting, repairing and steering a fleet through its table. It may use `stream` and the layers below that.
 //!
 //! An [`Operator`] does one [`Job`], as a [`Procedure`].
 

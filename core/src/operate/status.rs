@@ -14,7 +14,7 @@ use crate::{
     base::text::decimal,
     lease::{HashRange, Lease, Problem, marked},
     store::Row,
-    stream::{NO_RANGE, names_stream},
+    stream::{LagProbe, NO_RANGE, Shard, names_stream},
 };
 
 /// A table at one moment.
@@ -201,6 +201,14 @@ impl LeaseStatus {
         let is_named = |identifier: &String| identifier.split(':').nth(1) == name || names_stream(identifier, stream);
         let is_of_stream = self.stream.as_ref().is_none_or(is_named);
         self.key.rsplit(':').next().filter(|_| self.is_shard && is_of_stream)
+    }
+
+    /// What measures its lag, if it is an unfinished shard among these of `stream`, which are in order.
+    #[doc(hidden)]
+    pub fn lag_probe(&self, stream: &str, shards: &[Shard]) -> Option<LagProbe> {
+        let id = self.shard_of(stream).filter(|_| self.state != LeaseState::Finished)?;
+        shards.binary_search_by(|shard| (*shard.id).cmp(id)).ok()?;
+        LagProbe::of_checkpoint(stream, id, self.checkpoint.as_ref()?)
     }
 
     /// Whether someone runs it, as far as is known.

@@ -11,16 +11,17 @@ use super::{
 use crate::{
     Millis,
     base::{
+        json::RawObject,
         limits::MIN_DURATION_MS,
         text::{Escaped, count, seconds},
         time::{DEFAULT_LEASE_DURATION_MS, Exchange, Timing, back_off},
     },
     fleet::view::{Entry, Source, TableView},
     lease::{
-        Lease, page,
+        Lease, Problem, page,
         sighting::{Seen, Sighting},
     },
-    store::{Page, Reply, Request, Row, StoreError, StoreErrorKind, advance},
+    store::{Pager, Reply, Request, Row, StoreError, StoreErrorKind},
 };
 
 /// How often a page is asked for. A store that has never answered is more often a wrong setting than an outage.
@@ -98,17 +99,15 @@ impl TableWatch {
     }
 
     pub async fn scan(&mut self) -> Result<(), Error> {
-        let (started_at, mut table, mut after) = (self.host.now(), Table::default(), None);
+        let (started_at, mut table, mut pager) = (self.host.now(), Table::default(), Pager::default());
         loop {
-            let has_answered = self.span.is_some() || after.is_some();
-            let (page, exchange) = self.page(Request::Scan { after: after.clone() }, has_answered).await?;
-            let next = page::read_items(&page, &mut |item| {
+            let (reply, exchange) = self.ask(pager.request(), self.span.is_some() || !pager.is_at_start()).await?;
+            let mut add = |item: Result<&RawObject<'_>, &Problem>| {
                 if let Some(lease) = table.add(item) {
                     self.observe(lease, exchange, Source::Scan);
                 }
-            })?;
-            after = advance(after, next)?;
-            if after.is_none() {
+            };
+            if pager.receive(&reply, |page| page::read_items(page, &mut add))? {
                 break;
             }
         }
@@ -119,13 +118,6 @@ impl TableWatch {
         self.view.sweep(started_at, now);
         self.view.findings.clear();
         self.read_workers().await
-    }
-
-    pub async fn page(&self, request: Request, has_answered: bool) -> Result<(Page, Exchange), Error> {
-        match self.ask(request, has_answered).await? {
-            (Reply::Page(page), exchange) => Ok((page, exchange)),
-            (other, _) => Err(other.instead_of_page().into()),
-        }
     }
 
     /// Reads one row.

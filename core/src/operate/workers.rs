@@ -9,7 +9,7 @@ use crate::{
         row::{self, Presence},
     },
     lease::marked,
-    store::{Reply, Request, StoreErrorKind, advance},
+    store::{Pager, Reply, Request, StoreErrorKind},
 };
 
 const TIMEOUT_MS: Millis = 3_000;
@@ -87,11 +87,10 @@ impl TableWatch {
     }
 
     async fn scan_workers(&mut self, insists: bool) -> Result<(), Error> {
-        let mut after = None;
+        let mut pager = Pager::default();
         loop {
-            let (page, exchange) = self.page(Request::Scan { after: after.clone() }.on_workers(), insists).await?;
-            after = advance(after, self.workers.roster.read_page(&page, "", exchange)?)?;
-            if after.is_none() {
+            let (reply, exchange) = self.ask(pager.request().on_workers(), insists).await?;
+            if pager.receive(&reply, |page| self.workers.roster.read_page(page, "", exchange))? {
                 return Ok(());
             }
         }

@@ -1,5 +1,4 @@
-//! Take plans for code that keeps no state, such as an edge function. It may use `hold`, `balance`, `dynamodb` and the
-//! layers below those.
+//! Take plans for code that keeps no state, such as an edge function. It may use `stores` and the layers below that.
 //!
 //! Rows carry no time, so one scan cannot show that a holder is dead. Each plan therefore returns a memo of what
 //! it saw and when. Keep it, and pass it to the next plan. A plan grants nothing: only an applied write does.
@@ -24,6 +23,7 @@
 mod answer;
 mod choose;
 mod claim;
+mod claim_machine;
 mod memo;
 mod scan;
 mod settings;
@@ -32,6 +32,7 @@ mod workers;
 
 pub use answer::{MemoStatus, Plan, Take, TakeReason, Wait, WaitReason};
 pub use claim::{Claim, Next, Order, Terms};
+pub use claim_machine::{ClaimAction, ClaimInput, ClaimMachine};
 pub use scan::{MAX_ROWS, MAX_SCAN_BYTES, check_size};
 pub use settings::{DEFAULT_MAX_CLOCK_SKEW_MS, PlanError, Planner, Settings};
 use view::View;

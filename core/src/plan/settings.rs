@@ -18,6 +18,7 @@ pub(super) const MAX_NOW: Millis = 100_000_000_000_000;
 
 /// Which rules pick the takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Planner {
@@ -30,6 +31,7 @@ pub enum Planner {
 
 /// Whom a plan is for. `None` means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PlanSettings"))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {

@@ -10,6 +10,7 @@ mod away;
 pub(crate) mod direct;
 mod error;
 pub(crate) mod item;
+mod pager;
 mod rounds;
 
 use std::borrow::Cow;
@@ -18,6 +19,7 @@ pub use apply::apply;
 pub use away::{FIRST_OPENING_MS, LEAST_OPENING_MS, Reopening};
 pub use direct::{Operation, RawDynamodbCall};
 pub use error::{StoreError, StoreErrorKind};
+pub(crate) use pager::Pager;
 pub use rounds::{Procedure, Round, Rounds, RoundsAction, RoundsInput};
 use serde::{Deserialize, Serialize};
 
@@ -251,20 +253,4 @@ impl Reply {
     pub(crate) fn late() -> Reply {
         Reply::Failed(StoreError::late())
     }
-
-    /// Why a scan that got this reply has no page.
-    pub(crate) fn instead_of_page(&self) -> StoreError {
-        match self {
-            Reply::Failed(error) => error.clone(),
-            _ => StoreError::invalid("the store answered a scan with something other than a page"),
-        }
-    }
-}
-
-/// Where a scan's next page starts, unless that is where the last one did.
-pub(crate) fn advance(after: Option<String>, next: Option<String>) -> Result<Option<String>, StoreError> {
-    if next.is_some() && next == after {
-        return Err(StoreError::invalid("the store's scan does not advance: a page's `next` equals its `after`"));
-    }
-    Ok(next)
 }

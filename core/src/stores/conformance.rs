@@ -1,4 +1,4 @@
-//! The checks that every store must pass, for any host to run. It may use `lease` and the layers below that.
+//! The checks that every store must pass, for any host to run.
 //!
 //! A store is right if it answers as [`apply`] does, atomically, and its scans find every row.
 

@@ -1,7 +1,9 @@
-//! The SQLite file, as every host must open it, and what its errors mean. It may use `store` and `base`.
+//! The SQLite file, as every host must open it, and what its errors mean.
 //!
 //! Parameters are positional and unnumbered, so that every driver binds them alike. One file can
 //! hold several lease tables, told apart by `scope`.
+
+use serde::Serialize;
 
 use crate::{
     Millis,
@@ -34,6 +36,38 @@ pub const GET: &str = "SELECT item FROM leases WHERE scope = ? AND key = ?";
 pub const PUT: &str = "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET item = excluded.item";
 /// Takes the scope and the key.
 pub const DELETE: &str = "DELETE FROM leases WHERE scope = ? AND key = ?";
+
+/// All of the above, for a host in another language.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SqliteFormat"))]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Format {
+    default_scope: &'static str,
+    page_rows: usize,
+    writes_per_commit: usize,
+    lock_timeout_ms: Millis,
+    inspect: &'static str,
+    configure: &'static str,
+    create: &'static str,
+    scan: &'static str,
+    get: &'static str,
+    put: &'static str,
+    delete: &'static str,
+}
+
+pub(crate) const FORMAT: Format = Format {
+    default_scope: DEFAULT_SCOPE,
+    page_rows: PAGE_ROWS,
+    writes_per_commit: WRITES_PER_COMMIT,
+    lock_timeout_ms: LOCK_TIMEOUT_MS,
+    inspect: INSPECT,
+    configure: CONFIGURE,
+    create: CREATE,
+    scan: SCAN,
+    get: GET,
+    put: PUT,
+    delete: DELETE,
+};
 
 const APPLICATION_ID: i64 = u32::from_be_bytes(*b"LKIT") as i64;
 const FORMAT_VERSION: i64 = 1;

@@ -1,14 +1,14 @@
-//! The machine: one syncer, a reader for each held shard, and the memory that the readers share.
+//! The reading of streams: one syncer, a reader for each held shard, and the memory that the readers share.
 
 use super::{
-    Action, Failure, Input, Settings,
+    Cue, Failure, Output, Settings,
     context::{Answer, Context, InFlight, Outcome},
     reader::Reader,
     syncer::ShardSyncer,
 };
 use crate::{
     Millis, Now,
-    base::{Id, InvalidSetting, Machine, Step, hash::Rng, time::DEFAULT_LEASE_DURATION_MS},
+    base::{Id, Machine, Step, hash::Rng},
 };
 
 const DEFAULT_BUFFERED_BYTES: u64 = 64 << 20;
@@ -17,11 +17,11 @@ const MAX_TRICKLES: usize = 16;
 /// How long a consumer that has never read may be refused. New permissions take a moment to reach every server.
 const DENIED_AT_START_MS: Millis = 2_000;
 /// A consumer's ids start here, so that they never meet those of the worker around it.
-pub(crate) const FIRST_ID: Id = 1 << 52;
+pub(super) const FIRST_ID: Id = 1 << 52;
 
 /// Keeps a lease table in step with some streams, and reads the shards that a worker holds.
 #[derive(Debug)]
-pub struct Consumer {
+pub(super) struct Consumer {
     cx: Context,
     syncer: ShardSyncer,
     readers: Vec<Reader>,
@@ -32,15 +32,13 @@ pub struct Consumer {
 
 impl Consumer {
     /// Whether it holds shards, and can read none of them.
-    pub(crate) fn is_starved(&self, now: Millis) -> bool {
+    pub fn is_starved(&self, now: Millis) -> bool {
         !self.readers.is_empty() && self.readers.iter().all(|reader| reader.is_starved(now, self.cx.duration))
     }
 
     /// A consumer. `seed` is for jitter.
-    pub fn new(settings: Settings, seed: u64) -> Result<Consumer, InvalidSetting> {
-        settings.check()?;
-        let duration = settings.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS);
-        let duration = duration.clamp(1000, crate::base::limits::MAX_DURATION_MS);
+    pub fn new(settings: Settings, seed: u64) -> Consumer {
+        let duration = settings.worker.timing().duration.max(1000);
         let (syncer, now, rng) = (ShardSyncer::new(&settings), Now::default(), Rng(seed));
         let cx = Context {
             now,
@@ -48,52 +46,52 @@ impl Consumer {
             duration,
             started_at: 0,
             rng,
-            actions: Vec::new(),
+            outputs: Vec::new(),
             outcomes: Vec::new(),
             last_id: FIRST_ID,
         };
-        Ok(Consumer { cx, syncer, readers: Vec::new(), slowest_lag_ms: None, has_read: false, has_failed: false })
+        Consumer { cx, syncer, readers: Vec::new(), slowest_lag_ms: None, has_read: false, has_failed: false }
     }
 
     /// Says how many other workers read the same streams.
-    pub(crate) fn set_peers(&mut self, peers: usize) {
+    pub fn set_peers(&mut self, peers: usize) {
         self.syncer.peers = peers;
     }
 
     /// What came of batches and reads during the last step.
-    pub(crate) fn take_outcomes(&mut self) -> Vec<(Id, Outcome)> {
+    pub fn take_outcomes(&mut self) -> Vec<(Id, Outcome)> {
         std::mem::take(&mut self.cx.outcomes)
     }
 
     /// What the keys of the streams that are still read start with.
-    pub(crate) fn prefixes(&self) -> Vec<String> {
+    pub fn prefixes(&self) -> Vec<String> {
         self.syncer.prefixes()
     }
 
-    fn handle(&mut self, input: Input) -> Result<(), Failure> {
+    fn handle(&mut self, input: Cue) -> Result<(), Failure> {
         let find = |id: Id| self.readers.iter().position(|reader| reader.id == id);
         match input {
-            Input::Tick => {}
-            Input::Responded { id, response } => self.answered(id, &Answer::Kinesis(response))?,
-            Input::Replied { id, reply } => self.answered(id, &Answer::Store(reply))?,
-            Input::Held { reader, key, cursor } => match (self.syncer.locate(&key), cursor.parse()) {
+            Cue::Tick => {}
+            Cue::Responded { id, response } => self.answered(id, &Answer::Kinesis(response))?,
+            Cue::Replied { id, reply } => self.answered(id, &Answer::Store(reply))?,
+            Cue::Held { reader, key, cursor } => match (self.syncer.locate(&key), cursor.parse()) {
                 (Some((stream, shard)), Ok(at)) => {
                     self.readers.push(Reader::open(reader, &key, stream, shard, at, &mut self.cx));
                 }
-                _ => self.cx.actions.push(Action::Release { reader, error: Some("it is not a Kinesis shard".into()) }),
+                _ => self.cx.outputs.push(Output::Release { reader, error: Some("it is not a Kinesis shard".into()) }),
             },
-            Input::Handled { reader, error, checkpoints } => {
+            Cue::Handled { reader, error, checkpoints } => {
                 if let Some(at) = find(reader) {
                     let furthest = checkpoints.iter().filter_map(|text| text.parse().ok()).max();
                     self.readers[at].handled(error, furthest, &mut self.cx);
                 }
             }
-            Input::WindUp { reader } => {
+            Cue::WindUp { reader } => {
                 if let Some(at) = find(reader) {
                     self.readers[at].wind_up(&mut self.cx);
                 }
             }
-            Input::Ended { reader } => {
+            Cue::Ended { reader } => {
                 if let Some(mut reader) = find(reader).map(|at| self.readers.swap_remove(at)) {
                     reader.stop_fetching(&mut self.cx);
                     let node = self.syncer.streams[reader.stream].lineage.node(&reader.shard);
@@ -135,7 +133,7 @@ impl Consumer {
         }
         let lag_ms = self.readers.iter().filter_map(|reader| reader.reported_lag_ms).max();
         if std::mem::replace(&mut self.slowest_lag_ms, lag_ms) != lag_ms {
-            self.cx.actions.push(Action::SlowestLag { lag_ms });
+            self.cx.outputs.push(Output::SlowestLag { lag_ms });
         }
         self.fetch();
         self.trickle();
@@ -181,20 +179,20 @@ impl Consumer {
 }
 
 impl Machine for Consumer {
-    type Input = Input;
-    type Action = Action;
+    type Input = Cue;
+    type Action = Output;
 
-    fn step(&mut self, now: Now, input: Input) -> Step<Action> {
+    fn step(&mut self, now: Now, input: Cue) -> Step<Output> {
         self.cx.now = Now { monotonic: now.monotonic.max(self.cx.now.monotonic), ..now };
         self.cx.outcomes.clear();
         if !self.has_failed
             && let Err(failure) = self.handle(input).and_then(|()| self.advance())
         {
             self.has_failed = true;
-            self.cx.actions.push(Action::Failed { failure });
+            self.cx.outputs.push(Output::Failed { failure });
         }
         let readers = self.readers.iter().map(|reader| reader.wake_at(self.cx.now.monotonic));
         let wake_at = readers.fold(self.syncer.wake_at(), Millis::min);
-        Step { actions: std::mem::take(&mut self.cx.actions), wake_at: (!self.has_failed).then_some(wake_at) }
+        Step { actions: std::mem::take(&mut self.cx.outputs), wake_at: (!self.has_failed).then_some(wake_at) }
     }
 }

@@ -1,6 +1,6 @@
 //! What the parts of a consumer share during a step.
 
-use super::{Action, Call, Notice, NoticeKind, Operation, Response, Settings};
+use super::{Call, Notice, NoticeKind, Operation, Output, Response, Settings};
 use crate::{
     Millis, Now,
     base::{Id, Level, hash::Rng, time::back_off},
@@ -20,7 +20,7 @@ pub(super) struct Context {
     /// When this consumer started, on Kinesis's clock as far as that is known.
     pub started_at: Millis,
     pub rng: Rng,
-    pub actions: Vec<Action>,
+    pub outputs: Vec<Output>,
     /// What came of batches and reads during this step, by reader.
     pub outcomes: Vec<(Id, Outcome)>,
     pub last_id: Id,
@@ -71,32 +71,32 @@ impl Context {
     pub fn call(&mut self, call: Call) -> InFlight {
         let is_page = matches!(call.operation, Operation::GetRecords | Operation::SubscribeToShard);
         let in_flight = self.in_flight(is_page, false);
-        self.actions.push(Action::Call { id: in_flight.id, call });
+        self.outputs.push(Output::Call { id: in_flight.id, call });
         in_flight
     }
 
     /// Asks a subscription for its next event.
     pub fn pull(&mut self, id: Id) -> InFlight {
-        self.actions.push(Action::Pull { id });
+        self.outputs.push(Output::Pull { id });
         InFlight { id, ..self.in_flight(true, false) }
     }
 
     pub fn send(&mut self, request: Request) -> InFlight {
         let in_flight = self.in_flight(matches!(request, Request::Scan { .. }), true);
-        self.actions.push(Action::Send { id: in_flight.id, request });
+        self.outputs.push(Output::Send { id: in_flight.id, request });
         in_flight
     }
 
     pub fn cancel(&mut self, in_flight: Option<InFlight>) {
         if let Some(InFlight { id, .. }) = in_flight {
-            self.actions.push(Action::Cancel { id });
+            self.outputs.push(Output::Cancel { id });
         }
     }
 
     pub fn report(&mut self, kind: NoticeKind, key: &str, message: String) {
         let is_routine = matches!(kind, NoticeKind::ShardAdded | NoticeKind::ShardRemoved);
         let level = if is_routine { Level::Info } else { Level::Warn };
-        self.actions.push(Action::Report { notice: Notice { kind, key: key.to_owned(), level, message } });
+        self.outputs.push(Output::Report { notice: Notice { kind, key: key.to_owned(), level, message } });
     }
 
     /// When to try again after so many failures in a row.

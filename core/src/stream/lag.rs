@@ -28,6 +28,13 @@ impl LagProbe {
         LagProbe { stream: stream.to_owned(), call, pages: 0 }
     }
 
+    /// The same for a lease's checkpoint as text. `None` for a start that stands for a time which only its consumer knows.
+    pub(crate) fn of_checkpoint(stream: &str, shard: &str, checkpoint: &str) -> Option<LagProbe> {
+        let position = checkpoint.parse::<Position>().ok();
+        let position = position.filter(|position| !matches!(position.sequence(), "AT_TIMESTAMP" | "LATEST"))?;
+        Some(LagProbe::new(stream, shard, &position))
+    }
+
     /// The next call.
     pub fn call(&self) -> Call {
         self.call.clone()

@@ -13,18 +13,18 @@ use crate::{
 
 /// Something that happened. An input about a request or a reader that is over is harmless.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Input {
+pub(super) enum Cue {
     /// Nothing but time.
     #[default]
     Tick,
-    /// Kinesis answered an [`Action::Call`], or failed to.
+    /// Kinesis answered an [`Output::Call`], or failed to.
     Responded {
         /// The call.
         id: Id,
         /// The answer.
         response: Response,
     },
-    /// The store answered an [`Action::Send`].
+    /// The store answered an [`Output::Send`].
     Replied {
         /// The request.
         id: Id,
@@ -40,7 +40,7 @@ pub enum Input {
         /// The hold's cursor.
         cursor: String,
     },
-    /// The handler is done with an [`Action::Deliver`], and any automatic checkpoint is stored.
+    /// The handler is done with an [`Output::Deliver`], and any automatic checkpoint is stored.
     Handled {
         /// The hold.
         reader: Id,
@@ -54,17 +54,17 @@ pub enum Input {
         /// The hold.
         reader: Id,
     },
-    /// The host is done with a hold, for whatever reason. Send it once for every [`Input::Held`].
+    /// The host is done with a hold, for whatever reason. Send it once for every [`Cue::Held`].
     Ended {
         /// The hold.
         reader: Id,
     },
 }
 
-/// Something for the host to do.
+/// Something for the stream machine to do.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    /// Call Kinesis, and answer with [`Input::Responded`]. The consumer times the call out by itself.
+pub(super) enum Output {
+    /// Call Kinesis, and answer with [`Cue::Responded`]. The consumer times the call out by itself.
     Call {
         /// Names the response.
         id: Id,
@@ -85,7 +85,7 @@ pub enum Action {
         /// The shard's id.
         shard: String,
     },
-    /// Call the store, and answer with [`Input::Replied`].
+    /// Call the store, and answer with [`Cue::Replied`].
     Send {
         /// Names the reply.
         id: Id,
@@ -102,7 +102,7 @@ pub enum Action {
         /// Its keys are the rows that start with one of these.
         prefixes: Vec<String>,
     },
-    /// If the hold is valid, run the handler, and answer with [`Input::Handled`].
+    /// If the hold is valid, run the handler, and answer with [`Cue::Handled`].
     Deliver {
         /// The hold.
         reader: Id,
@@ -184,7 +184,7 @@ pub enum LastBatch {
 
 /// Why a consumer cannot go on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
+pub(super) enum Failure {
     /// The last stream is missing, is not the table's, or was unusable from the start.
     #[error(transparent)]
     Kinesis(#[from] KinesisError),

@@ -6,6 +6,7 @@ use super::dynamodb::Arn;
 use crate::{
     Millis,
     base::{InvalidSetting, limits::MAX_DURATION_MS, text::excerpt},
+    worker::{self, Keys, require_heartbeats},
 };
 
 /// The most records that Kinesis returns for one call.
@@ -30,7 +31,7 @@ pub enum Start {
 
 /// A consumer's setup. `None` means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "KinesisSettings"))]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "StreamSettings"))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
@@ -72,9 +73,8 @@ pub struct Settings {
     /// Whether one handler runs for the whole of each hold, and is given that shard's batches.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub per_shard: bool,
-    /// The worker's lease duration, which paces audits and cleanup.
-    #[serde(skip)]
-    pub lease_duration_ms: Option<Millis>,
+    /// How the shards are shared. It lists no keys.
+    pub worker: worker::Settings,
 }
 
 fn is_name(text: &str, longest: usize) -> bool {
@@ -85,6 +85,16 @@ impl Settings {
     /// Checks everything, so that a host can refuse before it opens the store.
     pub fn check(&self) -> Result<(), InvalidSetting> {
         let refuse = |message: String| Err(InvalidSetting(message));
+        self.worker.check()?;
+        if self.worker.keys != Keys::Existing {
+            return refuse("the shards of the streams are the keys; give no others".into());
+        }
+        if self.worker.max_attempts.is_some() {
+            return refuse("a shard is never given up; limit the attempts of each record".into());
+        }
+        if self.weigh_by_throughput {
+            require_heartbeats("weighing by throughput", self.worker.heartbeats)?;
+        }
         if self.streams.is_empty() || (self.streams.len() > 1 && !self.multi_stream) {
             return refuse("give one stream, or several with multi-stream keys".into());
         }

@@ -1,7 +1,7 @@
 //! Keeping the table in step with the streams, in passes: list the shards, scan the rows, check, write.
 
 use super::{
-    Action, Call, Failure, KinesisError, KinesisErrorKind, Listing, NoticeKind, Operation, Response, Settings, Shard,
+    Call, Failure, KinesisError, KinesisErrorKind, Listing, NoticeKind, Operation, Output, Response, Settings, Shard,
     Start,
     api::Seek,
     context::{Answer, Context, InFlight},
@@ -15,7 +15,7 @@ use crate::{
     Millis,
     base::Id,
     lease::attribute::COUNTER,
-    store::{Outcome, Reply, Request, StoreError, StoreErrorKind, Write},
+    store::{Outcome, Pager, Reply, Request, StoreError, StoreErrorKind, Write},
 };
 
 /// Lease durations between audits: two minutes by default, as in KCL.
@@ -63,7 +63,7 @@ enum Phase {
     List(usize, Listing),
     /// A listing goes on at this time.
     Paused(usize, Listing, Millis),
-    Scan(Option<String>, Vec<Stored>),
+    Scan(Pager, Vec<Stored>),
     /// Kinesis is asked whether a checkpoint of KCL's is one of this stream's.
     Probe(usize, String),
     Register(usize, Operation),
@@ -206,7 +206,7 @@ impl ShardSyncer {
             }
             None => {
                 self.scanned_at = cx.now.monotonic;
-                self.enter(Phase::Scan(None, Vec::new()), cx.send(Request::Scan { after: None }));
+                self.enter(Phase::Scan(Pager::default(), Vec::new()), cx.send(Pager::default().request()));
             }
         }
     }
@@ -232,14 +232,15 @@ impl ShardSyncer {
             }
             (Phase::Probe(at, sequence), Answer::Kinesis(response), _) => self.probed(at, &sequence, response, cx),
             (_, Answer::Store(Reply::Failed(error)), _) => Err(error.clone().into()),
-            (Phase::Scan(after, mut rows), Answer::Store(Reply::Page(page)), _) => {
-                match Stored::read_page(page, &mut rows) {
-                    Ok(None) => self.scanned(rows, cx),
-                    Ok(next) if next != after => {
-                        self.enter(Phase::Scan(next.clone(), rows), cx.send(Request::Scan { after: next }));
+            (Phase::Scan(mut pager, mut rows), Answer::Store(reply), _) => {
+                match pager.receive(reply, |page| Stored::read_page(page, &mut rows)) {
+                    Ok(true) => self.scanned(rows, cx),
+                    Ok(false) => {
+                        let in_flight = cx.send(pager.request());
+                        self.enter(Phase::Scan(pager, rows), in_flight);
                         Ok(())
                     }
-                    _ => Err(StoreError::invalid("the store's scan is unreadable, or does not advance").into()),
+                    Err(error) => Err(error.into()),
                 }
             }
             (Phase::Write, Answer::Store(Reply::Written(outcome)), Some(write)) => self.written(&write, outcome, cx),
@@ -524,7 +525,7 @@ impl ShardSyncer {
             cx.cancel(Some(in_flight));
         }
         if !self.is_incomplete && !std::mem::replace(&mut self.is_ready, true) {
-            cx.actions.push(Action::Ready { prefixes: self.prefixes() });
+            cx.outputs.push(Output::Ready { prefixes: self.prefixes() });
         }
         for stream in self.streams.iter_mut().filter(|stream| !stream.is_gone) {
             let is_stuck = stream.lineage.nodes.iter().any(|node| node.closing.is_some() && !node.is_closed);

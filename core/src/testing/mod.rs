@@ -1,5 +1,5 @@
 //! What an application's tests stand on: one hold without a worker, and a Kinesis stream in memory.
-//! It may use `hold`, `kinesis` and the layers below those.
+//! It may use `stream` and the layers below that.
 
 mod hold;
 mod stream;

@@ -2,8 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Action, Event};
+use super::{Action, Event, health::Health, liveness::Mode};
 use crate::{
+    Millis,
     base::EndReason,
     fleet::view::Finding,
     hold::{self, Output},
@@ -14,11 +15,33 @@ use crate::{
 pub(super) struct Context {
     holds: hold::Context,
     actions: Vec<Action>,
+    pub mode: Mode,
+    /// That of the lease table.
+    pub health: Health,
+    /// What [`Context::plan_by`] and [`Context::scan_by`] were asked for, until the scans take that in.
+    pub plan_at: Option<Millis>,
+    pub scan_at: Option<Millis>,
 }
 
 impl Context {
     pub fn new(holds: hold::Context) -> Context {
-        Context { holds, actions: Vec::new() }
+        let mode = Mode { has_strangers: !holds.has_heartbeats(), scans_regularly: true };
+        Context { holds, actions: Vec::new(), mode, health: Health::default(), plan_at: None, scan_at: None }
+    }
+
+    /// Asks for a plan from a fresh view by `at`.
+    pub fn plan_by(&mut self, at: Millis) {
+        self.plan_at = Some(at.min(self.plan_at.unwrap_or(at)));
+    }
+
+    /// The same, when only a scan of the keys will do.
+    pub fn scan_by(&mut self, at: Millis) {
+        self.scan_at = Some(at.min(self.scan_at.unwrap_or(at)));
+    }
+
+    /// Whether everyone who takes keys reads the worker rows.
+    pub fn are_all_known(&self) -> bool {
+        !self.mode.has_strangers && !self.defers_to_kcl
     }
 
     /// Adds an action, behind whatever has happened to holds so far.
@@ -68,6 +91,9 @@ impl Context {
                 }
                 Output::Linked { hold, link } => actions.push(Action::Linked { hold, link }),
                 Output::Saved { call, error } => actions.push(Action::Saved { call, error }),
+                Output::Send { id, request } => actions.push(Action::Send { id, request }),
+                Output::Cancel { id } => actions.push(Action::Cancel { id }),
+                Output::Overloaded { untaken } => actions.push(Action::report(Event::Overloaded { untaken })),
             }
         }
     }

@@ -4,12 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Event, Key};
 use crate::{
-    Millis, Now,
+    Now,
     base::{EndReason, Id, Level, SaveError, WindUpReason},
     hold::{Grant, Link, Progress},
     lease::Position,
     store::{Reply, Request, StoreError},
-    stream::{Call, Delivery, KinesisError, Notice, NoticeKind, Response},
 };
 
 /// Something that happened. An input about a request or hold that is over is harmless.
@@ -62,7 +61,7 @@ pub enum Input {
         /// What it threw, unless that only passes on the wind-up or the end of the hold.
         error: Option<String>,
     },
-    /// What sort of error the hold's next [`Input::Returned`] or [`Input::Handled`] has. The key's row gets this, and not
+    /// What sort of error the hold's next [`Input::Returned`], or a stream's `handled`, has. The key's row gets this, and not
     /// the error's text.
     Threw {
         /// The handler's hold.
@@ -74,20 +73,6 @@ pub enum Input {
     Stop {
         /// Whether to wind up at once, without waiting for peers to ask for the leases.
         hurry: bool,
-    },
-    /// Kinesis answered an [`Action::Call`], or failed to.
-    Responded {
-        /// The call.
-        id: Id,
-        /// The answer.
-        response: Response,
-    },
-    /// The handler is done with an [`Action::Deliver`].
-    Handled {
-        /// The hold.
-        hold: Id,
-        /// What it threw, or that it was not run.
-        error: Option<String>,
     },
     /// A handler says how much work its key is from now on. One that [`check_load`](super::check_load) refuses is ignored.
     ReportLoad {
@@ -161,7 +146,7 @@ pub enum Action {
         /// Names the answer.
         id: Id,
     },
-    /// Run the handler. A worker with streams only keeps the hold, and runs nothing yet.
+    /// Run the handler.
     Start(Grant),
     /// A hold has a new deadline. It can be earlier than the last, during a wind-up.
     Extend {
@@ -216,60 +201,6 @@ pub enum Action {
         /// The same in words. Text from users and from the table is escaped.
         message: String,
     },
-    /// Call Kinesis, and answer with [`Input::Responded`].
-    Call {
-        /// Names the response.
-        id: Id,
-        /// The call.
-        call: Call,
-    },
-    /// Answer a subscription's [`Action::Call`] again, with its next event. It comes only with fan-out.
-    Pull {
-        /// The call.
-        id: Id,
-    },
-    /// Start this hold's own handler, and send [`Input::Returned`] when that ends. It comes only with `per_shard`.
-    ///
-    /// A delivery is handled when the handler asks for the next. A last one is when it has taken that and succeeded.
-    Open {
-        /// The hold.
-        hold: Id,
-        /// The stream, as it was given.
-        stream: String,
-        /// The shard's id.
-        shard: String,
-    },
-    /// Tell the handler of an [`Action::Open`] that no further batch comes.
-    Close {
-        /// The hold.
-        hold: Id,
-    },
-    /// If the hold is valid, run the handler on a batch. Answer with [`Input::Handled`] either way.
-    Deliver {
-        /// The hold.
-        hold: Id,
-        /// The batch.
-        delivery: Delivery,
-    },
-    /// Tell the application how far a held shard is behind. It comes about once per lease duration.
-    Lag {
-        /// The stream, as it was given.
-        stream: String,
-        /// The shard's id.
-        shard: String,
-        /// How much older the oldest unhandled record is than the newest.
-        lag_ms: Millis,
-    },
-    /// Tell the application and the log about a stream.
-    Notice {
-        /// What happened.
-        notice: Notice,
-    },
-    /// The streams cannot be read, so the worker is stopping. End with this error once it has.
-    StreamFailed {
-        /// Why.
-        error: KinesisError,
-    },
     /// Nothing is left to run but keys that have used up their attempts, so the worker is stopping. End with an error.
     GaveUp {
         /// Those keys.
@@ -293,12 +224,8 @@ pub enum Action {
 
 impl Action {
     /// The [`Action::HandlerFailed`] for a report that a handler has failed.
-    pub(super) fn failure(&self) -> Option<Action> {
-        let (key, message) = match self {
-            Action::Report { event: Event::HandlerFailed { key, .. }, message, .. } => (key, message),
-            Action::Notice { notice } if notice.kind == NoticeKind::BatchFailed => (&notice.key, &notice.message),
-            _ => return None,
-        };
+    pub(crate) fn failure(&self) -> Option<Action> {
+        let Action::Report { event: Event::HandlerFailed { key, .. }, message, .. } = self else { return None };
         Some(Action::HandlerFailed { key: key.clone(), message: message.clone() })
     }
 }

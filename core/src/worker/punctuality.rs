@@ -1,7 +1,7 @@
 //! How late the host runs the worker. A process that is too busy must not blame its store.
 
 use super::Event;
-use crate::{Millis, base::time::Timing};
+use crate::{Millis, Now, base::time::Timing};
 
 /// Less is the jitter of any machine.
 const LEAST_LATE_MS: Millis = 50;
@@ -22,6 +22,8 @@ pub(super) struct Punctuality {
     due: u32,
     late: u32,
     quiet_until: Millis,
+    /// The least that the wall clock has been ahead since it last jumped.
+    least_skew: Option<i128>,
 }
 
 impl Punctuality {
@@ -59,6 +61,15 @@ impl Punctuality {
         }
         self.quiet_until = now + QUIET_WINDOWS * window;
         Some(Event::Overloaded { untaken: 0 })
+    }
+
+    /// A wall clock that jumps ahead may mean that the machine slept while the monotonic clock stood still.
+    pub fn has_jumped(&mut self, now: Now, timing: Timing) -> bool {
+        let skew = now.skew();
+        let least = self.least_skew.map_or(skew, |least| least.min(skew));
+        let has_jumped = skew - least > i128::from(timing.short_interval());
+        self.least_skew = Some(if has_jumped { skew } else { least });
+        has_jumped
     }
 
     fn is_mostly_late(&self) -> bool {

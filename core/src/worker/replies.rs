@@ -1,106 +1,157 @@
 //! Passing each of the store's replies to the part that awaits it, and what follows from a failure.
 
-use super::{Action, Event, Worker, health::Verdict};
+use std::sync::Arc;
+
+use super::{
+    Action, Event, Worker,
+    health::Verdict,
+    leaving,
+    liveness::{Finding, Liveness},
+};
 use crate::{
     base::Id,
-    fleet::view::Source,
+    fleet::directory::FIRST_BUCKET,
     hold::key_state::Purpose,
-    lease::page::read_page,
     store::{Outcome, Reply, StoreError, StoreErrorKind},
 };
 
 impl Worker {
     pub(super) fn replied(&mut self, id: Id, reply: Reply) {
-        if self.scanner.awaits(id) {
-            self.meter.replied(|requests| &mut requests.scan, &reply, self.cx.now.monotonic);
-            self.note_reach(&reply, false);
-            let received = self.scanner.receive(&reply, &mut self.cx, |page, exchange, cx| {
-                read_page(page, &mut |row| cx.table.observe(row.seen(), exchange, Source::Scan))
-            });
-            match received {
-                Ok(scan) => {
-                    self.health.scan_answered();
-                    self.meter.scanned_at = scan.map(|_| self.cx.now.monotonic).or(self.meter.scanned_at);
-                    if let Some(scan) = scan {
-                        self.scanned(scan);
-                    }
-                }
-                Err(error) => self.store_failed(&error, true),
+        self.take_wishes(); // EXACT
+        let (now, is_leaving, cx) = (self.cx.now.monotonic, self.leave.is_some(), &mut self.cx);
+        if let Some(key) = self.holds.take_reply(id, &reply, cx) {
+            self.key_replied(&key, reply);
+        } else if self.following.scanner.awaits(id) {
+            self.page_replied(&reply);
+        } else if self.following.receive_row(id, &reply, cx) {
+            self.meter.replied(|requests| &mut requests.get, &reply, now);
+            self.liveness.note_reach(&reply, false, is_leaving, cx);
+            if let Reply::Failed(error) = &reply {
+                self.store_failed(error, false);
             }
-        } else if self.bucket_count.awaits(id) {
-            self.bucket_count_replied(&reply);
-        } else if self.membership.awaits(id) {
-            if self.membership.receive(&reply, &mut self.cx) {
-                self.scanner.scan_by(self.cx.now.monotonic);
+        } else if self.wanted.bucket_count.awaits(id) {
+            if let Reply::Written(Outcome::Applied(Some(_))) = reply {
+                self.liveness.announce(FIRST_BUCKET, now);
             }
-        } else if self.heartbeats.as_ref().is_some_and(|heartbeats| heartbeats.awaits(id)) {
-            self.heartbeats_replied(id, &reply);
-        } else if let Some(key) = self.keys.take_reply(id, &reply, &self.cx) {
-            let Some(state) = self.keys.get(&key) else { return };
-            let is_write = state.in_flight.is_some_and(|in_flight| in_flight.purpose != Purpose::Read);
-            let reply = &state.check_reply(&key, reply, &self.cx);
-            if state.may_bring_news() && !matches!(reply, Reply::Failed(_)) {
-                self.announce(&key);
-            }
-            self.note_reach(reply, is_write);
-            let is_turned_down = self.keys.update(&key, &mut self.cx, |state, cx| {
-                self.meter.key_replied(state, reply, cx.now.monotonic);
-                state.receive(&key, reply, cx)
-            });
-            if is_turned_down == Some(true) {
-                self.backlog.is_due = true;
-                self.replan_soon();
-            }
-            self.abandon_if_failing(&key);
-            match reply {
-                Reply::Written(outcome) => {
-                    if self.health.are_writes_failing() || (self.cx.has_heartbeats() && !self.health.has_written()) {
-                        self.replan_soon();
-                    }
-                    if let Outcome::Applied(_) = outcome {
-                        self.prolong_leave();
-                    }
-                    self.health.write_answered();
-                }
-                Reply::Failed(error) => {
-                    if is_write {
-                        self.health.write_failed();
-                    }
-                    self.store_failed(error, false);
-                }
+            match (self.wanted.bucket_count.receive(&reply, is_leaving, cx), &reply) {
+                (Err(error), _) => self.act_on(Verdict { is_fatal: true, is_news: false }, &error),
+                (_, Reply::Failed(error)) => self.store_failed(error, false),
                 _ => {}
             }
+        } else if self.membership.awaits(id) {
+            if self.membership.receive(&reply, cx) {
+                cx.scan_by(now);
+            }
+        } else if let Liveness::Heartbeats(heartbeats) = &mut self.liveness
+            && heartbeats.awaits(id)
+        {
+            let finding = heartbeats.receive(id, &reply, &mut self.holds, &mut self.meter, cx);
+            let drains = heartbeats.take_order(now);
+            match finding {
+                Some(Finding::Rejoined) => {
+                    self.following.distrust(cx);
+                    self.balancing.rejoined(cx);
+                    cx.report(Event::Rejoined { worker: cx.me().to_owned() });
+                }
+                Some(Finding::Scanned(started_at)) => self.workers_scanned(started_at),
+                Some(Finding::Failed(verdict, error)) => self.act_on(verdict, &error),
+                None => {}
+            }
+            if drains.is_some_and(|on| self.steering.drain(on, &mut self.cx)) {
+                self.cap_changed();
+            }
+        }
+    }
+
+    fn page_replied(&mut self, reply: &Reply) {
+        let now = self.cx.now.monotonic;
+        self.meter.replied(|requests| &mut requests.scan, reply, now);
+        self.liveness.note_reach(reply, false, self.leave.is_some(), &self.cx);
+        let sight = match self.following.receive_page(reply, &mut self.cx) {
+            Ok(sight) => sight,
+            Err(error) => return self.store_failed(&error, true),
+        };
+        self.cx.health.scan_answered();
+        let Some(sight) = sight else { return };
+        self.meter.scanned_at = Some(now);
+        // What an audit has found.
+        for key in self.cx.table.changed.take().unwrap_or_default() {
+            self.liveness.announce(&key, now);
+        }
+        self.review(sight);
+    }
+
+    fn key_replied(&mut self, key: &Arc<str>, reply: Reply) {
+        let Worker { holds, balancing, cx, .. } = self;
+        let Some(state) = holds.get(key) else { return };
+        let is_write = state.in_flight.is_some_and(|in_flight| in_flight.purpose != Purpose::Read);
+        let reply = &state.check_reply(key, reply, cx);
+        if state.may_bring_news() && !matches!(reply, Reply::Failed(_)) {
+            self.liveness.announce(key, cx.now.monotonic);
+        }
+        self.liveness.note_reach(reply, is_write, self.leave.is_some(), cx);
+        let is_turned_down = holds.update(key, cx, |state, cx| {
+            self.meter.key_replied(state, reply, cx.now.monotonic);
+            state.receive(key, reply, cx)
+        });
+        if is_turned_down == Some(true) {
+            balancing.backlog.is_due = true;
+            balancing.replan_soon(holds, cx);
+        }
+        balancing.restraint.abandon_if_failing(key, holds, cx);
+        match reply {
+            Reply::Written(outcome) => {
+                if cx.health.are_writes_failing() || (cx.has_heartbeats() && !cx.health.has_written()) {
+                    balancing.replan_soon(holds, cx);
+                }
+                if let (Outcome::Applied(_), Some(leave)) = (outcome, &mut self.leave) {
+                    leave.prolong(cx);
+                }
+                cx.health.write_answered();
+            }
+            Reply::Failed(error) => {
+                if is_write {
+                    cx.health.write_failed();
+                }
+                self.store_failed(error, false);
+            }
+            _ => {}
         }
     }
 
     /// Gives up on requests, unless the input of this very step has answered them.
     pub(super) fn time_out(&mut self, mut requests: Vec<Id>) {
-        requests.retain(|id| self.keys.awaits(*id));
-        requests.extend(self.membership.timed_out(&self.cx));
-        if let Some(heartbeats) = &self.heartbeats {
-            requests.extend(heartbeats.timed_out(&self.cx));
+        let cx = &self.cx;
+        requests.retain(|id| self.holds.awaits(*id));
+        requests.extend(self.membership.timed_out(cx));
+        let mut calls = [self.liveness.timed_out(cx), self.following.timed_out_gets(cx)].concat();
+        calls.sort(); // EXACT
+        requests.extend(calls);
+        if let Liveness::Heartbeats(heartbeats) = &self.liveness {
+            requests.extend(heartbeats.scanner.timed_out(cx));
         }
-        for id in requests.into_iter().chain(self.scanner.timed_out(&self.cx)) {
+        requests.extend(self.following.scanner.timed_out(cx));
+        for id in requests {
             let cause = self.punctuality.explain_timeout(self.cx.now.monotonic, self.cx.timing);
-            let error = StoreError::new(StoreErrorKind::Unavailable, cause);
             self.cx.push(Action::Cancel { id });
-            self.replied(id, Reply::Failed(error));
+            self.replied(id, Reply::Failed(StoreError::new(StoreErrorKind::Unavailable, cause)));
         }
     }
 
-    pub(super) fn store_failed(&mut self, error: &StoreError, is_scan: bool) {
-        let verdict = self.health.judge(error, is_scan, self.cx.now.monotonic, self.cx.timing);
-        if self.health.wants_scan() && !is_scan {
-            self.scanner.scan_by(self.cx.now.monotonic);
+    fn store_failed(&mut self, error: &StoreError, is_scan: bool) {
+        let (now, timing) = (self.cx.now.monotonic, self.cx.timing);
+        let verdict = self.cx.health.judge(error, is_scan, now, timing);
+        if self.cx.health.wants_scan() && !is_scan {
+            self.cx.scan_by(now);
         }
         self.act_on(verdict, error);
     }
 
-    pub(super) fn act_on(&mut self, verdict: Verdict, error: &StoreError) {
+    fn act_on(&mut self, verdict: Verdict, error: &StoreError) {
         if verdict.is_fatal && self.leave.is_none() {
             self.fatal = Some(error.clone());
             self.stop(true);
-            self.abandon_acquisitions();
+            leaving::abandon(&mut self.holds, &mut self.cx);
         } else if verdict.is_news {
             self.cx.report(match error.kind {
                 StoreErrorKind::Throttled => Event::Throttled { error: error.clone() },

@@ -2,16 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{KclSettings, key_list::KeyList};
+use super::{KclSettings, wanted::KeyList};
 use crate::{
     Millis,
     base::{
         InvalidSetting,
         limits::{MAX_ADDRESS_BYTES, MAX_CAPACITY, MAX_HEARTBEAT_DURATION_MS, MAX_WEIGHT, MIN_DURATION_MS},
         setting::{check_duration, check_worker_name},
-        time::DEFAULT_LEASE_DURATION_MS,
+        time::{DEFAULT_LEASE_DURATION_MS, Timing},
     },
-    stream,
 };
 
 /// What a host warns of when a running worker's monitor is given to another.
@@ -62,9 +61,6 @@ pub struct Settings {
     pub address: Option<String>,
     /// How to behave beside KCL workers.
     pub kcl: KclSettings,
-    /// The streams to read. Their shards are then the keys.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kinesis: Option<stream::Settings>,
 }
 
 /// What a host does when its engine has failed, after it has ended every hold. It must know this beforehand.
@@ -172,25 +168,21 @@ impl Settings {
             );
             KeyList::read(keys, self.heartbeats)?.require_sound()?;
         }
-        if let Some(streams) = &self.kinesis {
-            require!(self.keys == Keys::Existing, "the shards of the streams are the keys; give no others");
-            require!(self.max_attempts.is_none(), "a shard is never given up; limit the attempts of each record");
-            streams.check()?;
-            if streams.weigh_by_throughput {
-                require_heartbeats("weighing by throughput", self.heartbeats)?;
-            }
-        }
         self.kcl.check().map_err(InvalidSetting)
+    }
+
+    pub(crate) fn timing(&self) -> Timing {
+        Timing { duration: self.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS) }
     }
 
     /// The rule for starting again after a trap.
     pub fn restart(&self) -> Restart {
-        let duration = self.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS);
+        let duration = self.timing().duration;
         Restart { wind_up_timeout_ms: self.wind_up_timeout_ms.unwrap_or(duration), pause_ms: (duration / 10).max(1000) }
     }
 }
 
-pub(super) fn require_heartbeats(what: &str, has_heartbeats: bool) -> Result<(), InvalidSetting> {
+pub(crate) fn require_heartbeats(what: &str, has_heartbeats: bool) -> Result<(), InvalidSetting> {
     require!(has_heartbeats, "{what} needs heartbeats; turn them on, or leave it out");
     Ok(())
 }

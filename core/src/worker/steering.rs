@@ -1,7 +1,11 @@
 //! A drain, and a cap that changes. Both work as a stop does: peers get time to ask, and the rest is wound up.
 
-use super::{Event, Worker, settings::check_max_leases};
-use crate::{Millis, base::WindUpReason, hold::key_state::Role};
+use super::{Context, Event, own_rows::invite_peers, settings::check_max_leases};
+use crate::{
+    Millis,
+    base::WindUpReason,
+    hold::{HoldSet, key_state::Role},
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Steering {
@@ -20,60 +24,56 @@ impl Steering {
     pub fn cap(&self) -> usize {
         if self.is_draining { 0 } else { cap_of(self.max_leases) }
     }
+
+    /// Returns whether that is a change.
+    pub fn drain(&mut self, on: bool, cx: &mut Context) -> bool {
+        let has_changed = std::mem::replace(&mut self.is_draining, on) != on;
+        if has_changed {
+            cx.report(Event::Draining { on });
+        }
+        has_changed
+    }
+
+    /// Returns whether that is a change.
+    pub fn set_max_leases(&mut self, most: Option<u32>) -> bool {
+        check_max_leases(most).is_ok() && std::mem::replace(&mut self.max_leases, most) != most
+    }
+
+    /// Begins to hand over what is above a new cap. Peers get `timeout` to ask for it.
+    pub fn shed(&mut self, timeout: Millis, holds: &mut HoldSet, cx: &mut Context) {
+        let now = cx.now.monotonic;
+        // Without heartbeats, peers can tell a drain from the rows, and a cap from nothing.
+        let peers_will_ask = self.is_draining || cx.has_heartbeats();
+        self.sheds_at = Some(if peers_will_ask { now + timeout } else { now });
+        give_up_surplus(|role| matches!(role, Role::Acquiring(_)), holds, cx);
+        invite_peers(self.is_draining, holds, cx);
+        cx.plan_by(now);
+    }
+
+    /// Returns when it next needs the time.
+    pub fn shed_if_due(&mut self, holds: &mut HoldSet, cx: &mut Context) -> Option<Millis> {
+        if self.sheds_at.take_if(|at| *at <= cx.now.monotonic).is_some() {
+            give_up_surplus(|_| true, holds, cx);
+        }
+        self.sheds_at
+    }
 }
 
 pub(super) fn cap_of(max_leases: Option<u32>) -> usize {
     max_leases.map_or(usize::MAX, |most| most as usize)
 }
 
-impl Worker {
-    pub(super) fn drain(&mut self, on: bool) {
-        if std::mem::replace(&mut self.steering.is_draining, on) != on {
-            self.cx.report(Event::Draining { on });
-            self.cap_changed();
+fn give_up_surplus(applies: fn(&Role) -> bool, holds: &mut HoldSet, cx: &mut Context) {
+    let stays = |role: &Role| match role {
+        Role::Acquiring(acquisition) => acquisition.wants_to_run,
+        Role::Held(held) => held.is_working() || held.hold.is_none(),
+    };
+    let staying = holds.iter().filter(|(_, state)| stays(&state.role)).count();
+    let mut surplus = staying.saturating_sub(holds.cap);
+    holds.update_all(cx, |_, state, cx| {
+        if surplus > 0 && stays(&state.role) && applies(&state.role) {
+            surplus -= 1;
+            state.give_up(WindUpReason::Shed, cx);
         }
-    }
-
-    pub(super) fn set_max_leases(&mut self, most: Option<u32>) {
-        if check_max_leases(most).is_ok() && std::mem::replace(&mut self.steering.max_leases, most) != most {
-            self.cap_changed();
-        }
-    }
-
-    fn cap_changed(&mut self) {
-        if self.leave.is_some() {
-            return;
-        }
-        let now = self.cx.now.monotonic;
-        // Without heartbeats, peers can tell a drain from the rows, and a cap from nothing.
-        let peers_will_ask = self.steering.is_draining || self.cx.has_heartbeats();
-        self.steering.sheds_at = Some(if peers_will_ask { now + self.leave_timeout } else { now });
-        self.give_up_surplus(|role| matches!(role, Role::Acquiring(_)));
-        self.invite_peers(self.steering.is_draining);
-        self.show_presence();
-        self.look_by(now);
-    }
-
-    /// Returns when it next needs the time.
-    pub(super) fn shed_if_due(&mut self) -> Option<Millis> {
-        if self.steering.sheds_at.take_if(|at| *at <= self.cx.now.monotonic).is_some() {
-            self.give_up_surplus(|_| true);
-        }
-        self.steering.sheds_at
-    }
-
-    fn give_up_surplus(&mut self, applies: fn(&Role) -> bool) {
-        let stays = |role: &Role| match role {
-            Role::Acquiring(acquisition) => acquisition.wants_to_run,
-            Role::Held(held) => held.is_working() || held.hold.is_none(),
-        };
-        let staying = self.keys.iter().filter(|(_, state)| stays(&state.role)).count();
-        let mut surplus = staying.saturating_sub(self.steering.cap());
-        self.keys.update_all(&mut self.cx, |_, state, cx| {
-            if surplus > 0 && stays(&state.role) && applies(&state.role) {
-                surplus -= 1;
-                state.give_up(WindUpReason::Shed, cx);
-            }
-        });
-    }
+    });
 }

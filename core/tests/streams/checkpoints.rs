@@ -1,6 +1,6 @@
 //! Automatic checkpoints beside a handler's transactions, prepared checkpoints and failures.
 
-use leasekit_core::{hold::Progress, worker::Input};
+use leasekit_core::{hold::Progress, stream, worker::Input};
 
 use crate::world::{World, settings};
 
@@ -38,7 +38,7 @@ fn a_deferred_checkpoint_does_not_erase_a_later_prepare() {
     let cursor = world.deliveries[2].position.clone().unwrap();
     world.tell(|hold| Input::Save { hold, call: 1, progress: Progress::Prepare { cursor, state: None } });
     world.stop(host);
-    world.tell(|hold| Input::Handled { hold, error: Some("interrupted".into()) });
+    world.tell(|hold| stream::Input::Handled { hold, error: Some("interrupted".into()) });
     world.run(5);
     let row = world.table.values().next().unwrap();
     assert!(!world.hosts[host].is_running && row.as_str().contains("pendingCheckpoint"));

@@ -2,7 +2,7 @@
 
 use leasekit_core::{
     lease::Position,
-    stream::{Consumer, LagProbe, LastBatch, NoticeKind, Operation, Response, Start},
+    stream::{LagProbe, LastBatch, NoticeKind, Operation, Response, Start, StreamWorker},
     worker::Event,
 };
 use md5::{Digest, Md5};
@@ -232,7 +232,7 @@ fn impossible_settings_are_refused() {
         (settings(|it| it.max_records = Some(0)), "max records is 0"),
         (settings(|it| it.poll_interval_ms = Some(10)), "choose 200 to"),
     ] {
-        assert!(Consumer::new(setup, 0).unwrap_err().to_string().contains(words), "{words}");
+        assert!(StreamWorker::new(setup, 0).unwrap_err().to_string().contains(words), "{words}");
     }
 }
 

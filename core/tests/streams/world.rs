@@ -8,8 +8,8 @@ use leasekit_core::{
     hold::Progress,
     lease::{Lease, Position, decode},
     store::{Outcome, Page, Reply, Request, Row, StoreError, StoreErrorKind, apply},
-    stream::{self as k, Delivery, Notice, NoticeKind, Operation::*, Response, Settings},
-    worker::{self as w, Snapshot, Worker},
+    stream::{self as k, Delivery, Notice, NoticeKind, Operation::*, Response, Settings, StreamWorker},
+    worker::{self as w, Snapshot},
 };
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ const UNAWAITED: u64 = 1;
 type Tamper = Box<dyn FnMut(&k::Call, Value) -> Result<Value, &'static str>>;
 
 pub struct Host {
-    worker: Worker,
+    worker: StreamWorker,
     holds: BTreeSet<u64>,
     wake_at: Option<u64>,
     has_held: bool,
@@ -169,9 +169,8 @@ impl World {
     }
 
     pub fn start(&mut self, settings: Settings) -> usize {
-        let (mut setup, is_dynamodb) = (w::Settings::default(), settings.dynamodb_streams);
-        setup.kinesis = Some(settings);
-        let worker = Worker::new(setup, self.below(u64::MAX)).unwrap();
+        let is_dynamodb = settings.dynamodb_streams;
+        let worker = StreamWorker::new(settings, self.below(u64::MAX)).unwrap();
         let (holds, wake_at) = (BTreeSet::new(), Some(self.now));
         self.hosts.push(Host {
             worker,
@@ -196,7 +195,7 @@ impl World {
     }
 
     /// Gives the first host the input that `input` makes of its one hold.
-    pub fn tell(&mut self, input: impl FnOnce(u64) -> w::Input) {
+    pub fn tell<I: Into<k::Input>>(&mut self, input: impl FnOnce(u64) -> I) {
         self.work(0, input(*self.hosts[0].holds.first().unwrap()));
     }
 
@@ -218,7 +217,7 @@ impl World {
             match tick {
                 _ if event_at.min(tick.0) > end => return,
                 _ if event_at <= tick.0 => self.queue.pop_first().unwrap().1(self),
-                (_, host) => self.work(host, w::Input::Tick),
+                (_, host) => self.work(host, k::Input::Tick),
             }
         }
         panic!("a machine spins");
@@ -348,7 +347,7 @@ impl World {
         };
         let date = Some(EPOCH_MS + self.now / 1000 * 1000);
         let response = Response::Http { status, body: body.to_string().into(), date };
-        self.soon(move |world| world.work(host, w::Input::Responded { id, response }));
+        self.soon(move |world| world.work(host, k::Input::Responded { id, response }));
     }
 
     fn end_handler(&mut self, host: usize, hold: u64, error: Option<String>) {
@@ -360,7 +359,7 @@ impl World {
     fn deliver(&mut self, host: usize, hold: u64, delivery: Delivery) {
         if !self.hosts[host].is_running || !self.hosts[host].holds.contains(&hold) {
             self.end_handler(host, hold, None);
-            return self.work(host, w::Input::Handled { hold, error: Some("the hold is over".into()) });
+            return self.work(host, k::Input::Handled { hold, error: Some("the hold is over".into()) });
         }
         let verdict = (self.handler)(&delivery);
         let done = delivery.records.iter().filter(|record| match &verdict {
@@ -382,7 +381,7 @@ impl World {
             }
             let error = verdict.err().map(|_| "\x1b[2J".to_owned());
             if error.is_none() || !world.hosts[host].open.contains(&hold) {
-                world.work(host, w::Input::Handled { hold, error: error.clone() });
+                world.work(host, k::Input::Handled { hold, error: error.clone() });
             }
             if is_last || error.is_some() {
                 world.end_handler(host, hold, error);
@@ -390,35 +389,42 @@ impl World {
         });
     }
 
-    fn work(&mut self, host: usize, input: w::Input) {
+    fn work(&mut self, host: usize, input: impl Into<k::Input>) {
         let now = self.clocks();
         let Host { worker, is_running: true, wake_at, .. } = &mut self.hosts[host] else { return };
-        let step = worker.step(now, input);
+        let step = worker.step(now, input.into());
         *wake_at = step.wake_at;
         for action in step.actions {
             let it = &mut self.hosts[host];
             match action {
-                w::Action::Send { id, request } => {
-                    self.store(request, move |world, reply| world.work(host, w::Input::Replied { id, reply }));
-                }
-                w::Action::Call { id, call } => self.call(host, id, call),
-                w::Action::Pull { id } => self.pull(host, id),
-                w::Action::Cancel { id } => self.after(21, move |world| world.fan_out.close((host, id))),
-                w::Action::Open { hold, .. } => _ = it.open.insert(hold),
-                w::Action::Close { hold } => self.after(self.return_ms, move |it| it.end_handler(host, hold, None)),
-                w::Action::Start(grant) => it.has_held |= it.holds.insert(grant.hold),
-                w::Action::End { hold, .. } => _ = it.holds.remove(&hold),
-                w::Action::Deliver { hold, delivery } => self.after(0, move |it| it.deliver(host, hold, delivery)),
-                w::Action::Lag { lag_ms, .. } => self.lags.push(lag_ms),
-                w::Action::Notice { notice } => self.notices.push(notice),
-                w::Action::Report { event, .. } => self.events.push(event),
-                w::Action::StreamFailed { error } => it.failure = Some(error.to_string()),
-                w::Action::Stopped { error } => {
-                    it.failure = it.failure.take().or(error.map(|error| error.to_string()));
-                    it.is_running = false;
-                }
-                _ => {}
+                k::Action::Call { id, call } => self.call(host, id, call),
+                k::Action::Pull { id } => self.pull(host, id),
+                k::Action::Open { hold, .. } => _ = it.open.insert(hold),
+                k::Action::Close { hold } => self.after(self.return_ms, move |it| it.end_handler(host, hold, None)),
+                k::Action::Deliver { hold, delivery } => self.after(0, move |it| it.deliver(host, hold, delivery)),
+                k::Action::Lag { lag_ms, .. } => self.lags.push(lag_ms),
+                k::Action::Notice { notice } => self.notices.push(notice),
+                k::Action::StreamFailed { error } => it.failure = Some(error.to_string()),
+                k::Action::Worker(action) => self.act(host, action),
             }
+        }
+    }
+
+    fn act(&mut self, host: usize, action: w::Action) {
+        let it = &mut self.hosts[host];
+        match action {
+            w::Action::Send { id, request } => {
+                self.store(request, move |world, reply| world.work(host, w::Input::Replied { id, reply }));
+            }
+            w::Action::Cancel { id } => self.after(21, move |world| world.fan_out.close((host, id))),
+            w::Action::Start(grant) => it.has_held |= it.holds.insert(grant.hold),
+            w::Action::End { hold, .. } => _ = it.holds.remove(&hold),
+            w::Action::Report { event, .. } => self.events.push(event),
+            w::Action::Stopped { error } => {
+                it.failure = it.failure.take().or(error.map(|error| error.to_string()));
+                it.is_running = false;
+            }
+            _ => {}
         }
     }
 }

@@ -127,9 +127,15 @@ impl<I: Default + Send + 'static> Driver<I> {
         }
     }
 
-    pub fn inbox(&self) -> Inbox<I> {
+    /// For its inputs, or for those of the worker inside its machine.
+    pub fn inbox<T: Into<I> + 'static>(&self) -> Inbox<T> {
         let sender = self.sender.clone();
-        Inbox(Box::new(move |message| _ = sender.send(message)))
+        Inbox(Box::new(move |message| {
+            _ = sender.send(match message {
+                Message::Input(input) => Message::Input(input.into()),
+                Message::Ask(input, answer) => Message::Ask(Box::new(move |call| input(call).into()), answer),
+            });
+        }))
     }
 
     #[cfg(feature = "_streams")]
@@ -151,7 +157,7 @@ impl<I: Default + Send + 'static> Driver<I> {
                 self.running.remove(&done);
             }
         }
-        let inbox = self.inbox();
+        let inbox = self.inbox::<I>();
         self.running.insert(id, self.tasks.spawn(call.map(move |input| inbox.send(input)).map(move |()| id)));
     }
 

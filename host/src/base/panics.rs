@@ -28,7 +28,7 @@ pub(crate) fn catch_listener_panic(name: &str, callback: impl FnOnce()) {
 
 /// No lock is held across the application's code, and a machine's panics are caught inside its lock. So a poisoned
 /// one still guards sound data.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

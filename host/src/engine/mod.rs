@@ -3,13 +3,17 @@
 #[cfg(feature = "component")]
 pub(crate) mod component;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Mutex},
+};
 
 use leasekit_core::{
     Now,
-    base::Machine as _,
+    base::{Machine, Step},
     fleet::directory::Holder,
-    worker::{Input, Settings, Snapshot, Step, Worker},
+    stream::StreamWorker,
+    worker::{Action, Input, Settings, Snapshot, Worker},
 };
 
 use crate::base::{error::Error, panics::describe_panic};
@@ -23,65 +27,62 @@ pub(crate) enum Engine {
     Component(component::Component),
 }
 
+/// A worker, as a monitor sees it. Once its engine has failed it knows nothing.
+pub(crate) trait Watched: Send {
+    fn snapshot(&mut self, now: Now) -> Option<Snapshot>;
+    fn held_keys(&mut self, now: Now) -> Option<Vec<String>>;
+    fn holder_of(&mut self, key: &str, now: Now) -> Option<Holder>;
+}
+
 /// One worker, running in an engine.
-pub(crate) enum Machine {
-    Native(Box<Worker>),
-    #[cfg(feature = "component")]
-    Component(Box<component::Instance>),
+pub(crate) trait Running<I, A>: Watched {
+    /// An error is a trap or a panic, after which it must not be used again.
+    fn step(&mut self, now: Now, input: I) -> Result<Step<A>, String>;
 }
 
 impl Engine {
-    pub fn start(&self, settings: Settings, seed: u64) -> Result<Machine, Error> {
+    pub fn start(&self, settings: Settings, seed: u64) -> Result<Shared<Input, Action>, Error> {
         match self {
-            Engine::Native => Ok(Machine::Native(Box::new(Worker::new(settings, seed)?))),
+            Engine::Native => Ok(Arc::new(Mutex::new(Worker::new(settings, seed)?))),
             #[cfg(feature = "component")]
-            Engine::Component(component) => Ok(Machine::Component(Box::new(component.start(&settings, seed)?))),
+            Engine::Component(component) => Ok(Arc::new(Mutex::new(component.start(&settings, seed)?))),
         }
     }
 }
 
-impl Machine {
-    /// `name#nonce`, as it appears in the table.
-    pub fn id(&self) -> &str {
-        match self {
-            Machine::Native(worker) => worker.id(),
-            #[cfg(feature = "component")]
-            Machine::Component(instance) => &instance.id,
-        }
+/// Its monitor has it too.
+pub(crate) type Shared<I, A> = Arc<Mutex<dyn Running<I, A>>>;
+
+impl<M: Machine + Watched> Running<M::Input, M::Action> for M {
+    fn step(&mut self, now: Now, input: M::Input) -> Result<Step<M::Action>, String> {
+        catch_unwind(AssertUnwindSafe(|| Machine::step(self, now, input))).map_err(describe_panic)
+    }
+}
+
+impl Watched for Worker {
+    fn snapshot(&mut self, now: Now) -> Option<Snapshot> {
+        Some(Worker::snapshot(self, now))
     }
 
-    /// `None` if the engine has failed.
-    pub fn snapshot(&mut self, now: Now) -> Option<Snapshot> {
-        match self {
-            Machine::Native(worker) => Some(worker.snapshot(now)),
-            #[cfg(feature = "component")]
-            Machine::Component(instance) => instance.query(now, &"snapshot").ok(),
-        }
+    fn held_keys(&mut self, now: Now) -> Option<Vec<String>> {
+        Some(Worker::held_keys(self, now))
     }
 
-    pub fn held_keys(&mut self, now: Now) -> Vec<String> {
-        match self {
-            Machine::Native(worker) => worker.held_keys(now),
-            #[cfg(feature = "component")]
-            Machine::Component(instance) => instance.query(now, &"heldKeys").unwrap_or_default(),
-        }
+    fn holder_of(&mut self, key: &str, now: Now) -> Option<Holder> {
+        Worker::holder_of(self, key, now)
+    }
+}
+
+impl Watched for StreamWorker {
+    fn snapshot(&mut self, now: Now) -> Option<Snapshot> {
+        Some(StreamWorker::snapshot(self, now))
     }
 
-    pub fn holder_of(&mut self, key: &str, now: Now) -> Option<Holder> {
-        match self {
-            Machine::Native(worker) => worker.holder_of(key, now),
-            #[cfg(feature = "component")]
-            Machine::Component(instance) => instance.query(now, &serde_json::json!({ "holderOf": key })).ok()?,
-        }
+    fn held_keys(&mut self, now: Now) -> Option<Vec<String>> {
+        Some(self.worker().held_keys(now))
     }
 
-    /// An error is a trap or a panic, after which the machine must not be used again.
-    pub fn step(&mut self, now: Now, input: Input) -> Result<Step, String> {
-        let step = || match self {
-            Machine::Native(worker) => Ok(worker.step(now, input)),
-            #[cfg(feature = "component")]
-            Machine::Component(instance) => instance.step(now, input),
-        };
-        catch_unwind(AssertUnwindSafe(step)).map_err(describe_panic)?
+    fn holder_of(&mut self, key: &str, now: Now) -> Option<Holder> {
+        self.worker().holder_of(key, now)
     }
 }

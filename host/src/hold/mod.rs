@@ -65,12 +65,6 @@ impl Hold {
         self.0.inbox.send(Input::Retract { hold: self.0.grant.hold, position });
     }
 
-    /// Tells the worker that the delivery which this hold's own handler has is handled.
-    #[cfg(feature = "_streams")]
-    pub(crate) fn acknowledge(&self) {
-        self.0.inbox.send(Input::Handled { hold: self.0.grant.hold, error: None });
-    }
-
     /// The unit of work.
     pub fn key(&self) -> &str {
         self.0.validity.key()

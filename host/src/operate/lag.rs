@@ -1,12 +1,9 @@
 //! How far a status's checkpoints are behind their stream.
 
 use futures_util::{StreamExt, stream};
-use leasekit_core::{
-    lease::Position,
-    stream::{KinesisError, LagProbe, Listing, Shard},
-};
+use leasekit_core::stream::{KinesisError, Listing, Shard};
 
-use super::{LeaseState, Status};
+use super::Status;
 use crate::{
     base::clock::millis,
     stream::{aws, transport::Transport},
@@ -39,16 +36,12 @@ async fn add(status: &mut Status, client: &dyn Transport, mut listing: Listing) 
     let shards = aws::list(client, &mut listing).await?;
     let stream = listing.stream();
     let mut probes = Vec::new();
-    for lease in status.leases.iter_mut().filter(|lease| lease.state != LeaseState::Finished) {
-        let shard = lease.shard_of(stream).and_then(|id| shards.binary_search_by(|shard| (*shard.id).cmp(id)).ok());
-        let position = lease.checkpoint.as_ref().and_then(|text| text.parse::<Position>().ok());
-        // These two stand for a time that only their consumer knows.
-        let position = position.filter(|position| !matches!(position.sequence(), "AT_TIMESTAMP" | "LATEST"));
-        let Some((shard, position)) = shard.map(|at| &shards[at].id).zip(position) else { continue };
+    for lease in &mut status.leases {
+        let Some(probe) = lease.lag_probe(stream, &shards) else { continue };
         probes.push(async move {
-            match aws::measure(client, LagProbe::new(stream, shard, &position)).await {
+            match aws::measure(client, probe).await {
                 Ok(lag) => lease.lag_ms = Some(millis(lag)),
-                Err(error) => tracing::warn!(target: "leasekit", "no lag for {shard:?}: {:?}", error.to_string()),
+                Err(error) => tracing::warn!(target: "leasekit", "no lag for {:?}: {:?}", lease.key, error.to_string()),
             }
         });
     }

@@ -65,7 +65,9 @@ impl Session {
         self.closed.cancel();
         if let (Some(client), Ok(runtime)) = (client, tokio::runtime::Handle::try_current()) {
             runtime.spawn(async move {
-                tokio::time::sleep(client.session_timeout() * 3 / 10).await;
+                let linger_ms =
+                    leasekit_core::lock::zookeeper_linger_ms(crate::base::clock::millis(client.session_timeout()));
+                tokio::time::sleep(Duration::from_millis(linger_ms)).await;
                 drop(client);
             });
         }

@@ -3,7 +3,10 @@
 use std::{fmt, panic::AssertUnwindSafe};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use leasekit_core::stream::Record;
+use leasekit_core::{
+    base::InvalidSetting,
+    stream::{Record, RecordFailure, check_record_attempts},
+};
 
 use super::Batch;
 use crate::base::{error::BoxError, pace::Pauses, panics::describe_panic};
@@ -27,15 +30,22 @@ impl GiveUp {
     {
         GiveUp(Some((attempts, Box::new(move |record, error| callback(record, error).boxed()))))
     }
+
+    fn attempts(&self) -> Option<u64> {
+        self.0.as_ref().map(|(attempts, _)| u64::from(*attempts))
+    }
+
+    pub(crate) fn check(&self) -> Result<(), InvalidSetting> {
+        self.attempts().map_or(Ok(()), check_record_attempts)
+    }
 }
 
 impl fmt::Debug for GiveUp {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("GiveUp").field("attempts", &self.0.as_ref().map(|(attempts, _)| attempts)).finish()
+        out.debug_struct("GiveUp").field("attempts", &self.attempts()).finish()
     }
 }
 
-/// Fails with a checkpoint just before the record that it stopped at, so that the retry counts for that record alone.
 pub(crate) async fn each_record<F: Future<Output = Result<(), BoxError>>>(
     batch: &Batch,
     handler: &impl Fn(Record, Batch) -> F,
@@ -45,24 +55,21 @@ pub(crate) async fn each_record<F: Future<Output = Result<(), BoxError>>>(
     let mut pauses = Pauses::new();
     for (index, record) in batch.records().iter().enumerate() {
         pauses.take_if_due().await;
-        let attempt = if index == 0 { batch.attempt() } else { 1 };
-        let mut result = if is_stopping() {
+        let result = if is_stopping() {
             Err("the rest of the batch is left to the next holder".into())
         } else {
             caught(async { handler(record.clone(), batch.at_record(index)).await }).await
         };
-        if result.is_err() {
-            batch.hold.retract(record.position());
-        }
-        // A handler that was interrupted says nothing about its record.
-        if let Some((_, callback)) = give_up.0.as_ref().filter(|(most, _)| attempt >= *most && !is_stopping())
-            && let Err(error) = result
-        {
-            result = caught(async { callback(record.clone(), error).await }).await;
-        }
+        let Err(error) = result else { continue };
+        batch.hold.retract(record.position());
+        let failure = RecordFailure::new(index, batch.attempt(), give_up.attempts(), is_stopping());
+        let result = match give_up.0.as_ref().filter(|_| failure.gives_up) {
+            Some((_, callback)) => caught(async { callback(record.clone(), error).await }).await,
+            None => Err(error),
+        };
         // A hold that is over has an event of its own, and must not hide the record's error.
-        if result.is_err() && index > 0 {
-            _ = batch.checkpoint_at(&batch.records()[index - 1]).await;
+        if let (Err(_), Some(before)) = (&result, failure.checkpoint_at) {
+            _ = batch.checkpoint_at(&batch.records()[before]).await;
         }
         result?;
     }

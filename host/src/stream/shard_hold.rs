@@ -1,8 +1,11 @@
 //! What a handler for a whole shard is given.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use leasekit_core::{hold::Prepared, lease::Position, stream::Delivery};
@@ -13,20 +16,37 @@ use super::Batch;
 use crate::hold::Hold;
 
 /// One worker's hold on one shard, and the shard's batches.
-#[derive(Debug)]
 pub struct ShardHold {
     hold: Hold,
     stream: String,
     shard: String,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
     has_batch: bool,
+    /// Tells the worker that the last delivery is handled.
+    acknowledge: Box<dyn Fn() + Send + Sync>,
     pub(crate) took_last: Arc<AtomicBool>,
 }
 
 impl ShardHold {
-    pub(crate) fn new(hold: Hold, stream: String, shard: String) -> (ShardHold, mpsc::UnboundedSender<Delivery>) {
+    pub(crate) fn new(
+        hold: Hold,
+        stream: String,
+        shard: String,
+        acknowledge: impl Fn() + Send + Sync + 'static,
+    ) -> (ShardHold, mpsc::UnboundedSender<Delivery>) {
         let (sender, deliveries) = mpsc::unbounded_channel();
-        (ShardHold { hold, stream, shard, deliveries, has_batch: false, took_last: Arc::default() }, sender)
+        (
+            ShardHold {
+                hold,
+                stream,
+                shard,
+                deliveries,
+                has_batch: false,
+                acknowledge: Box::new(acknowledge),
+                took_last: Arc::default(),
+            },
+            sender,
+        )
     }
 
     /// Says that the batch before is handled, and waits for the next. It is safe to cancel.
@@ -38,7 +58,7 @@ impl ShardHold {
             return None;
         }
         if std::mem::take(&mut self.has_batch) {
-            self.hold.acknowledge();
+            (self.acknowledge)();
         }
         let delivery = tokio::select! {
             delivery = self.deliveries.recv() => delivery.filter(|_| self.hold.is_held())?,
@@ -88,5 +108,11 @@ impl ShardHold {
     #[doc(hidden)]
     pub fn hold(&self) -> &Hold {
         &self.hold
+    }
+}
+
+impl fmt::Debug for ShardHold {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("ShardHold").field("hold", &self.hold).field("stream", &self.stream).finish_non_exhaustive()
     }
 }

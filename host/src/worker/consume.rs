@@ -205,8 +205,9 @@ impl Consume {
     async fn read(self, handler: Handler) -> Result<(), Error> {
         let Consume { mut share, client, mut settings, on_notice, on_lag } = self;
         settings.fan_out.take_if(|_| client.only_polls());
-        share.settings.kinesis = Some(settings);
-        let mut reading = Reading { client, on_notice, on_lag, handler, pulls: HashMap::new(), failure: None };
+        settings.worker = share.settings.clone();
+        let mut reading =
+            Reading { settings, client, on_notice, on_lag, handler, pulls: HashMap::new(), failure: None };
         share.keep_running(&mut reading).await?;
         reading.failure.map_or(Ok(()), Err)
     }
@@ -229,6 +230,7 @@ impl Consume {
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
+        give_up.check()?;
         let shared = Arc::new((handler, give_up));
         self.run(move |batch| {
             let shared = shared.clone();

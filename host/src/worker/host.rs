@@ -1,9 +1,6 @@
 //! The life of one worker: carrying out what the machine answers.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
-};
+use std::collections::{HashMap, HashSet};
 
 use leasekit_core::{
     base::{EndReason, Id, Level},
@@ -22,15 +19,24 @@ use crate::{
         pace::prefer,
         panics::{catch_listener_panic, locked},
     },
-    engine::Machine,
+    engine::Shared,
     hold::Hold,
     store::carry_out_once,
 };
 
 /// What the worker runs: a handler for each key, or one for batches of records.
 pub(super) trait Application: Send {
-    /// Carries out an action that is not the same for all. At [`Action::Start`] the hold is there already.
-    fn act(&mut self, action: Action, holds: &Holds, driver: &mut Driver<Input>);
+    /// Those of its machine.
+    type Input: Default + From<Input> + Send + 'static;
+    type Action: 'static;
+
+    fn start(&self, seed: u64) -> Result<Shared<Self::Input, Self::Action>, Error>;
+
+    /// Carries out an action, or returns it if it is the same for all.
+    fn act(&mut self, action: Self::Action, holds: &Holds, driver: &mut Driver<Self::Input>) -> Option<Action>;
+
+    /// Takes in a new hold.
+    fn started(&mut self, _id: Id, _hold: &Hold, _driver: &mut Driver<Self::Input>) {}
 }
 
 pub(super) enum Exit {
@@ -60,22 +66,26 @@ impl Drop for Holds {
 
 impl Share {
     /// Dropping the future ends every hold, and then aborts every task.
-    pub(super) async fn host(&mut self, machine: Machine, application: &mut dyn Application) -> Exit {
-        tracing::info!(target: "leasekit", "started as {:?}", machine.id());
-        let machine = Arc::new(Mutex::new(machine));
-        let mut driver = Driver::new(Clock::start());
+    pub(super) async fn host<A: Application>(
+        &mut self,
+        machine: Shared<A::Input, A::Action>,
+        application: &mut A,
+    ) -> Exit {
+        let mut driver = Driver::<A::Input>::new(Clock::start());
         let mut holds = Holds::default();
+        let id = locked(&machine).snapshot(driver.clock.now()).and_then(|snapshot| snapshot.worker);
+        tracing::info!(target: "leasekit", "started as {:?}", id.unwrap_or_default());
         if let Some(monitor) = &self.monitor {
-            monitor.attach(&machine, &driver);
+            monitor.attach(&(machine.clone() as _), driver.clock, driver.inbox());
         }
-        driver.on_cancel(&self.hurry, Input::Stop { hurry: true });
-        driver.on_cancel(&self.cancel, Input::Stop { hurry: false });
+        driver.on_cancel(&self.hurry, Input::Stop { hurry: true }.into());
+        driver.on_cancel(&self.cancel, Input::Stop { hurry: false }.into());
 
         let step = |now, input| locked(&machine).step(now, input).map_err(Err);
         let mut failure = None;
-        let act = |action, driver: &mut Driver<Input>| {
+        let act = |action, driver: &mut Driver<A::Input>| {
             let mut ending = None;
-            match action {
+            match application.act(action, &holds, driver)? {
                 Action::GaveUp { keys, message } => _ = failure.get_or_insert(Error::GaveUp { keys, message }),
                 Action::HandlerFailed { key, message } => _ = failure.get_or_insert(Error::Handler { key, message }),
                 action => ending = self.act(action, &mut holds, driver, application),
@@ -102,19 +112,19 @@ impl Share {
     }
 
     /// Returns something once the worker has stopped.
-    fn act(
+    fn act<A: Application>(
         &mut self,
         action: Action,
         holds: &mut Holds,
-        driver: &mut Driver<Input>,
-        application: &mut dyn Application,
+        driver: &mut Driver<A::Input>,
+        application: &mut A,
     ) -> Option<Option<StoreError>> {
         match action {
             Action::Send { id, request } => {
                 let (store, request) = self.tables.route(request);
                 driver.spawn(
                     id,
-                    prefer(async move { Input::Replied { id, reply: carry_out_once(&*store, request).await } }),
+                    prefer(async move { Input::Replied { id, reply: carry_out_once(&*store, request).await }.into() }),
                 );
             }
             Action::Cancel { id } => driver.cancel(id),
@@ -125,14 +135,12 @@ impl Share {
                         Ok(keys) => Input::Listed { id, keys },
                         Err(message) => Input::ListingFailed { id, message },
                     }
+                    .into()
                 });
             }
-            Action::Start(ref grant) => {
-                holds.0.insert(
-                    grant.hold,
-                    Hold::new(grant.clone(), self.settings.heartbeats, driver.clock, driver.inbox()),
-                );
-                application.act(action, holds, driver);
+            Action::Start(grant) => {
+                let (id, hold) = (grant.hold, Hold::new(grant, self.settings.heartbeats, driver.clock, driver.inbox()));
+                application.started(id, holds.0.entry(id).or_insert(hold), driver);
             }
             Action::Extend { hold, until } => holds.get(hold)?.validity().extend(until),
             Action::ExtendAll { until, except } => {
@@ -150,7 +158,7 @@ impl Share {
             Action::Linked { hold, link } => holds.get(hold)?.linked(link),
             Action::Report { event, level, message } => self.report(&event, level, &message),
             Action::Stopped { error } => return Some(error),
-            action => application.act(action, holds, driver),
+            _ => {}
         }
         None
     }

@@ -2,26 +2,28 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use futures_util::future::BoxFuture;
 use leasekit_core::{
     base::Id,
-    stream::{Call, Delivery, Notice, Operation},
-    worker::{Action, Input},
+    stream::{Action, Call, Delivery, Input, Notice, Operation, Settings, StreamWorker, is_left_over},
+    worker,
 };
 use tokio::{sync::mpsc, time::Instant};
 
 use super::host::{Application, Holds};
 use crate::{
     base::{
+        clock::millis,
         driver::{Driver, Inbox},
         error::{BoxError, Error, is_loss},
         log,
         panics::{catch_handler_panic, catch_listener_panic},
     },
+    engine::Shared,
     hold::Hold,
     stream::{
         Batch, ShardHold,
@@ -39,6 +41,7 @@ pub(super) enum Handler {
 }
 
 pub(super) struct Reading {
+    pub settings: Settings,
     pub client: Box<dyn Transport>,
     pub on_notice: Listener<Notice>,
     pub on_lag: Listener<Lag>,
@@ -84,14 +87,21 @@ impl Reading {
     }
 }
 
-/// Whether a wind-up has begun while a batch waited behind others. All of them together could outlast its timeout.
-fn is_left_over(batch: &Batch, since: Instant) -> bool {
-    let has_waited = since.elapsed() > Duration::from_millis(100);
-    batch.signal().is_cancelled() && has_waited && !batch.records().is_empty() && batch.last().is_none()
+/// Tells the worker that the delivery which a shard's own handler has is handled.
+fn acknowledger(hold: Id, driver: &Driver<Input>) -> impl Fn() + Send + Sync + use<> {
+    let inbox = driver.inbox();
+    move || inbox.send(Input::Handled { hold, error: None })
 }
 
 /// A shard's own handler, from its start to the input that says that it has returned.
-async fn run_shard(work: Work<ShardHold>, shard: ShardHold, id: Id, hold: Hold, inbox: Inbox<Input>) -> Input {
+async fn run_shard(
+    work: Work<ShardHold>,
+    shard: ShardHold,
+    id: Id,
+    hold: Hold,
+    inbox: Inbox<worker::Input>,
+    acknowledge: impl Fn(),
+) -> Input {
     let (took_last, signal) = (shard.took_last.clone(), hold.signal().clone());
     let outcome = catch_handler_panic(move || async move {
         // The end of the hold has an event of its own.
@@ -100,25 +110,43 @@ async fn run_shard(work: Work<ShardHold>, shard: ShardHold, id: Id, hold: Hold, 
     });
     let outcome = outcome.await;
     if matches!(outcome, Ok(true)) && took_last.load(Relaxed) {
-        hold.acknowledge();
+        acknowledge();
     }
-    Input::Returned { hold: id, error: outcome.err().map(|thrown| thrown.tell(id, &inbox)) }
+    worker::Input::Returned { hold: id, error: outcome.err().map(|thrown| thrown.tell(id, &inbox)) }.into()
 }
 
 impl Application for Reading {
-    fn act(&mut self, action: Action, holds: &Holds, driver: &mut Driver<Input>) {
+    type Input = Input;
+    type Action = Action;
+
+    fn start(&self, seed: u64) -> Result<Shared<Input, Action>, Error> {
+        Ok(Arc::new(Mutex::new(StreamWorker::new(self.settings.clone(), seed)?)))
+    }
+
+    fn act(&mut self, action: Action, holds: &Holds, driver: &mut Driver<Input>) -> Option<worker::Action> {
+        match action {
+            Action::Worker(action) => return Some(action),
+            action => self.read(action, holds, driver),
+        }
+        None
+    }
+}
+
+impl Reading {
+    fn read(&mut self, action: Action, holds: &Holds, driver: &mut Driver<Input>) {
         match (action, &mut self.handler) {
             (Action::Call { id, call }, _) => self.call(id, call, driver),
             (Action::Pull { id }, _) => _ = self.pulls.get(&id).map(|pull| pull.send(())),
             (Action::Open { hold, stream, shard }, Handler::Shards(work, open)) => {
                 let Some(held) = holds.get(hold) else {
-                    return driver.inbox().send(Input::Returned { hold, error: None });
+                    return driver.inbox().send(worker::Input::Returned { hold, error: None });
                 };
-                let (shard, deliveries) = ShardHold::new(held.clone(), stream, shard);
+                let (shard, deliveries) = ShardHold::new(held.clone(), stream, shard, acknowledger(hold, driver));
                 open.retain(|_, deliveries| !deliveries.is_closed());
                 open.insert(hold, deliveries);
-                driver
-                    .spawn(hold, driver.pacer.pace(run_shard(work.clone(), shard, hold, held.clone(), driver.inbox())));
+                let run =
+                    run_shard(work.clone(), shard, hold, held.clone(), driver.inbox(), acknowledger(hold, driver));
+                driver.spawn(hold, driver.pacer.pace(run));
             }
             (Action::Close { hold }, Handler::Shards(_, open)) => _ = open.remove(&hold),
             (Action::Deliver { hold, delivery }, Handler::Shards(_, open)) => {
@@ -132,7 +160,9 @@ impl Application for Reading {
                 let (inbox, since) = (driver.inbox(), Instant::now());
                 // Even the call is made in the task, so that it cannot hold up renewals.
                 let handling = driver.pacer.pace(async move {
-                    if !batch.is_held() || is_left_over(&batch, since) {
+                    let is_late =
+                        || is_left_over(batch.records().len(), batch.last().is_some(), millis(since.elapsed()));
+                    if !batch.is_held() || (batch.signal().is_cancelled() && is_late()) {
                         return Input::Handled { hold, error: Some("the batch is left to the next holder".into()) };
                     }
                     let thrown = catch_handler_panic(|| work(batch)).await.err();

@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use leasekit_core::{
-    base::limits::MAX_KEYS,
+    base::{Id, limits::MAX_KEYS},
     worker::{Action, Event, Input, KclSettings, Key, Keys, Settings, no_worker_rows},
 };
 use tokio::time::{sleep, timeout};
@@ -18,7 +18,7 @@ use crate::{
         error::{BoxError, Error, is_loss},
         panics::catch_handler_panic,
     },
-    engine::Engine,
+    engine::{Engine, Shared},
     hold::Hold,
     monitor::Monitor,
     store::{Store, Tables},
@@ -229,21 +229,21 @@ impl Share {
     ///
     /// An impossible setting, an unusable component or an unusable store, each before any lease is written. Later,
     /// a table that is gone, or keys that were given up.
-    pub async fn run<F>(mut self, handler: impl FnMut(Hold) -> F + Send) -> Result<(), Error>
+    pub async fn run<F>(mut self, mut handler: impl FnMut(Hold) -> F + Send) -> Result<(), Error>
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        self.keep_running(&mut Handler(handler)).await
+        let start = &mut |hold| handler(hold).boxed();
+        self.keep_running(&mut Sharing { engine: self.engine.clone(), settings: self.settings.clone(), start }).await
     }
 
     /// Replaces the worker whenever its engine fails.
-    pub(super) async fn keep_running(&mut self, application: &mut dyn Application) -> Result<(), Error> {
-        self.settings.check()?;
+    pub(super) async fn keep_running(&mut self, application: &mut impl Application) -> Result<(), Error> {
+        let mut machine = application.start(random_seed())?;
         self.tables.leases.check_scope()?;
         if self.settings.heartbeats {
             self.tables.workers = Some(self.tables.leases.worker_rows().ok_or_else(|| no_worker_rows("worker_rows"))?);
         }
-        let mut machine = self.engine.start(self.settings.clone(), random_seed())?;
         let (cancel, hurry, restart) = (self.cancel.clone(), self.hurry.clone(), self.settings.restart());
         let Some(opened) = cancel.run_until_cancelled(hurry.run_until_cancelled(self.tables.open())).await.flatten()
         else {
@@ -262,29 +262,41 @@ impl Share {
             if cancel.run_until_cancelled(hurry.run_until_cancelled(pause)).await.flatten().is_none() {
                 return Ok(());
             }
-            machine = self.engine.start(self.settings.clone(), random_seed())?;
+            machine = application.start(random_seed())?;
         }
     }
 }
 
-struct Handler<H>(H);
+/// A handler for each key.
+struct Sharing<'a> {
+    engine: Engine,
+    settings: Settings,
+    start: &'a mut (dyn FnMut(Hold) -> BoxFuture<'static, Result<(), BoxError>> + Send),
+}
 
-impl<H, F> Application for Handler<H>
-where
-    H: FnMut(Hold) -> F + Send,
-    F: Future<Output = Result<(), BoxError>> + Send + 'static,
-{
-    fn act(&mut self, action: Action, holds: &Holds, driver: &mut Driver<Input>) {
-        let Action::Start(grant) = action else { return };
-        let Some(hold) = holds.get(grant.hold) else { return };
+impl Application for Sharing<'_> {
+    type Input = Input;
+    type Action = Action;
+
+    fn start(&self, seed: u64) -> Result<Shared<Input, Action>, Error> {
+        // A component would refuse it with another kind of error.
+        self.settings.check()?;
+        self.engine.start(self.settings.clone(), seed)
+    }
+
+    fn act(&mut self, action: Action, _: &Holds, _: &mut Driver<Input>) -> Option<Action> {
+        Some(action)
+    }
+
+    fn started(&mut self, id: Id, hold: &Hold, driver: &mut Driver<Input>) {
         let work = catch_handler_panic(|| {
-            let (signal, work) = (hold.signal().clone(), self.0(hold.clone()));
+            let (signal, work) = (hold.signal().clone(), (self.start)(hold.clone()));
             // The end of the hold has an event of its own.
             async move {
                 work.await.or_else(|error| if signal.is_cancelled() && is_loss(&*error) { Ok(()) } else { Err(error) })
             }
         });
-        let (hold, work, inbox) = (grant.hold, driver.pacer.pace(work), driver.inbox());
+        let (hold, work, inbox) = (id, driver.pacer.pace(work), driver.inbox());
         driver.spawn(
             hold,
             async move { Input::Returned { hold, error: work.await.err().map(|it| it.tell(hold, &inbox)) } },

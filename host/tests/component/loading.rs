@@ -17,7 +17,7 @@ fn an_unusable_component_names_its_fault() {
         (b"<html>", "is not WebAssembly"),
         (b"\0asm\x01\0\0\0", "is a core WASM module"),
         (&real[..real.len() / 2], "is damaged"),
-        (EMPTY_COMPONENT, "does not export leasekit:core/machines@0.1.0"),
+        (EMPTY_COMPONENT, "does not export leasekit:core/machines@0.2.0"),
         (&importing, r#"imports "clock""#),
     ] {
         assert_says(Component::from_bytes(bytes).unwrap_err(), words);
@@ -27,7 +27,7 @@ fn an_unusable_component_names_its_fault() {
 #[test]
 fn a_component_of_a_later_compatible_version_loads() {
     let mut bytes = std::fs::read(component_file()).unwrap();
-    let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"@0.1.0")).collect();
+    let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"@0.2.0")).collect();
     assert!(!places.is_empty());
     places.iter().for_each(|at| bytes[at + 5] = b'7');
     Component::from_bytes(&bytes).unwrap();

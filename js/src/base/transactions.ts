@@ -5,13 +5,22 @@ export interface TransactingHold {
   readonly key: string;
   readonly isShard: boolean;
   /** Gives `send` the core's `Link`: at once if it can, so that a `COMMIT` that does not wait still comes after. */
-  link(cursor: string, send: (link: { cursor: string }) => void): Promise<void>;
+  link(cursor: string, send: (link: Link) => void): Promise<void>;
   /** Says that the transaction of this link had written nothing before it. */
   bare(cursor: string): void;
   /** Ends the hold, because a checkpoint was refused. */
   refused(isRetry: boolean): void;
   /** Says that the transaction of the record at this position counts as rolled back. */
   retract(position: string): void;
+}
+
+/** The core's `Link`: a checkpoint that names the one before it. */
+interface Link {
+  follows: string | null;
+  cursor: string;
+  isRetry: boolean;
+  repeats: number;
+  hasWritten: boolean;
 }
 
 export interface Transactions {

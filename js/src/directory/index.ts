@@ -6,10 +6,9 @@ import { StoreError } from "../base/errors.js";
 import type { Holder } from "../base/holder.js";
 import { type Logger, openingLogger } from "../base/log.js";
 import { throwIfAborted } from "../base/platform.js";
-import { deferred, sleep } from "../base/time.js";
-import type { DirectoryMachine } from "../engine/exports.js";
+import { deferred, now, sleep } from "../base/time.js";
 import { EngineFailure, engine } from "../engine/index.js";
-import type { DirectoryReport, Request } from "../engine/messages.js";
+import type { DirectoryMachine, DirectoryReport, Request } from "../engine/messages.js";
 import { checkStore, route, workerRowsOf } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
 import type { Store } from "../store/types.js";
@@ -67,7 +66,7 @@ export async function directory(store: Store, options: DirectoryOptions = {}): P
   async function follow(): Promise<void> {
     for (; ; await sleep(RESTART_MS, signal)) {
       const instance = engine();
-      const machine = instance.call((core) => core.Directory.start());
+      const machine = instance.call((core) => core.start("directory", {}));
       lookUp = (ask) => (signal.aborted || instance.hasFailed ? null : instance.call(() => ask(machine)));
       try {
         await runRounds(instance, machine, {
@@ -92,12 +91,12 @@ export async function directory(store: Store, options: DirectoryOptions = {}): P
   return {
     holderOf: (key) => {
       checkText("the key", key);
-      return lookUp?.((machine) => machine.holderOf(key)) ?? undefined;
+      return lookUp?.((machine) => machine.holderOf(now(), key)) ?? undefined;
     },
     holderIn: (buckets, text) => {
       const count = countOf(buckets);
       checkText("the text", text);
-      return lookUp?.((machine) => machine.holderIn(count, text)) ?? undefined;
+      return lookUp?.((machine) => machine.holderIn(now(), count, text)) ?? undefined;
     },
     close: () => {
       closing.abort();

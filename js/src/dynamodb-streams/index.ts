@@ -10,7 +10,6 @@ import type { ConsumeOptions as KinesisOptions } from "../stream/options.js";
 import { checkClient, readInput, respond, type Transport } from "../stream/transport.js";
 import { type Change, decode } from "./change.js";
 
-export { init } from "../engine/load.js";
 export type { Batch, BatchHandler, KinesisRecord, LastBatch, StreamRecord } from "../stream/batch.js";
 export type { EachRecordOptions, RecordHandler } from "../stream/each-record.js";
 export { eachRecord } from "../stream/each-record.js";

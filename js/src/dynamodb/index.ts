@@ -62,7 +62,8 @@ class DynamoDBStore implements Store {
     const { creates, homeRegion } = this.#setup;
     const region = await this.#setup.region();
     const instance = engine();
-    const opening = instance.call((core) => new core.Opening(this.#table, create && creates, region, homeRegion));
+    const settings = { table: this.#table, create: create && creates, region, homeRegion };
+    const opening = instance.call((core) => core.start("table", settings));
     const news = await runRounds(instance, opening, {
       send: (request, signal) => carryOut(this, request, signal),
       toError: ({ kind, message }) => new StoreError(kind, message),

@@ -1,8 +1,8 @@
 import { prefer } from "../base/pace.js";
 import { halfFaked, nextSlice, now } from "../base/time.js";
-import type { Machine } from "./exports.js";
 import type { Engine } from "./index.js";
 import type { SaveError } from "./messages.js";
+import type { Machine } from "./module.js";
 
 export interface Host<A> {
   /** Carries out one action. It may call any method of the driver. */

@@ -3,8 +3,9 @@
 import { instantiate } from "../../wasm/glue.js";
 import { explain, isObject } from "../base/arguments.js";
 import { StoreError, type StoreErrorKind } from "../base/errors.js";
-import type { Core, Resource } from "./exports.js";
 import { load } from "./load.js";
+import type { MainModule } from "./messages.js";
+import { type Resource, wrap } from "./module.js";
 
 /** The instance trapped. Nothing that lived in it can be used again. */
 export class EngineFailure extends Error {
@@ -20,7 +21,7 @@ let current: Engine | undefined;
 /** The working instance, made on first use. */
 export function engine(): Engine {
   compiled ??= load();
-  if (!current || current.hasFailed) current = new Engine(instantiate(compiled) as Core);
+  if (!current || current.hasFailed) current = new Engine(instantiate(compiled));
   return current;
 }
 
@@ -29,13 +30,13 @@ export function randomSeed(): bigint {
   return new DataView(crypto.getRandomValues(new Uint8Array(8)).buffer).getBigUint64(0);
 }
 
-export class Engine<C = Core> {
+export class Engine<C = MainModule> {
   readonly #core: C;
   readonly #watchers = new Set<(failure: EngineFailure) => void>();
   #failure: EngineFailure | undefined;
 
-  constructor(core: C) {
-    this.#core = core;
+  constructor(instance: unknown) {
+    this.#core = wrap(instance);
   }
 
   get hasFailed(): boolean {

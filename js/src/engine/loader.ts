@@ -40,7 +40,7 @@ export class Loader {
   }
 }
 
-/** Undoes `encode` in `bindings/pack-js`, in place: a byte never takes more room than its letters. */
+/** Undoes `encode` in `bindings/pack`, in place: a byte never takes more room than its letters. */
 function decode(text: string): Uint8Array<ArrayBuffer> {
   const bytes = toUtf8(text);
   let length = 0;

@@ -1,4 +1,5 @@
 // Generated from the core. To update it: LEASEKIT_UPDATE=1 cargo test -p leasekit-core --lib, then format it.
+import type { Given, Machine, Resource, Rounds } from "./module.js";
 export type Action =
   | { type: "send"; id: number; request: Request }
   | { type: "cancel"; id: number }
@@ -11,25 +12,35 @@ export type Action =
   | { type: "saved"; call: number; error: SaveError | null }
   | { type: "linked"; hold: number; link: { Ok: Link } | { Err: string } }
   | { type: "report"; event: Event; level: Level; message: string }
-  | { type: "call"; id: number; call: KinesisCall }
-  | { type: "pull"; id: number }
-  | { type: "open"; hold: number; stream: string; shard: string }
-  | { type: "close"; hold: number }
-  | { type: "deliver"; hold: number; delivery: Delivery }
-  | { type: "lag"; stream: string; shard: string; lagMs: number }
-  | { type: "notice"; notice: Notice }
-  | { type: "streamFailed"; error: KinesisError }
   | { type: "gaveUp"; keys: ReadonlyArray<string>; message: string }
   | { type: "handlerFailed"; key: string; message: string }
   | { type: "stopped"; error: Failure | null };
 export type Answer = { ok: boolean; leases: ReadonlyArray<Lease>; problems: ReadonlyArray<Problem> };
 export type Attribute = { name: string; value: Value | null };
 export type Backend = "store" | { etcd: Etcd } | "zookeeper";
+export type BucketSettings = { count: number };
+export interface BucketsMachine extends Resource {
+  keys(now: Now): Array<string>;
+  keyOf(now: Now, text: string): string;
+}
 export type Call = { operation: Operation; body: string };
 export type Capacity = { read: number; write: number };
 export type Change = { attribute: string; edit: Edit };
+export type ClaimAction =
+  | { type: "send"; request: Request }
+  | { type: "done"; token: string; cursor: string | null; wanted: boolean }
+  | { type: "unclaimed" }
+  | { type: "refused"; error: SaveError }
+  | { type: "failed"; error: Failure };
+export type ClaimInput = "tick" | { order: Order } | { replied: Reply };
+export interface ClaimMachine extends Machine<ClaimInput, ClaimAction> {
+  held(now: Now): boolean;
+  wanted(now: Now): boolean;
+}
 export type Condition = { attribute: string; equals: Value | null };
+export type ConformanceMachine = Rounds<null, null, string>;
 export type ConnectionState = "suspended" | "reconnected" | "lost";
+export type ContenderMachine = Machine<TurnInput, TurnAction>;
 export type Counts = {
   acquired: number;
   lost: number;
@@ -52,6 +63,10 @@ export type Delivery = {
   checkpoints: boolean;
   last: LastBatch | null;
 };
+export interface DirectoryMachine extends Machine<RoundsInput, RoundsAction<DirectoryReport, null, Failure>> {
+  holderOf(now: Now, key: string): Holder | null;
+  holderIn(now: Now, buckets: number, text: string): Holder | null;
+}
 export type DirectoryReport = "ready" | { warning: string };
 export type Durations = { count: number; totalMs: number };
 export type Edit = { set: Value } | "remove" | "increment";
@@ -109,8 +124,6 @@ export type Input =
   | { returned: { hold: number; error: string | null } }
   | { threw: { hold: number; kind: string } }
   | { stop: { hurry: boolean } }
-  | { responded: { id: number; response: KinesisResponse } }
-  | { handled: { hold: number; error: string | null } }
   | { reportLoad: { hold: number; load: number } }
   | { transact: { hold: number; cursor: string } }
   | { bare: { hold: number; cursor: string } }
@@ -136,6 +149,7 @@ export type Job =
   | { resume: { key: string } }
   | { remove: { key: string } }
   | { move: { key: string; to: string } };
+export type JobMachine = Machine<RoundsInput, RoundsAction<null, Answer, LeasingError>>;
 export type KclMode = "auto" | "member" | "leaderless";
 export type KclSettings = { mode: KclMode; coordinatorTable: string | null; metricsTable: string | null };
 export type Key = { key: string; parents: ReadonlyArray<string>; weight?: number };
@@ -164,24 +178,6 @@ export type KinesisRecord = {
 export type KinesisResponse =
   | { http: { status: number; body: Uint8Array; date: number | null } }
   | { unanswered: { code: string; detail: string } };
-export type KinesisSettings = {
-  streams: ReadonlyArray<string>;
-  multiStream: boolean;
-  from: Start;
-  manualCheckpoints: boolean;
-  maxRecords: number | null;
-  pollIntervalMs: number | null;
-  maxBufferedBytes: number | null;
-  minReadIntervalMs: number | null;
-  checkpointIntervalMs: number | null;
-  skipForeignParts: boolean;
-  keepFinishedShards: boolean;
-  weighByThroughput: boolean;
-  fanOut: string | null;
-  dynamodbStreams: boolean;
-  idleIntervalMs: number | null;
-  perShard: boolean;
-};
 export type LastBatch = "shardEnd" | "windUp";
 export type Leader = { value: string; token: string; services: ReadonlyArray<[string, string]> };
 export type Lease = {
@@ -216,6 +212,67 @@ export type LeasingError =
   | { kind: "invalidArgument"; message: string };
 export type Level = "info" | "warn";
 export type Link = { follows: string | null; cursor: string; isRetry: boolean; repeats: number; hasWritten: boolean };
+export interface MainModule {
+  start(kind: "worker", settings: Given<Settings>, seed?: bigint): WorkerMachine;
+  start(kind: "stream", settings: Given<StreamSettings>, seed?: bigint): StreamMachine;
+  start(kind: "contender", settings: Given<TurnSettings>, seed?: bigint): ContenderMachine;
+  start(kind: "directory", settings: Given<object>, seed?: bigint): DirectoryMachine;
+  start(kind: "buckets", settings: Given<BucketSettings>, seed?: bigint): BucketsMachine;
+  start(kind: "table", settings: Given<TableSettings>, seed?: bigint): TableMachine;
+  start(kind: "conformance", settings: Given<object>, seed?: bigint): ConformanceMachine;
+  start(kind: "kclJob", settings: Given<Task>, seed?: bigint): JobMachine;
+  start(kind: "kclTaker", settings: Given<TakerSettings>, seed?: bigint): TakerMachine;
+  checkSettings(settings: Given<Settings>): Restart;
+  checkStreams(settings: Given<StreamSettings>): null;
+  checkLoad(load: number, hasHeartbeats: boolean): null;
+  idleReadings(): [Snapshot, Array<Metric>];
+  prometheus(workers: ReadonlyArray<[ReadonlyArray<number | null>, ReadonlyArray<[string, string]>]>): string;
+  monitorReused(): string;
+  noWorkerRows(method: string): string;
+  describeWindUp(reason: WindUpReason, key: string): string;
+  bucketKeys(count: number): Array<string>;
+  bucketOf(count: number, text: string): string;
+  parsePosition(text: string): [string, string];
+  checkDelivered(position: string, delivered: string | null | undefined): null;
+  checkRecordAttempts(most: number): null;
+  recordFailed(index: number, attempt: number, most: number | null | undefined, isStopping: boolean): RecordFailure;
+  isLeftOver(records: number, isLast: boolean, waitedMs: number): boolean;
+  checkContender(settings: Given<TurnSettings>): null;
+  parseSpan(text: string): number;
+  turnCondition(): [string, string];
+  zookeeperLingerMs(sessionTimeoutMs: number): number;
+  apply(row: Row | null | undefined, write: Write): Outcome;
+  reopening(error: Failure, failures: number, leftMs: number | null | undefined): Reopening | null;
+  openingLimit(): [number, Failure, number];
+  checkScope(scope: string): null;
+  workersTable(leaseTable: string): string;
+  dynamodbRender(table: string, request: Request): Call;
+  dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
+  dynamodbFailure(table: string, operation: Operation, code: string, detail: string): Failure;
+  sqliteFormat(): SqliteFormat;
+  sqliteInspect(path: string, applicationId: number, version: number, objects: number): boolean;
+  sqliteCreated(path: string): string;
+  sqliteCheckVersion(version: string): null;
+  sqliteIsBusy(code: string): boolean;
+  sqliteFailure(path: string, code: string, detail: string): Failure;
+  kclNew(key: string, stream: string | null | undefined): Lease;
+  kclJudge(
+    lease: Lease,
+    durationMs: number,
+    nowMs: number,
+  ): [boolean, boolean, boolean, boolean, boolean, string | null];
+  kclUpdate(lease: Lease, other: Lease): Lease;
+  kclCopy(lease: Lease): Lease;
+  kclEquals(lease: Lease, other: Lease): boolean;
+  kclCheckHashRange(lease: Lease, other: Lease): null;
+}
+export interface MemoryStreamMachine extends Resource {
+  put(now: Now, partitionKey: string, data: Uint8Array): string;
+  openShards(now: Now): Array<string>;
+  split(now: Now, shard: string): null;
+  merge(now: Now, shard: string, neighbour: string): null;
+  serve(now: Now, call: KinesisCall): KinesisResponse;
+}
 export type Metric = { name: string; help: string; isCounter: boolean; kind: string | null; value: number | null };
 export type Notice = { kind: NoticeKind; key: string; level: Level; message: string };
 export type NoticeKind =
@@ -229,17 +286,88 @@ export type NoticeKind =
   | "unordered"
   | "streamGone";
 export type Now = { monotonic: number; wall: number };
+export interface OperateModule {
+  start(
+    kind: "operator",
+    settings: Given<{ job: Job; settings: object }>,
+    seed?: bigint,
+  ): Rounds<unknown, unknown, OperatorError>;
+  statusOfRows(rows: ReadonlyArray<Row>): unknown;
+  diagnosisOfRows(rows: ReadonlyArray<Row>): unknown;
+}
 export type Operation = "Scan" | "GetItem" | "UpdateItem" | "DeleteItem" | "DescribeTable" | "CreateTable";
 export type OperatorError = { invalid: string } | { refused: string } | { store: Failure } | "cancelled";
+export type Order = "renew" | { checkpoint: string } | "finish" | "release";
 export type Outcome = { applied: Row | null } | { rejected: Row | null };
 export type Page = { rows: { rows: ReadonlyArray<Row>; next: string | null } } | { dynamodb: Uint8Array };
 export type Period = { fixed: { everyMs: number; offsetMs: number } } | { named: string };
+export interface PlanModule {
+  start(kind: "planner", settings: Given<PlanSettings>, seed?: bigint): PlannerMachine;
+  start(kind: "claim", settings: Given<Terms>, seed?: bigint): ClaimMachine;
+  checkScanSize(bytes: number): null;
+  dynamodbRender(table: string, request: Request): Call;
+  dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
+}
+export type PlanSettings = {
+  table: string;
+  worker: string;
+  keys: ReadonlyArray<string> | null;
+  fleet: ReadonlyArray<string>;
+  held: ReadonlyArray<string> | null;
+  planner: Planner;
+  leaseDurationMs: number | null;
+  maxClockSkewMs: number | null;
+  maxLeases: number | null;
+};
+export type Planner = "balanced" | "kcl";
+export interface PlannerMachine extends Resource {
+  plan(now: Now, scan: ReadonlyArray<Page>, memo: string | null | undefined): unknown;
+}
 export type Position = string;
 export type PostgresFault = { code: string; message: string };
+export type PostgresLimits = {
+  connectMs: number;
+  hastyMs: number;
+  answerMs: number;
+  graceMs: number;
+  warningMs: number;
+  partingMs: number;
+};
+export interface PostgresModule {
+  postgresLimits(): [number, PostgresLimits];
+  postgresTagged(text: string, tag: bigint): string;
+  postgresCancel(tag: bigint): Statement;
+  postgresWhatHeldUp(answer: string): string | null;
+  postgresIsAnswer(outcome: PostgresOutcome): boolean;
+  postgresSchema(place: PostgresPlace, role: string): string;
+  postgresCheckScope(place: PostgresPlace): null;
+  postgresListScopes(place: PostgresPlace): Statement | null;
+  postgresOnlyScope(place: PostgresPlace, outcome: PostgresOutcome): string;
+  postgresInspect(place: PostgresPlace): Statement;
+  postgresInspected(place: PostgresPlace, outcome: PostgresOutcome, creates: boolean): Statement | null;
+  postgresCreated(place: PostgresPlace, outcome: PostgresOutcome, tries: number): string | null;
+  postgresListPublications(place: PostgresPlace): Statement;
+  postgresPublished(place: PostgresPlace, outcome: PostgresOutcome): string | null;
+  postgresCall(place: PostgresPlace, requests: ReadonlyArray<Request>): Statement;
+  postgresReplies(place: PostgresPlace, requests: ReadonlyArray<Request>, outcome: PostgresOutcome): Array<Reply>;
+  postgresCheckpoint(
+    place: PostgresPlace,
+    key: string,
+    token: bigint,
+    isShard: boolean,
+    link: Link | null | undefined,
+  ): string;
+  postgresFailTransaction(): string;
+  postgresCheckpointFailed(key: string, fault: PostgresFault): SaveError | null;
+}
+export type PostgresOutcome = string | PostgresFault;
+export type PostgresPlace = [Partial<Record<"schema" | "table" | "scope", string>>, boolean];
 export type Prepared = { cursor: string; state: Uint8Array | null };
 export type Problem = { key: string; attribute: string; message: string };
 export type Progress = { checkpoint: string } | { prepare: { cursor: string; state: Uint8Array | null } } | "finish";
 export type RawDynamodbCall = { operation: Operation; table: string | null; suffix: string; members: string };
+export type RecordFailure = { givesUp: boolean; checkpointAt: number | null };
+export type Reopening = { pauseMs: number; warning: string | null };
 export type Reply = { page: Page } | { found: Row } | "missing" | { written: Outcome } | { failed: Failure };
 export type Request =
   | { scan: { after: string | null } }
@@ -283,7 +411,6 @@ export type Settings = {
   capacity: number | null;
   address: string | null;
   kcl: KclSettings;
-  kinesis: KinesisSettings | null;
 };
 export type Snapshot = {
   worker: string | null;
@@ -301,10 +428,69 @@ export type Snapshot = {
   lagMs: number | null;
   counts: Counts;
 };
+export type SqliteFormat = {
+  defaultScope: string;
+  pageRows: number;
+  writesPerCommit: number;
+  lockTimeoutMs: number;
+  inspect: string;
+  configure: string;
+  create: string;
+  scan: string;
+  get: string;
+  put: string;
+  delete: string;
+};
 export type Start = "oldest" | "latest" | { time: number };
 export type Statement = { text: string; parameter: string | null };
 export type Step<A> = { actions: ReadonlyArray<A>; wakeAt: number | null };
 export type StoreErrorKind = "unavailable" | "throttled" | "denied" | "missingTable" | "invalid";
+export type StreamAction =
+  | { type: "call"; id: number; call: KinesisCall }
+  | { type: "pull"; id: number }
+  | { type: "open"; hold: number; stream: string; shard: string }
+  | { type: "close"; hold: number }
+  | { type: "deliver"; hold: number; delivery: Delivery }
+  | { type: "lag"; stream: string; shard: string; lagMs: number }
+  | { type: "notice"; notice: Notice }
+  | { type: "streamFailed"; error: KinesisError }
+  | Action;
+export type StreamInput =
+  | "tick"
+  | { worker: Input }
+  | { responded: { id: number; response: KinesisResponse } }
+  | { handled: { hold: number; error: string | null } };
+export interface StreamMachine extends Machine<StreamInput, StreamAction> {
+  snapshot(now: Now): Snapshot;
+  readings(now: Now): [Snapshot, Array<Metric>];
+  heldKeys(now: Now): Array<string>;
+  holderOf(now: Now, key: string): Holder | null;
+}
+export type StreamSettings = {
+  streams: ReadonlyArray<string>;
+  multiStream: boolean;
+  from: Start;
+  manualCheckpoints: boolean;
+  maxRecords: number | null;
+  pollIntervalMs: number | null;
+  maxBufferedBytes: number | null;
+  minReadIntervalMs: number | null;
+  checkpointIntervalMs: number | null;
+  skipForeignParts: boolean;
+  keepFinishedShards: boolean;
+  weighByThroughput: boolean;
+  fanOut: string | null;
+  dynamodbStreams: boolean;
+  idleIntervalMs: number | null;
+  perShard: boolean;
+  worker: Settings;
+};
+export type TableMachine = Machine<RoundsInput, RoundsAction<null, string | null, Failure>>;
+export type TableSettings = { table: string; region: string | null; homeRegion: string | null; create: boolean | null };
+export interface TakerMachine extends Machine<RoundsInput, RoundsAction<null, Answer, LeasingError>> {
+  restart(now: Now): null;
+  leases(now: Now): Lease[];
+}
 export type TakerSettings = {
   worker: string;
   leaseDurationMs: number | null;
@@ -326,6 +512,19 @@ export type Task =
   | { update: Lease }
   | { delete: string }
   | "deleteAll";
+export type Terms = { key: string; validMs: number; workAfterMs: number; runnable: boolean };
+export interface TestHoldMachine extends Resource {
+  begin(now: Now): [Grant, Delivery | null];
+  save(now: Now, progress: Progress): SaveError | null;
+  checkpoints(now: Now): Array<string>;
+  lose(now: Now): EndReason;
+  ended(now: Now): [EndReason, string] | null;
+}
+export interface TestingModule {
+  start(kind: "testHold", settings: Given<[string, string | null]>, seed?: bigint): TestHoldMachine;
+  start(kind: "testBatch", settings: Given<[[string, Uint8Array][], number]>, seed?: bigint): TestHoldMachine;
+  start(kind: "memoryStream", settings: Given<number>, seed?: bigint): MemoryStreamMachine;
+}
 export type TurnAction =
   | { type: "send"; id: number; request: TurnRequest }
   | { type: "cancel"; id: number }
@@ -386,18 +585,17 @@ export type Value =
   | { bool: boolean }
   | "null";
 export type WindUpReason = "handoff" | "stopping" | "removed" | "shed";
+export interface WorkerMachine extends Machine<Input, Action> {
+  snapshot(now: Now): Snapshot;
+  readings(now: Now): [Snapshot, Array<Metric>];
+  heldKeys(now: Now): Array<string>;
+  holderOf(now: Now, key: string): Holder | null;
+}
 export type WorkerState =
   "starting" | "working" | "leaving" | "draining" | "cutOff" | "stalled" | "failing" | "stopped";
 export type Write = { key: string; expect: ReadonlyArray<Condition>; patch: ReadonlyArray<Change>; delete: boolean };
 export type ZoneOffsets = ReadonlyArray<[number, number]>;
 export type ZoneQuery = { name: string; fromMs: number; untilMs: number };
-export type ZookeeperAnswer = {
-  code: number;
-  names: ReadonlyArray<string>;
-  data: string;
-  czxid: string;
-  sessionTimeoutMs: number;
-};
 export type ZookeeperCall = {
   operation: ZookeeperOperation;
   path: string;

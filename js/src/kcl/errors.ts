@@ -1,6 +1,6 @@
 import { StoreError } from "../base/errors.js";
-import type { Core } from "../engine/exports.js";
 import { type Engine, engine, Refusal } from "../engine/index.js";
+import type { MainModule } from "../engine/messages.js";
 
 /** A lease manager or a lease taker failed. A write may or may not have been stored. */
 export class LeasingError extends Error {
@@ -29,7 +29,7 @@ const BY_KIND: Record<string, new (message: string) => Error> = {
 };
 
 /** Makes one call into the core, and gives each kind of failure its class. */
-export function callCore<T>(use: (core: Core) => T, instance: Engine = engine()): T {
+export function callCore<T>(use: (core: MainModule) => T, instance: Engine = engine()): T {
   try {
     return instance.call(use);
   } catch (error) {

@@ -1,6 +1,6 @@
 import { checkOptions, checkText, wrongType } from "../base/arguments.js";
-import type { Verdict } from "../engine/exports.js";
 import type * as core from "../engine/messages.js";
+import type { MainModule } from "../engine/messages.js";
 import { checkCount, checkMs, fromCore, toCore } from "./convert.js";
 import { callCore } from "./errors.js";
 
@@ -167,7 +167,7 @@ export class Lease {
     return callCore((core) => core.kclEquals(...pair));
   }
 
-  #judge(durationMs = 0, nowMs = 0): Verdict {
+  #judge(durationMs = 0, nowMs = 0): ReturnType<MainModule["kclJudge"]> {
     const lease = this.#write();
     return callCore((core) => core.kclJudge(lease, durationMs, nowMs));
   }

@@ -167,7 +167,7 @@ export class LeaseManager {
 
   async #run(task: core.Task, options: unknown): Promise<core.Answer> {
     const [signal, instance, seed] = [readSignal(options), engine(), randomSeed()];
-    const job = callCore((core) => new core.Job(task, seed), instance);
+    const job = callCore((core) => core.start("kclJob", task, seed), instance);
     try {
       return await this.#runner.run(instance, job, signal);
     } finally {

@@ -1,8 +1,7 @@
 import type { Logger } from "../base/log.js";
 import { throwIfAborted } from "../base/platform.js";
-import type { KclRounds } from "../engine/exports.js";
 import type { Engine } from "../engine/index.js";
-import type { Answer, Reply, Request } from "../engine/messages.js";
+import type { Answer, JobMachine, Reply, Request } from "../engine/messages.js";
 import { asFailure, carryOut, DIRECT } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
 import type { Store } from "../store/types.js";
@@ -29,8 +28,8 @@ export class Runner {
     this.#logger = logger;
   }
 
-  async run(instance: Engine, machine: KclRounds, signal: AbortSignal | undefined): Promise<Answer> {
-    const shifted: KclRounds = {
+  async run(instance: Engine, machine: JobMachine, signal: AbortSignal | undefined): Promise<Answer> {
+    const shifted: JobMachine = {
       step(monotonic, wall, input) {
         const { actions, wakeAt } = machine.step(ORIGIN + monotonic, wall, input);
         return { actions, wakeAt: wakeAt && wakeAt - ORIGIN };

@@ -1,7 +1,8 @@
 import { checkOptions, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
-import type { TakerMachine } from "../engine/exports.js";
+import { now } from "../base/time.js";
 import { type Engine, engine, randomSeed } from "../engine/index.js";
 import type * as core from "../engine/messages.js";
+import type { TakerMachine } from "../engine/messages.js";
 import type { CallOptions } from "../store/types.js";
 import { callCore } from "./errors.js";
 import { internals, type Lease } from "./lease.js";
@@ -70,7 +71,7 @@ export class LeaseTaker {
     const signal = readSignal(options);
     const pass = this.#lastPass.then(() => {
       const { instance, taker } = this.#current();
-      instance.call(() => taker.restart());
+      instance.call(() => taker.restart(now()));
       return this.#runner.run(instance, taker, signal);
     });
     // Returning `this` also keeps it from being collected in the middle of the pass.
@@ -81,7 +82,7 @@ export class LeaseTaker {
   /** Copies of every lease of the last scan, with the takes since. It reads nothing. */
   allLeases(): Lease[] {
     const { instance, taker } = this.#current();
-    return callCore(() => taker.leases(), instance).map((lease) => internals.read(lease));
+    return callCore(() => taker.leases(now()), instance).map((lease) => internals.read(lease));
   }
 
   /** The clock that dates its leases, for `isExpired`. It starts at the Unix time, and never jumps. */
@@ -93,7 +94,7 @@ export class LeaseTaker {
   #current(): Machine {
     const [instance, seed] = [engine(), randomSeed()];
     if (this.#machine?.instance !== instance) {
-      this.#machine = { instance, taker: callCore((core) => new core.Taker(this.#settings, seed), instance) };
+      this.#machine = { instance, taker: callCore((core) => core.start("kclTaker", this.#settings, seed), instance) };
       collector?.register(this, this.#machine);
     }
     return this.#machine;

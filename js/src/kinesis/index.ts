@@ -7,7 +7,6 @@ import type { ShardHandler } from "../stream/each-shard.js";
 import type { ConsumeOptions } from "../stream/options.js";
 import { connect } from "./client.js";
 
-export { init } from "../engine/load.js";
 export type { Batch, BatchHandler, KinesisRecord, LastBatch, StreamRecord } from "../stream/batch.js";
 export type { EachRecordOptions, RecordHandler } from "../stream/each-record.js";
 export { eachRecord } from "../stream/each-record.js";

@@ -4,10 +4,9 @@ import { source } from "#operate";
 import { instantiate } from "../../wasm/operate/glue.js";
 import { StoreError } from "../base/errors.js";
 import { throwIfAborted } from "../base/platform.js";
-import type { Rounds } from "../engine/exports.js";
 import { Engine, Refusal, randomSeed } from "../engine/index.js";
 import { Loader } from "../engine/loader.js";
-import type { Job, OperatorError, Request } from "../engine/messages.js";
+import type { Job, OperateModule, OperatorError, Request } from "../engine/messages.js";
 import { carryOut, route, withOpenStore, workerRowsOf } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
 import type { Row, Store } from "../store/types.js";
@@ -20,12 +19,6 @@ export class Refused extends Error {
 
 type Report =
   { type: "progress"; message: string } | { type: "save"; lines: string } | { type: "frame"; status: Status };
-
-/** What `bindings/operate` exports. Reports and outputs are JSON. */
-interface Exports {
-  Operator: new (job: Job, settings: object, seed: bigint) => Rounds<string, string, OperatorError>;
-  judge(rows: readonly Row[], diagnoses: boolean): string;
-}
 
 export interface Listeners {
   signal?: AbortSignal | undefined;
@@ -45,12 +38,12 @@ export function init(module: object): void {
 }
 
 /** Each job has an instance of its own, whose memory goes with it. */
-function instance(): Engine<Exports> {
-  return new Engine(instantiate(loader.load()) as Exports);
+function instance(): Engine<OperateModule> {
+  return new Engine(instantiate(loader.load()));
 }
 
 export function judge<T>(rows: readonly Row[], diagnoses: boolean): T {
-  return JSON.parse(instance().call((exports) => exports.judge(rows, diagnoses)));
+  return instance().call((core) => (diagnoses ? core.diagnosisOfRows(rows) : core.statusOfRows(rows))) as T;
 }
 
 /** Most fleets have no worker rows. If their table matters, the first request for it says what is wrong. */
@@ -82,8 +75,8 @@ export async function run<T>(store: Store, job: Job, settings: object, listeners
   const [engine, seed, cancel] = [instance(), randomSeed(), new AbortController()];
   let failure: { error: unknown } | undefined;
 
-  async function report(json: string): Promise<void> {
-    const news: Report = JSON.parse(json);
+  async function report(given: unknown): Promise<void> {
+    const news = given as Report;
     try {
       if (news.type === "progress") await onProgress?.(news.message);
       if (news.type === "save") await saveUndo?.(news.lines);
@@ -102,7 +95,8 @@ export async function run<T>(store: Store, job: Job, settings: object, listeners
   signal?.addEventListener("abort", () => cancel.abort(), { signal: cancel.signal });
   try {
     const ownWorkers = workerRowsOf(store);
-    const operator = engine.call(({ Operator }) => new Operator(job, { ...settings, workerRows: !!ownWorkers }, seed));
+    const operation = { job, settings: { ...settings, workerRows: !!ownWorkers } };
+    const operator = engine.call((core) => core.start("operator", operation, seed));
     const withWorkers = async () => {
       const leases = await scopeOf(store, signal);
       const workers = leases === store ? ownWorkers : workerRowsOf(leases);
@@ -111,7 +105,7 @@ export async function run<T>(store: Store, job: Job, settings: object, listeners
       return withOpenStore(optional(workers), signal, work, { create: false });
     };
     const output = await withOpenStore(store, signal, withWorkers, { create: false });
-    if (!failure) return JSON.parse(output);
+    if (!failure) return output as T;
   } catch (error) {
     failure ??= { error: error instanceof Refusal ? new RangeError(error.message) : error };
   } finally {

@@ -1,10 +1,11 @@
 /** The calls that follow a take. */
 
 import { checkFunction, checkText, isObject, wrongType } from "../base/arguments.js";
-import { CheckpointRefused, type EndReason, LeaseLost, StoreError, type StoreErrorKind } from "../base/errors.js";
+import { CheckpointRefused, LeaseLost, StoreError } from "../base/errors.js";
 import { toUtf8 } from "../base/platform.js";
 import { now } from "../base/time.js";
-import { type CoreClaim, exportsOf } from "./engine.js";
+import type { ClaimAction, ClaimInput, Order } from "../engine/messages.js";
+import { core } from "./engine.js";
 import { toWire } from "./pages.js";
 import type { Take } from "./types.js";
 
@@ -37,13 +38,6 @@ export interface Claim {
   release(): Promise<void>;
 }
 
-interface Answer {
-  call?: Take["call"];
-  error?: { message: string; lost?: EndReason | null; kind?: StoreErrorKind };
-}
-
-const clocks = (): Float64Array => Float64Array.of(now().monotonic, now().wall);
-
 /** The status and the body. */
 async function exchange(send: Send, call: Take["call"]): Promise<[number, Uint8Array]> {
   const encode = (json: object): Uint8Array => toUtf8(JSON.stringify(json));
@@ -70,43 +64,53 @@ export async function claim(take: Take, send: Send): Promise<Claim | undefined> 
     throw wrongType("the take", take, "one of a plan's takes, with its call");
   checkFunction("send", send);
   const [key, table] = [checkText("the take's key", take.key), JSON.parse(take.call.body).TableName];
-  const sentAt = clocks();
-  const response = await exchange(send, take.call);
-  const times = Float64Array.of(take.validMs, take.workAfterMs, ...sentAt, ...clocks());
-  try {
-    const core = exportsOf().Claim.begin(table, key, take.runnable, times, ...response);
-    return core && follow(core, key, send);
-  } catch (error) {
-    throw typeof error === "string" ? new StoreError("unavailable", error) : error;
-  }
-}
+  const { start, dynamodbRender, dynamodbReadReply } = core();
+  const machine = start("claim", {
+    key,
+    validMs: take.validMs,
+    workAfterMs: take.workAfterMs,
+    runnable: take.runnable,
+  });
+  const step = (input: ClaimInput): ClaimAction | undefined =>
+    machine.step(now().monotonic, now().wall, input).actions[0];
+  const reply = async (call: Take["call"]): Promise<ClaimInput> => ({
+    replied: dynamodbReadReply(table, "UpdateItem", ...(await exchange(send, call))),
+  });
 
-function follow(core: CoreClaim, key: string, send: Send): Claim {
-  let last: Promise<unknown> = Promise.resolve();
-  async function carryOut(name: string, cursor: string): Promise<void> {
-    let answer: Answer = JSON.parse(core.order(name, cursor, clocks()));
-    while (answer.call) answer = JSON.parse(core.receive(...(await exchange(send, answer.call)), clocks()));
-    if (!answer.error) return;
-    const { message, lost, kind } = answer.error;
-    throw lost ? new LeaseLost(lost, message) : kind ? new StoreError(kind, message) : new CheckpointRefused(message);
+  step("tick");
+  const begun = step(await reply(take.call));
+  if (begun?.type !== "done") {
+    machine.free();
+    if (begun?.type === "failed") throw new StoreError("unavailable", begun.error.message);
+    return undefined;
   }
-  const order = (name: string, cursor = ""): Promise<void> => {
-    const done = last.then(() => carryOut(name, cursor));
+
+  async function carryOut(order: Order): Promise<void> {
+    let action = step({ order });
+    while (action?.type === "send") action = step(await reply(dynamodbRender(table, action.request) as Take["call"]));
+    if (action?.type === "failed") throw new StoreError(action.error.kind, action.error.message);
+    if (action?.type !== "refused") return;
+    const { lost, message } = action.error;
+    throw lost ? new LeaseLost(lost, message) : new CheckpointRefused(message);
+  }
+  let last: Promise<unknown> = Promise.resolve();
+  const order = (order: Order): Promise<void> => {
+    const done = last.then(() => carryOut(order));
     last = done.catch(() => {});
     return done;
   };
   return {
     key,
-    token: core.token(),
-    cursor: core.cursor(),
+    token: BigInt(begun.token),
+    cursor: begun.cursor ?? undefined,
     get held() {
-      return core.held(clocks());
+      return machine.held(now());
     },
     get wanted() {
-      return core.wanted();
+      return machine.wanted(now());
     },
     renew: () => order("renew"),
-    checkpoint: async (cursor) => order("checkpoint", checkText("the cursor", cursor)),
+    checkpoint: async (cursor) => order({ checkpoint: checkText("the cursor", cursor) }),
     finish: () => order("finish"),
     release: () => order("release"),
   };

@@ -46,18 +46,21 @@ export function plan(options: PlanOptions): Plan {
 
   const number = (name: string): number | undefined =>
     given[name] === undefined ? undefined : checkWholeNumber(name, given[name], "a whole number");
-  return ask({
+  const maxLeases = number("maxLeases");
+  const settings = {
     table: checkText("table", given.table),
     worker: checkText("worker", given.worker),
     planner,
     keys: texts("keys", given.keys),
     fleet: texts("fleet", given.fleet) ?? [],
     held: texts("held", given.held),
-    limits: [number("leaseDurationMs"), number("maxClockSkewMs"), number("maxLeases")],
-    bodies: bodies(given.rows),
-    now: checkWholeNumber("now", typeof time === "number" ? Math.floor(time) : time, "milliseconds, or a Date"),
-    memo,
-  });
+    leaseDurationMs: number("leaseDurationMs"),
+    maxClockSkewMs: number("maxClockSkewMs"),
+    maxLeases: maxLeases && Math.min(maxLeases, 2 ** 32 - 1),
+  } as const;
+  const scan = bodies(given.rows);
+  const now = checkWholeNumber("now", typeof time === "number" ? Math.floor(time) : time, "milliseconds, or a Date");
+  return ask(settings, scan, now, memo);
 }
 
 function texts(name: string, list: unknown): string[] | undefined {

@@ -3,8 +3,8 @@
 import { explain, isObject } from "../base/arguments.js";
 import { type Logger, openingLogger } from "../base/log.js";
 import { nextTurn } from "../base/time.js";
-import type { Given } from "../engine/exports.js";
 import type { Backend as Protocol, TurnReply as Reply, TurnRequest as Request } from "../engine/messages.js";
+import type { Given } from "../engine/module.js";
 import { patient } from "../store/away.js";
 import { carryOut, checkStore, DIRECT, withOpenStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";

@@ -3,7 +3,6 @@ import { LeaseLost, StoreError } from "../base/errors.js";
 import { deferred, timeUntil } from "../base/time.js";
 import { zoneOffsets } from "../base/zone.js";
 import { Driver } from "../engine/driver.js";
-import type { Given } from "../engine/exports.js";
 import { engine, randomSeed } from "../engine/index.js";
 import type {
   TurnAction as Action,
@@ -16,6 +15,7 @@ import type {
   ZoneQuery,
   ZookeeperCall,
 } from "../engine/messages.js";
+import type { Given } from "../engine/module.js";
 import type { Connection } from "./backend.js";
 import { Busy, PublishRefused, Suspended, WaitTimedOut } from "./errors.js";
 import type { ConnectionState } from "./options.js";
@@ -66,7 +66,7 @@ export class Contender {
     const instance = engine();
     this.#driver = new Driver(
       instance,
-      instance.call((core) => new core.Contender(settings, seed)),
+      instance.call((core) => core.start("contender", settings, seed)),
       {
         act: (action) => this.#act(action),
         failed: (error) => this.#fail(error),

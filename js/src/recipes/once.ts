@@ -2,9 +2,9 @@ import { checkFunction, checkOptions, checkSignal, checkText, wrongType } from "
 import { throwIfAborted } from "../base/platform.js";
 import { deferred } from "../base/time.js";
 import { localZone, openZone } from "../base/zone.js";
-import type { Given } from "../engine/exports.js";
 import { engine } from "../engine/index.js";
 import type { Period, TurnSettings } from "../engine/messages.js";
+import type { Given } from "../engine/module.js";
 import type { Store } from "../store/types.js";
 import { Busy, WaitTimedOut } from "./errors.js";
 import { Handle, type Won } from "./handle.js";

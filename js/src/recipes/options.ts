@@ -10,9 +10,9 @@ import {
 } from "../base/arguments.js";
 import type { Logger } from "../base/log.js";
 import { hostName } from "../base/name.js";
-import type { Given } from "../engine/exports.js";
 import { engine, Refusal } from "../engine/index.js";
 import type { TurnSettings } from "../engine/messages.js";
+import type { Given } from "../engine/module.js";
 
 /** How a contender stands with its back end. Later versions may add states. */
 export type ConnectionState =

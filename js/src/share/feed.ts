@@ -1,13 +1,15 @@
 import { now } from "../base/time.js";
 import type { Driver } from "../engine/driver.js";
-import type { WorkerMachine } from "../engine/exports.js";
 import type { Engine } from "../engine/index.js";
-import type { Action, Input } from "../engine/messages.js";
+import type { Input, Now, WorkerMachine } from "../engine/messages.js";
+
+/** What a worker answers, with keys or with streams. */
+export type Questions = Omit<WorkerMachine, "step">;
 
 interface Source {
   engine: Engine;
-  machine: WorkerMachine;
-  driver: Driver<Input, Action>;
+  machine: Questions;
+  driver: Pick<Driver<Input, unknown>, "closed" | "send">;
 }
 
 /** What joins a monitor to its worker. It is apart from the monitor, so that the application cannot reach it. */
@@ -25,10 +27,10 @@ export class Feed {
   }
 
   /** Gives nothing while no worker runs. */
-  read<T>(ask: (machine: WorkerMachine, monotonic: number, wall: number) => T): T | undefined {
+  read<T>(ask: (machine: Questions, now: Now) => T): T | undefined {
     if (!this.#source || !this.isAttached) return undefined;
-    const [{ engine, machine }, { monotonic, wall }] = [this.#source, now()];
-    return engine.call(() => ask(machine, monotonic, wall));
+    const [{ engine, machine }, time] = [this.#source, now()];
+    return engine.call(() => ask(machine, time));
   }
 
   order(order: Exclude<Input, string>): void {

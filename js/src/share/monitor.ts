@@ -1,8 +1,9 @@
 import { checkLimit, checkText, isObject, wrongType } from "../base/arguments.js";
 import type { Holder } from "../base/holder.js";
-import type { Labels, Readings } from "../engine/exports.js";
 import { engine } from "../engine/index.js";
 import { Feed } from "./feed.js";
+
+type Labels = [name: string, value: string][];
 
 /** How often something happened, and how long it took in all. */
 export interface Durations {
@@ -140,13 +141,13 @@ export class Monitor {
 
   /** The keys on which the worker has a valid hold now, in no particular order. */
   heldKeys(): string[] {
-    return this.#feed.read((machine, ...time) => machine.heldKeys(...time)) ?? [];
+    return this.#feed.read((machine, time) => machine.heldKeys(time)) ?? [];
   }
 
   /** Who holds `key`, as the worker last saw it. It is a hint, so whoever gets a request must check its own hold. */
   holderOf(key: string): Holder | undefined {
     checkText("the key", key);
-    return this.#feed.read((machine, ...time) => machine.holderOf(...time, key)) ?? undefined;
+    return this.#feed.read((machine, time) => machine.holderOf(time, key)) ?? undefined;
   }
 
   /** Makes the worker hand every lease over, and stay up and healthy. It is done when `heldKeys()` is empty. */
@@ -166,8 +167,8 @@ export class Monitor {
     this.#feed.order({ setMaxLeases: { most } });
   }
 
-  #readings(): Readings {
-    const readings = this.#feed.read((machine, ...time) => machine.readings(...time));
+  #readings(): [Snapshot, Metric[]] {
+    const readings = this.#feed.read((machine, time) => machine.readings(time));
     return readings ?? engine().call((core) => core.idleReadings());
   }
 }

@@ -13,9 +13,9 @@ import {
 } from "../base/arguments.js";
 import type { Logger } from "../base/log.js";
 import { hostName } from "../base/name.js";
-import type { Given } from "../engine/exports.js";
 import { engine } from "../engine/index.js";
 import type * as core from "../engine/messages.js";
+import type { Given } from "../engine/module.js";
 import type { Store } from "../store/types.js";
 import type { WorkerEvent } from "./events.js";
 import { type KclOptions, readKclOptions } from "./kcl.js";

@@ -2,9 +2,9 @@
 
 import { openingLogger } from "../base/log.js";
 import { sleep, unlessAborted } from "../base/time.js";
-import type { Given } from "../engine/exports.js";
 import { EngineFailure, engine } from "../engine/index.js";
-import type { Settings } from "../engine/messages.js";
+import type { Settings, StreamSettings } from "../engine/messages.js";
+import type { Given } from "../engine/module.js";
 import { patient } from "../store/away.js";
 import { withOpenStore, workerRowsOf } from "../store/requests.js";
 import type { Store } from "../store/types.js";
@@ -18,13 +18,23 @@ export async function run(
   settings: Given<Settings>,
   options: ShareOptions,
   application: Application,
+  streams?: Given<StreamSettings>,
 ): Promise<void> {
   store.checkScope?.();
   const { signal, hurrySignal, onEvent, logger, monitor } = options;
   const reporter = new Reporter(onEvent, logger);
   const workers = settings.heartbeats ? workerRowsOf(store) : undefined;
-  if (settings.heartbeats && !workers) throw new TypeError(engine().call((core) => core.noWorkerRows()));
-  const job: Job = { store, workers, settings, application, reporter, feed: feedOf(monitor), running: new Map() };
+  if (settings.heartbeats && !workers) throw new TypeError(engine().call((core) => core.noWorkerRows("workerRows")));
+  const job: Job = {
+    store,
+    workers,
+    settings,
+    streams,
+    application,
+    reporter,
+    feed: feedOf(monitor),
+    running: new Map(),
+  };
   const restart = engine().call((core) => core.checkSettings(settings));
   const stop = new AbortController();
   const done = new AbortController();

@@ -4,16 +4,28 @@ import { Pacer } from "../base/pace.js";
 import { deferred } from "../base/time.js";
 import { TRANSACTIONS } from "../base/transactions.js";
 import { Driver } from "../engine/driver.js";
-import type { Given } from "../engine/exports.js";
 import { engine, randomSeed } from "../engine/index.js";
-import type { Action, Grant, Input, Progress, Settings } from "../engine/messages.js";
+import type {
+  StreamAction as Action,
+  Grant,
+  Input,
+  MainModule,
+  Progress,
+  Settings,
+  StreamInput,
+  StreamSettings,
+} from "../engine/messages.js";
+import type { Given, Machine } from "../engine/module.js";
 import { carryOut, route } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import type { Reporter } from "./events.js";
-import type { Feed } from "./feed.js";
+import type { Feed, Questions } from "./feed.js";
 import { createHold, type Hold } from "./hold.js";
 import { Links } from "./links.js";
 import { Validity } from "./validity.js";
+
+/** The inputs that only a worker with streams takes. */
+type ReadingInput = Exclude<StreamInput, "tick" | { worker: Input }>;
 
 /** What the application threw. */
 export type Thrown = { error: unknown } | undefined;
@@ -26,6 +38,7 @@ export interface Job {
   store: Store;
   workers: Store | undefined;
   settings: Given<Settings>;
+  streams: Given<StreamSettings> | undefined;
   application: Application;
   reporter: Reporter;
   feed: Feed | undefined;
@@ -36,7 +49,7 @@ export interface Job {
 /** The host of one worker machine, from its first step to its stop or its engine's failure. */
 export class Worker {
   readonly job: Job;
-  readonly driver: Driver<Input, Action>;
+  readonly driver: Driver<Input | ReadingInput, Action>;
   readonly holds = new Map<number, { lease: Hold; validity: Validity; links: Links }>();
   readonly pacer: Pacer;
   readonly #engine = engine();
@@ -49,10 +62,10 @@ export class Worker {
 
   constructor(job: Job) {
     const seed = randomSeed();
-    const machine = this.#engine.call((core) => new core.Worker(job.settings, seed));
+    const machine = this.#engine.call((core) => start(core, job, seed));
     this.job = job;
-    this.pacer = new Pacer(job.settings.kinesis !== undefined);
-    this.driver = new Driver<Input, Action>(this.#engine, machine, {
+    this.pacer = new Pacer(job.streams !== undefined);
+    this.driver = new Driver<Input | ReadingInput, Action>(this.#engine, machine, {
       act: (action) => this.#act(action),
       failed: (error) => this.#fail(error),
       isHolding: () => this.holds.size > 0,
@@ -188,6 +201,22 @@ export class Worker {
     reporter.emit({ kind: "engineFailed", error, level: "warn", message: explain(error) });
     this.#stopped.reject(error);
   }
+}
+
+function start(
+  core: MainModule,
+  { settings, streams }: Job,
+  seed: bigint,
+): Questions & Machine<Input | ReadingInput, Action> {
+  if (!streams) return core.start("worker", settings, seed);
+  const machine = core.start("stream", { ...streams, worker: settings }, seed);
+  const { step } = machine;
+  const isOwn = (input: Input | ReadingInput): input is ReadingInput | "tick" =>
+    input === "tick" || "responded" in input || "handled" in input;
+  return Object.assign(machine, {
+    step: (monotonic: number, wall: number, input: Input | ReadingInput) =>
+      step(monotonic, wall, isOwn(input) ? input : { worker: input }),
+  });
 }
 
 /** The one end that cannot be worded by the core, which may be beyond reach. */

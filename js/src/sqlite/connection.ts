@@ -6,8 +6,8 @@ import { explain, isObject } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
 import type { Level } from "../base/log.js";
 import { missingDriver } from "../base/peer.js";
-import type { SqliteFormat } from "../engine/exports.js";
 import { engine } from "../engine/index.js";
+import type { SqliteFormat } from "../engine/messages.js";
 import { apply } from "../store/apply.js";
 import type { Outcome, Page, Row, Write } from "../store/types.js";
 

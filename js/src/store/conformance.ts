@@ -23,7 +23,7 @@ export async function checkConformance(store: Store, options: CallOptions = {}):
     const seed = randomSeed();
     await runRounds(
       instance,
-      instance.call((core) => new core.Conformance(seed)),
+      instance.call((core) => core.start("conformance", {}, seed)),
       {
         send: (request, signal) => carryOut(store, request, signal),
         toError: (message) => new Nonconformance(message),

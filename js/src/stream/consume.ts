@@ -4,11 +4,12 @@ import { checkFunction, isObject } from "../base/arguments.js";
 import { isAbort } from "../base/errors.js";
 import { frames } from "../base/log.js";
 import { nextTurn } from "../base/time.js";
-import type { Action, Delivery, KinesisCall, KinesisResponse } from "../engine/messages.js";
+import { engine } from "../engine/index.js";
+import type { Delivery, KinesisCall, KinesisResponse, StreamAction } from "../engine/messages.js";
 import { withJson } from "../share/events.js";
 import type { Hold } from "../share/hold.js";
 import { run } from "../share/run.js";
-import type { Worker } from "../share/worker.js";
+import type { Application, Worker } from "../share/worker.js";
 import { checkStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import { type BatchHandler, createBatch, type Decode, type StreamRecord } from "./batch.js";
@@ -31,24 +32,23 @@ export async function consumeFrom<R extends StreamRecord>(
 ): Promise<void> {
   checkStore(store);
   const perShard = isObject(handler) && typeof handler !== "function" && RUN in handler;
-  const settings = readConsumeOptions(options, store, { dynamodbStreams: service.isDynamodb, perShard });
+  const [settings, streams] = readConsumeOptions(options, store, { dynamodbStreams: service.isDynamodb, perShard });
   const standIn = service.isDynamodb ? undefined : standIns.get(options.client);
   const send = standIn ?? service.connect(options.client);
-  if (standIn) delete settings.kinesis?.fanOut;
+  if (standIn) delete streams.fanOut;
   if (!perShard) checkFunction("the handler", handler);
   let reading: Reading<R> | undefined;
-  await run(store, settings, options, (action, worker) => {
+  const application: Application = (action, worker) => {
     if (reading?.worker !== worker) reading = new Reading(worker, options, send, service.decode, handler);
     reading.act(action);
-  });
+  };
+  await run(store, settings, options, application, streams);
 }
 
-const LONGEST_WAIT_MS = 100;
-
-/** Whether a wind-up has begun while a batch waited behind others. All of them together could outlast its timeout. */
-function isLeftOver(delivery: Delivery, lease: Hold, since: number): boolean {
-  const hasWaited = performance.now() > since + LONGEST_WAIT_MS;
-  return lease.signal.aborted && hasWaited && delivery.records.length > 0 && !delivery.last;
+/** Whether a wind-up has begun while a batch waited behind others. */
+function isLeftOver({ records, last }: Delivery, lease: Hold, since: number): boolean {
+  const waitedMs = Math.floor(performance.now() - since);
+  return lease.signal.aborted && engine().call((core) => core.isLeftOver(records.length, last !== null, waitedMs));
 }
 
 /** Carries out the actions of one worker. */
@@ -70,7 +70,7 @@ class Reading<R extends StreamRecord> {
     });
   }
 
-  act(action: Action): void {
+  act(action: StreamAction): void {
     const { worker, options, handler } = this;
     const { reporter } = worker.job;
     if (action.type === "call") {

@@ -1,6 +1,7 @@
 import { checkFunction, checkOptions, checkWholeNumber } from "../base/arguments.js";
 import { pausing } from "../base/pace.js";
 import { transactionsOf } from "../base/transactions.js";
+import { engine } from "../engine/index.js";
 import { atRecord, type Batch, type BatchHandler, type KinesisRecord, type StreamRecord } from "./batch.js";
 
 /** Returning says that the record is handled. After a throw that record is tried again, and none before it. */
@@ -26,43 +27,45 @@ export function eachRecord<R extends StreamRecord = KinesisRecord>(
 ): BatchHandler<R> {
   checkFunction("the handler", handler);
   checkOptions("eachRecord's options", options, ["maxAttempts", "onGiveUp"]);
-  const { maxAttempts = Number.POSITIVE_INFINITY, onGiveUp } = options;
-  if (options.maxAttempts !== undefined || onGiveUp !== undefined) {
+  const { maxAttempts, onGiveUp } = options;
+  if (maxAttempts !== undefined || onGiveUp !== undefined) {
     checkFunction("onGiveUp", onGiveUp);
-    if (checkWholeNumber("maxAttempts", options.maxAttempts, "1 or more") === 0) {
-      throw new RangeError("maxAttempts is 0; give 1 or more");
-    }
+    const most = checkWholeNumber("maxAttempts", maxAttempts, "1 or more");
+    engine().checkRange((core) => core.checkRecordAttempts(most), "maxAttempts: ");
   }
 
-  async function handle(record: R, attempt: number, batch: Batch<R>): Promise<void> {
-    if (!batch.held || batch.signal.aborted) throw batch.signal.reason;
+  /** It throws unless the batch goes on. */
+  async function failed(batch: Batch<R>, record: R, index: number, error: unknown): Promise<void> {
+    const transactions = transactionsOf(batch);
+    const position = transactions?.cursorOf(record);
+    if (position) transactions?.hold.retract(position);
+    const [stops, { attempt }] = [isStopping(batch), batch];
+    const { givesUp, checkpointAt } = engine().call((core) => core.recordFailed(index, attempt, maxAttempts, stops));
     try {
-      await handler(record, atRecord(batch, record));
-    } catch (error) {
-      const transactions = transactionsOf(batch);
-      const position = transactions?.cursorOf(record);
-      if (position) transactions?.hold.retract(position);
-      // A handler that was interrupted says nothing about its record.
-      if (attempt < maxAttempts || !batch.held || batch.signal.aborted) throw error;
+      if (!givesUp) throw error;
       await onGiveUp?.(record, error);
+    } catch (error) {
+      // A hold that is over has an event of its own, and must not hide the record's error.
+      if (checkpointAt !== null) await batch.checkpoint(batch.records[checkpointAt]).catch(() => {});
+      throw error;
     }
   }
 
   return async (batch) => {
-    let handled: R | undefined;
     const pause = pausing(batch.signal);
-    try {
-      for (const record of batch.records) {
-        await pause();
-        await handle(record, handled ? 1 : batch.attempt, batch);
-        handled = record;
+    for (const [index, record] of batch.records.entries()) {
+      await pause();
+      try {
+        if (isStopping(batch)) throw batch.signal.reason;
+        await handler(record, atRecord(batch, record));
+      } catch (error) {
+        await failed(batch, record, index, error);
       }
-    } catch (error) {
-      // The retry then begins at the record that failed, and counts for that one alone.
-      // A hold that is over has an event of its own, and must not hide the record's error.
-      if (handled) await batch.checkpoint(handled).catch(() => {});
-      throw error;
     }
     if (batch.last) await batch.checkpoint();
   };
+}
+
+function isStopping(batch: Batch<StreamRecord>): boolean {
+  return !batch.held || batch.signal.aborted;
 }

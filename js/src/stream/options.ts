@@ -1,7 +1,7 @@
 import { checkFlag, checkFunction, checkOptions, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
-import type { Given } from "../engine/exports.js";
 import { engine } from "../engine/index.js";
-import type { KinesisSettings, Settings, Start } from "../engine/messages.js";
+import type { Settings, Start, StreamSettings } from "../engine/messages.js";
+import type { Given } from "../engine/module.js";
 import { readOptions, type ShareOptions, WORKER_OPTIONS } from "../share/options.js";
 import type { Store } from "../store/types.js";
 import type { Lag, Notice } from "./events.js";
@@ -65,13 +65,17 @@ const OWN = [
 ];
 
 /** Checks every option but the client, and returns those that the core takes. */
-export function readConsumeOptions(given: unknown, store: Store, fixed: Partial<KinesisSettings>): Given<Settings> {
+export function readConsumeOptions(
+  given: unknown,
+  store: Store,
+  fixed: Partial<StreamSettings>,
+): [Given<Settings>, Partial<StreamSettings>] {
   const options = checkOptions("the options", given, [...OWN, ...WORKER_OPTIONS]);
   const settings = readOptions(Object.fromEntries(WORKER_OPTIONS.map((name) => [name, options[name]])), store);
   const { stream, from = "oldest" } = options;
   for (const name of ["onNotice", "onLag"]) if (options[name] !== undefined) checkFunction(name, options[name]);
 
-  const kinesis: Partial<KinesisSettings> = {
+  const streams: Partial<StreamSettings> = {
     streams: Array.from(Array.isArray(stream) ? stream : [stream], (name) => checkText("stream", name)),
     multiStream: Array.isArray(stream),
     from: readStart(from),
@@ -81,12 +85,12 @@ export function readConsumeOptions(given: unknown, store: Store, fixed: Partial<
     weighByThroughput: checkFlag("weighByThroughput", options.weighByThroughput, false),
     ...fixed,
   };
-  if (options.fanOut !== undefined) kinesis.fanOut = checkText("fanOut", options.fanOut);
+  if (options.fanOut !== undefined) streams.fanOut = checkText("fanOut", options.fanOut);
   for (const name of NUMBERS) {
-    if (options[name] !== undefined) kinesis[name] = checkWholeNumber(name, options[name], "a whole number");
+    if (options[name] !== undefined) streams[name] = checkWholeNumber(name, options[name], "a whole number");
   }
-  engine().checkRange((core) => core.checkSettings({ heartbeats: settings.heartbeats ?? false, kinesis }));
-  return { ...settings, kinesis };
+  engine().checkRange((core) => core.checkStreams({ ...streams, worker: settings }));
+  return [settings, streams];
 }
 
 function readStart(from: unknown): Start {

@@ -2,12 +2,13 @@
 
 import { checkOptions, checkText, isBytes, isObject } from "../base/arguments.js";
 import { CheckpointRefused, LeaseLost, WindUp } from "../base/errors.js";
+import { now } from "../base/time.js";
 import { engine } from "../engine/index.js";
-import type { Delivery, Progress } from "../engine/messages.js";
+import type { Delivery, Progress, TestHoldMachine } from "../engine/messages.js";
 import { createHold, type Hold } from "../share/hold.js";
 import { Validity } from "../share/validity.js";
 import { type Batch, createBatch, type KinesisRecord, type LastBatch, type StreamRecord } from "../stream/batch.js";
-import { type CoreHold, kit } from "./engine.js";
+import { kit } from "./engine.js";
 import { bytesOf } from "./stream.js";
 
 /** What a test can do with a hold or a batch, and learn from it. Neither runs out by itself. */
@@ -46,15 +47,15 @@ export interface TestBatchOptions {
   readonly attempt?: number | undefined;
 }
 
-function control(row: CoreHold): [hold: Hold, controls: TestControls, delivery: Delivery | null] {
-  const [grant, delivery] = kit().call(() => row.start());
+function control(row: TestHoldMachine): [hold: Hold, controls: TestControls, delivery: Delivery | null] {
+  const [grant, delivery] = kit().call(() => row.begin(now()));
   const validity = new Validity(kit(), grant.until, () => {});
   const noteEnd = (): void => {
-    const ended = kit().call(() => row.ended());
+    const ended = kit().call(() => row.ended(now()));
     if (ended) validity.end(new LeaseLost(...ended));
   };
   const save = async (progress: Progress): Promise<void> => {
-    const error = kit().call(() => row.save(progress));
+    const error = kit().call(() => row.save(now(), progress));
     noteEnd();
     if (error) throw validity.ended ?? new CheckpointRefused(error.message);
   };
@@ -67,10 +68,10 @@ function control(row: CoreHold): [hold: Hold, controls: TestControls, delivery: 
         ),
       ),
     lose() {
-      kit().call(() => row.lose());
+      kit().call(() => row.lose(now()));
       noteEnd();
     },
-    checkpoints: () => kit().call(() => row.checkpoints()),
+    checkpoints: () => kit().call(() => row.checkpoints(now())),
   };
   const report = (load: number): void => engine().checkRange((core) => core.checkLoad(load, true));
   return [createHold(grant, validity, save, report), controls, delivery];
@@ -87,7 +88,7 @@ function control(row: CoreHold): [hold: Hold, controls: TestControls, delivery: 
 export function testHold(options: TestHoldOptions = {}): TestHold {
   const { key = "test", cursor } = checkOptions("the options", options, ["key", "cursor"]);
   const [name, start] = [checkText("key", key), cursor === undefined ? undefined : checkText("cursor", cursor)];
-  const [hold, controls] = control(kit().checkRange((core) => core.TestHold.onKey(name, start)));
+  const [hold, controls] = control(kit().checkRange((core) => core.start("testHold", [name, start ?? null])));
   return Object.assign(hold, controls);
 }
 
@@ -102,7 +103,7 @@ export function testBatch<R extends StreamRecord = KinesisRecord>(
     checkText("partitionKey", partitionKey),
     bytesOf(data),
   ]);
-  const [hold, controls, first] = control(kit().call((core) => core.TestHold.onShard(stored, Date.now())));
+  const [hold, controls, first] = control(kit().call((core) => core.start("testBatch", [stored, Date.now()])));
   const { last = null, attempt = 1 } = options;
   const delivery = { ...(first as Delivery), last, attempt, ...(last && { records: [] }) };
   const decode = (record: KinesisRecord): R =>

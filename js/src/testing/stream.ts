@@ -1,5 +1,6 @@
 import { checkOptions, checkText, checkWholeNumber, isBytes, wrongType } from "../base/arguments.js";
 import { toUtf8 } from "../base/platform.js";
+import { now } from "../base/time.js";
 import { standIns } from "../stream/transport.js";
 import { kit } from "./engine.js";
 
@@ -27,29 +28,29 @@ export function bytesOf(data: unknown): Uint8Array {
 export function memoryStream(options: { readonly shards?: number | undefined } = {}): MemoryStream {
   const { shards = 1 } = checkOptions("the options", options, ["shards"]);
   const count = checkWholeNumber("shards", shards, "a whole number");
-  const stream = kit().checkRange((core) => new core.MemoryStream(count));
+  const stream = kit().checkRange((core) => core.start("memoryStream", count));
   const client = {
     send(): never {
       throw new TypeError("this client is only for consume; write records with the stream's put");
     },
   };
   standIns.set(client, async function* (call) {
-    yield kit().call(() => stream.serve(call));
+    yield kit().call(() => stream.serve(now(), call));
   });
   return {
     client,
     put(partitionKey, data) {
       const [key, bytes] = [checkText("the partition key", partitionKey), bytesOf(data)];
-      return kit().call(() => stream.put(key, bytes, Date.now()));
+      return kit().call(() => stream.put(now(), key, bytes));
     },
-    openShards: () => kit().call(() => stream.openShards()),
+    openShards: () => kit().call(() => stream.openShards(now())),
     split(shard) {
       checkText("the shard", shard);
-      kit().checkRange(() => stream.split(shard));
+      kit().checkRange(() => stream.split(now(), shard));
     },
     merge(shard, neighbour) {
       for (const id of [shard, neighbour]) checkText("the shard", id);
-      kit().checkRange(() => stream.merge(shard, neighbour));
+      kit().checkRange(() => stream.merge(now(), shard, neighbour));
     },
   };
 }

@@ -1,31 +1,29 @@
-/** A whole host, written from the WIT alone: a table in a Map, a virtual clock, and a handler that finishes at once. */
-export function shareOneKey({ worker, store }, key) {
+/** A whole host, on `machines` alone: a table in a Map, a virtual clock, and a handler that finishes at once. */
+export function shareOneKey({ machines }, key) {
   const rows = new Map();
-  function answer({ tag, val }) {
-    if (tag === "scan") return { tag: "page", val: { tag: "rows", val: { rows: [...rows.values()] } } };
-    if (tag === "get") return rows.has(val) ? { tag: "found", val: rows.get(val) } : { tag: "missing" };
-    const outcome = store.apply(rows.get(val.key), val);
-    if (outcome.tag === "applied") rows.set(val.key, outcome.val);
-    return { tag: "written", val: outcome };
+  function answer({ scan, get, write }) {
+    if (scan) return { page: { rows: { rows: [...rows.values()], next: null } } };
+    if (get) return rows.has(get.key) ? { found: rows.get(get.key) } : "missing";
+    const written = JSON.parse(machines.call(JSON.stringify({ apply: { row: rows.get(write.key), write } })));
+    if (written.applied) rows.set(write.key, written.applied);
+    return { written };
   }
 
-  const keys = { tag: "fixed", val: [{ key, parents: [] }] };
-  const machine = worker.Machine.start({ keys, kcl: { mode: "auto" } }, 7n);
+  const worker = machines.Machine.start("worker", JSON.stringify({ keys: { fixed: [{ key }] } }), 7n);
   const inputs = [];
   let [time, grant] = [0n, undefined];
   for (let steps = 0; steps < 1000; steps++) {
-    const now = { monotonic: time, wall: 1_800_000_000_000n + time };
-    const { actions, wakeAt } = machine.step(now, inputs.shift() ?? { tag: "tick" });
-    for (const { tag, val } of actions) {
-      if (tag === "send") inputs.push({ tag: "replied", val: { id: val.id, reply: answer(val.request) } });
-      if (tag === "start") {
-        grant = val;
-        inputs.push({ tag: "save", val: { hold: grant.hold, call: 1n, progress: { tag: "finish" } } });
+    const step = JSON.parse(worker.step(time, 1_800_000_000_000n + time, JSON.stringify(inputs.shift() ?? "tick")));
+    for (const action of step.actions) {
+      if (action.type === "send") inputs.push({ replied: { id: action.id, reply: answer(action.request) } });
+      if (action.type === "start") {
+        grant = action;
+        inputs.push({ save: { hold: grant.hold, call: 1, progress: "finish" } });
       }
-      if (tag === "saved") inputs.push({ tag: "returned", val: { hold: grant.hold } });
-      if (tag === "stopped") return { token: grant.token, row: JSON.parse(rows.get(key)) };
+      if (action.type === "saved") inputs.push({ returned: { hold: grant.hold } });
+      if (action.type === "stopped") return { token: BigInt(grant.token), row: JSON.parse(rows.get(key)) };
     }
-    if (inputs.length === 0) time = wakeAt;
+    if (inputs.length === 0) time = BigInt(step.wakeAt);
   }
   throw new Error("the worker never stopped");
 }

@@ -1,4 +1,4 @@
-//! Finding the worker that holds a key. It may use `view`, `roster` and the layers below those.
+//! Finding the worker that holds a key.
 
 mod buckets;
 mod follow;

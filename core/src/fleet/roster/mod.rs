@@ -1,5 +1,4 @@
 //! The worker rows: who sends heartbeats, who is gone, and which keys they have changed.
-//! It may use `lease` and the layers below that.
 
 mod announcements;
 mod member;
@@ -15,9 +14,6 @@ use crate::{
     lease::{marked, page::read_items},
     store::{Outcome, Page, Reply, Request, StoreError},
 };
-
-/// A scan reads about this many small rows for the price of one get.
-pub(crate) const ROWS_PER_GET: usize = 64;
 
 /// What the worker rows have told since this was last taken.
 #[derive(Debug, Default)]

@@ -1,5 +1,4 @@
 //! One worker's memory of the table: who has each row, and how long the row has stood still.
-//! It may use `lease` and the layers below that.
 
 mod backdate;
 mod entry;
@@ -21,10 +20,12 @@ use crate::{
     },
     lease::{
         Problem,
-        attribute::{COUNTER, ENTITY_TYPE},
+        attribute::{COUNTER, ENTITY_TYPE, KEY},
+        decode::{Decoded, decode_text},
         sighting::{Seen, Sighting},
         writes::Ownership,
     },
+    store::Row,
 };
 
 /// Something about a row that the user should hear once.
@@ -194,6 +195,19 @@ impl TableView {
             }
             Seen::Bad(problem) => self.unusable(&problem.key, now, |_| Some(problem.clone())),
         }
+    }
+
+    /// Takes in a row that was asked for by its key.
+    pub fn observe_row<'a>(&mut self, key: &str, row: &'a Row, exchange: Exchange, source: Source) -> Decoded<'a> {
+        let decoded = match decode_text(row.as_str()) {
+            Decoded::Bad(problem) => Decoded::Bad(Problem { key: key.to_owned(), ..problem }),
+            Decoded::Lease(lease) if lease.sighting().key != key => {
+                Decoded::Bad(Problem::new(key, KEY, "names another row"))
+            }
+            decoded => decoded,
+        };
+        self.observe(decoded.seen(), exchange, source);
+        decoded
     }
 
     /// Takes in a consistent read that found no row.

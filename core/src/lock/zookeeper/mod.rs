@@ -17,7 +17,7 @@ use ZookeeperOperation::*;
 use calls::Purpose;
 use names::is_in_order;
 pub(super) use wire::check_path;
-pub use wire::{ZookeeperAnswer, ZookeeperCall, ZookeeperOperation, code};
+pub use wire::{ZookeeperAnswer, ZookeeperCall, ZookeeperOperation, code, linger_ms};
 
 use super::{
     Leader, Protocol, Reply, Request, Role,

@@ -130,3 +130,8 @@ pub(in crate::lock) fn check_path(name: &str) -> Result<(), InvalidSetting> {
     }
     Ok(())
 }
+
+/// How long a host keeps a session alive after it is told to close it, so that the other contenders in it can stop.
+pub fn linger_ms(session_timeout_ms: Millis) -> Millis {
+    session_timeout_ms * 3 / 10
+}

@@ -1,5 +1,4 @@
 //! DynamoDB's side of the store interface: requests out, responses in, and what its errors mean.
-//! It may use `lease` and the layers below that.
 
 mod region;
 mod request;

@@ -1,4 +1,4 @@
-//! The PostgreSQL store: its SQL, and what the server's answers and errors mean. It may use `hold` and the layers below.
+//! The PostgreSQL store: its SQL, and what the server's answers and errors mean.
 //!
 //! `tables.sql` is a stored format. The routines beside it are replaced in place, and must go on serving the workers of
 //! the last release. A host only runs a [`Statement`], and hands back the first column of its last row.
@@ -25,6 +25,9 @@ use crate::store::{StoreError, StoreErrorKind};
 const CREATE_TRIES: u32 = 3;
 const FORMAT_VERSION: &str = "1";
 /// They take no lock on a table, so workers go on while they are replaced. Of two who do that at once, one would fail.
+const TABLES: &str = include_str!("tables.sql");
+/// Two sessions that replace a routine at once would fail. The lock ends with the statement's transaction.
+const IN_TURN: &str = "SELECT pg_advisory_xact_lock(hashtext('leasekit routines'));\n";
 const ROUTINES: &str = concat!(
     "DO 'BEGIN PERFORM pg_advisory_xact_lock(hashtext(''leasekit''), 1); END';\n\n",
     include_str!("fence.sql"),
@@ -62,15 +65,15 @@ impl Table {
             format!("EXECUTE ON ROUTINE {}", CALLED_ROUTINES.map(|it| self.object(it)).join(", ")),
         ];
         let grants = grants.map(|grant| format!("GRANT {grant} TO {role};\n")).concat();
-        Ok(format!("{}\n{grants}", self.creation(true)))
+        let tables = TABLES.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect::<String>();
+        let unless_there = "DO $$\nBEGIN\n  PERFORM @_format();\nEXCEPTION WHEN undefined_function THEN";
+        Ok(format!("{}\n{grants}", self.creation(true, &format!("{unless_there}\n{tables}END\n$$;\n"))))
     }
 
-    fn creation(&self, with_schema: bool) -> String {
+    fn creation(&self, with_schema: bool, tables: &str) -> String {
         let schema =
             if with_schema { format!("CREATE SCHEMA IF NOT EXISTS {};\n\n", self.schema()) } else { String::new() };
-        let tables = include_str!("tables.sql").lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n");
-        let unless_there = "DO $$\nBEGIN\n  PERFORM @_format();\nEXCEPTION WHEN undefined_function THEN";
-        schema + &self.fill(&format!("{ROUTINES}\n{unless_there}\n{}END\n$$;\n", tables.collect::<String>()))
+        schema + &self.fill(&format!("{ROUTINES}\n{tables}"))
     }
 
     /// What a host runs first. It hands the outcome to [`Table::inspected`].
@@ -83,7 +86,7 @@ impl Table {
         match outcome.as_ref().map(|answer| answer.split_once(' ').unwrap_or_default()) {
             Ok((FORMAT_VERSION, "UTF8" | "SQL_ASCII")) => Ok(None),
             Ok((FORMAT_VERSION, "UTF8 outdated" | "SQL_ASCII outdated")) => {
-                Ok(creates.then(|| Statement::plain(self.fill(&format!("{ROUTINES}SELECT '{UPGRADED}'")))))
+                Ok(creates.then(|| Statement::plain(self.fill(&format!("{IN_TURN}{ROUTINES}SELECT '{UPGRADED}'")))))
             }
             Ok((FORMAT_VERSION, encoding)) => Err(self
                 .error(StoreErrorKind::Invalid, &format!("is in a database that is in {encoding}; use one in UTF8"))),
@@ -92,9 +95,9 @@ impl Table {
                 &format!("has format {version}, and this leasekit reads format {FORMAT_VERSION}; upgrade leasekit"),
             )),
             // Creating a schema takes a right on the database, even if the schema exists.
-            Err(fault) if creates && self.failure(fault).kind == StoreErrorKind::MissingTable => {
-                Ok(Some(Statement::plain(self.creation(fault.code == failure::NO_SCHEMA))))
-            }
+            Err(fault) if creates && self.failure(fault).kind == StoreErrorKind::MissingTable => Ok(Some(
+                Statement::plain(IN_TURN.to_owned() + &self.creation(fault.code == failure::NO_SCHEMA, TABLES)),
+            )),
             Err(fault) => Err(self.failure(fault)),
         }
     }

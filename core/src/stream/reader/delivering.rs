@@ -7,7 +7,7 @@ use crate::{
     Millis,
     lease::Position,
     stream::{
-        Action, Delivery, LastBatch, NoticeKind, Record,
+        Delivery, LastBatch, NoticeKind, Output, Record,
         context::{Context, Outcome},
     },
 };
@@ -35,7 +35,7 @@ impl Reader {
                 || last == Some(LastBatch::ShardEnd),
             last,
         };
-        cx.actions.push(Action::Deliver { reader: self.id, delivery });
+        cx.outputs.push(Output::Deliver { reader: self.id, delivery });
     }
 
     pub fn handled(&mut self, error: Option<String>, saved: Option<Position>, cx: &mut Context) {

@@ -6,7 +6,7 @@ mod fetching;
 use std::sync::Arc;
 
 use super::{
-    Action, KinesisError, LastBatch, Record, Shard, Start,
+    KinesisError, LastBatch, Output, Record, Shard, Start,
     context::{Context, InFlight},
     shard_end::ChildlessEnds,
     source::{self, Pace, Source},
@@ -108,7 +108,7 @@ impl Reader {
     pub fn open(id: Id, key: &str, stream: usize, shard: &str, position: Position, cx: &mut Context) -> Reader {
         let now = cx.now.monotonic;
         if cx.settings.per_shard {
-            cx.actions.push(Action::Open {
+            cx.outputs.push(Output::Open {
                 reader: id,
                 stream: cx.settings.streams[stream].clone(),
                 shard: shard.into(),
@@ -211,7 +211,7 @@ impl Reader {
             self.reported_lag_ms = Some(lag_ms);
             self.report_at = now + cx.duration;
             let (stream, shard) = (cx.settings.streams[self.stream].clone(), self.shard.clone());
-            cx.actions.push(Action::Lag { stream, shard, lag_ms });
+            cx.outputs.push(Output::Lag { stream, shard, lag_ms });
         }
         let is_shut_out = self.denied.as_ref().is_some_and(|(_, at)| now >= at + PATIENT_DURATIONS * cx.duration);
         if (is_shut_out || syncer.streams[self.stream].is_gone) && !self.is_winding_up {
@@ -243,7 +243,7 @@ impl Reader {
             }
             Phase::Closing if syncer.streams[self.stream].lineage.node(&self.shard).is_closed => {
                 self.phase = Phase::Done;
-                cx.actions.push(Action::Finish { reader: self.id });
+                cx.outputs.push(Output::Finish { reader: self.id });
             }
             _ => {}
         }
@@ -256,6 +256,6 @@ impl Reader {
 
     fn release(&mut self, error: Option<String>, cx: &mut Context) {
         self.phase = Phase::Done;
-        cx.actions.push(Action::Release { reader: self.id, error });
+        cx.outputs.push(Output::Release { reader: self.id, error });
     }
 }

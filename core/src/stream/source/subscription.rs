@@ -7,7 +7,7 @@ use crate::{
     Millis,
     base::Id,
     stream::{
-        Action, Call, KinesisError, Operation, Response,
+        Call, KinesisError, Operation, Output, Response,
         api::{object, unreadable},
         context::{Context, InFlight},
     },
@@ -51,7 +51,7 @@ impl Subscription {
     }
 
     fn close(&mut self, cx: &mut Context) {
-        cx.actions.extend(self.open.take().map(|id| Action::Cancel { id }));
+        cx.outputs.extend(self.open.take().map(|id| Output::Cancel { id }));
     }
 }
 

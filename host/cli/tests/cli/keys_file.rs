@@ -16,8 +16,8 @@ fn every_form_reads_like_a_clean_file() {
     let marked = format!("\u{feff}{messy}");
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<u8>>();
     let forms =
-        [messy, &marked].map(|text| [text.into(), utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)]);
-    for (worker, folder) in forms.as_flattened().iter().map(|bytes| start(bytes)).collect::<Vec<_>>() {
+        [messy.into(), marked.clone().into(), utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes)];
+    for (worker, folder) in forms.iter().map(|bytes| start(bytes)).collect::<Vec<_>>() {
         worker.exits(0);
         let mut keys = folder.lines("runs", 3);
         keys.sort();
@@ -31,6 +31,7 @@ fn a_bad_file_is_refused_with_the_line() {
     for (bytes, words) in [
         (&b"a\r\ncaf\xe9\r\n"[..], "is not UTF-8 text at line 2"),
         (b"\xff\xfea\0\n\0b", "is not UTF-16LE text at line 2"),
+        (b"a\0\n\0", "is not UTF-8 text at line 1; save it as UTF-8"),
         (b"PK\x03\x04", "text at line 1"),
         (long.as_bytes(), "1025 bytes at line 3"),
         (b"\xef\xbb\xbf \r\n", "has no keys"),

@@ -65,7 +65,7 @@ fn every_form_in_every_encoding_gives_the_same_plan() {
     for form in forms {
         let windows = format!("\u{feff}{}", form.replace('\n', "\r\n"));
         let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big = form.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let big = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
         let (head, tail) = form.as_bytes().split_at(100);
         let joined = [gzip(head), gzip(tail)].concat();
         for (content, file) in

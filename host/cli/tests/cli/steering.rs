@@ -87,7 +87,7 @@ fn every_order_has_a_preview_and_is_carried_out() {
     assert!(!folder.path("undo").exists());
     assert_says(says(&folder, 0, "remove bucket-1 --save undo --execute"), "is still listed");
     assert_eq!(json_of(&folder, "rewind --undo undo --execute")["changes"][0]["to"], "7");
-    for order in ["holder", "pause", "resume", "remove", "drain", "undrain"] {
+    for order in ["pause", "resume", "remove", "drain", "undrain"] {
         assert_says(says(&folder, 3, &format!("{order} nothing")), "the status lists");
     }
 }

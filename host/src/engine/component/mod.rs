@@ -1,6 +1,5 @@
 //! The core as a WASM component, in wasmtime.
 
-mod json;
 #[cfg(test)]
 mod replay;
 #[cfg(test)]
@@ -10,7 +9,7 @@ pub(crate) mod tests;
 mod wit {
     wasmtime::component::bindgen!({
         path: "wit",
-        inline: "package leasekit:host; world hosted { export leasekit:core/machines@0.1.0; }",
+        inline: "package leasekit:host; world hosted { export leasekit:core/machines@0.2.0; }",
         world: "leasekit:host/hosted",
     });
 }
@@ -19,18 +18,21 @@ use std::{fmt, path::Path, sync::Arc};
 
 use leasekit_core::{
     Now,
-    worker::{Input, Settings, Snapshot, Step},
+    boundary::{Message as _, Payload},
+    fleet::directory::Holder,
+    worker::{Action, Input, Settings, Snapshot, Step},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use wasmtime::{
     Config, Store, StoreLimits, StoreLimitsBuilder,
     component::{Linker, ResourceAny},
 };
-use wit::{Hosted, HostedPre};
+use wit::{Hosted, HostedPre, exports::leasekit::core::machines::Message};
 
+use super::{Running, Watched};
 use crate::base::error::Error;
 
-const INTERFACE: &str = "leasekit:core/machines@0.1.0";
+const INTERFACE: &str = "leasekit:core/machines@0.2.0";
 const REMEDY: &str = "use the leasekit.wasm that bindings/build writes";
 const MAX_MEMORY_BYTES: usize = 1 << 30;
 /// About one unit per instruction: some seconds of work, after which a step counts as an endless loop.
@@ -49,7 +51,6 @@ pub(crate) struct Instance {
     store: Store<StoreLimits>,
     exports: Hosted,
     machine: ResourceAny,
-    pub id: String,
 }
 
 impl Component {
@@ -58,7 +59,7 @@ impl Component {
     /// # Errors
     ///
     /// [`Error::Component`] if the file cannot be read, or is not a component that exports
-    /// `leasekit:core/machines@0.1.0` and imports nothing. Use the component of the same release as this crate.
+    /// `leasekit:core/machines@0.2.0` and imports nothing. Use the component of the same release as this crate.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Component, Error> {
         let name = format!("the component {:?}", path.as_ref());
         match std::fs::read(path) {
@@ -109,31 +110,52 @@ impl Component {
             let mut store = self.new_store()?;
             let exports = self.linked.instantiate(&mut store)?;
             let calls = exports.leasekit_core_machines().machine();
-            let machine = calls.call_start(&mut store, "worker", &json::write(settings)?, seed)?;
+            let machine = calls.call_start(&mut store, "worker", &serde_json::to_string(settings)?, seed)?;
             let machine = machine.map_err(wasmtime::Error::msg)?;
-            let mut instance = Instance { store, exports, machine, id: String::new() };
-            instance.id = instance.query::<Snapshot>(Now::default(), &"snapshot")?.worker.unwrap_or_default();
-            Ok(instance)
+            Ok(Instance { store, exports, machine })
         };
         start().map_err(|error| Error::Component(format!("{} cannot start a worker: {}", self.name, describe(&error))))
     }
 }
 
 impl Instance {
-    pub fn query<T: DeserializeOwned>(&mut self, now: Now, question: &impl Serialize) -> wasmtime::Result<T> {
+    fn query<T: DeserializeOwned>(&mut self, now: Now, question: &impl Serialize) -> wasmtime::Result<T> {
         self.store.set_fuel(FUEL_PER_CALL)?;
-        let (calls, question) = (self.exports.leasekit_core_machines().machine(), json::write(question)?);
-        json::read(calls.call_query(&mut self.store, self.machine, now.monotonic, now.wall, &question)?)
+        let (calls, question) = (self.exports.leasekit_core_machines().machine(), serde_json::to_string(question)?);
+        read(calls.call_query(&mut self.store, self.machine, now.monotonic, now.wall, &question)?)
+    }
+}
+
+impl Watched for Instance {
+    fn snapshot(&mut self, now: Now) -> Option<Snapshot> {
+        self.query(now, &"snapshot").ok()
     }
 
-    pub fn step(&mut self, now: Now, input: Input) -> Result<Step, String> {
+    fn held_keys(&mut self, now: Now) -> Option<Vec<String>> {
+        self.query(now, &"heldKeys").ok()
+    }
+
+    fn holder_of(&mut self, key: &str, now: Now) -> Option<Holder> {
+        self.query(now, &serde_json::json!({ "holderOf": key })).ok()?
+    }
+}
+
+impl Running<Input, Action> for Instance {
+    fn step(&mut self, now: Now, mut input: Input) -> Result<Step, String> {
         let mut step = || {
             self.store.set_fuel(FUEL_PER_CALL)?;
-            let (calls, input) = (self.exports.leasekit_core_machines().machine(), json::write(&input)?);
-            json::read(calls.call_step(&mut self.store, self.machine, now.monotonic, now.wall, &input)?)
+            let parts = input.payload().map_or_else(Vec::new, Payload::take);
+            let input = Message { json: serde_json::to_string(&input)?, parts };
+            let calls = self.exports.leasekit_core_machines().machine();
+            let step = calls.call_step_with_parts(&mut self.store, self.machine, now.monotonic, now.wall, &input)?;
+            read(step.map(|step| step.json))
         };
         step().map_err(|error| describe(&error))
     }
+}
+
+fn read<T: DeserializeOwned>(answer: Result<String, String>) -> wasmtime::Result<T> {
+    Ok(serde_json::from_str(&answer.map_err(wasmtime::Error::msg)?)?)
 }
 
 /// The cause alone: the layers above it are mostly a WASM backtrace.

@@ -1,6 +1,7 @@
 //! The simulator's traces, recorded natively, must give the same actions through the component.
 
 use super::tests::BUILT;
+use crate::engine::Running;
 
 const SEEDS: u64 = 100;
 

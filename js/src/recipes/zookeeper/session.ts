@@ -1,4 +1,5 @@
 import { explain } from "../../base/arguments.js";
+import { engine } from "../../engine/index.js";
 import type { TurnReply as Reply, ZookeeperAnswer, ZookeeperCall } from "../../engine/messages.js";
 import { unavailable } from "../backend.js";
 import { type Callback, type Client, DISCONNECTED, type Driver, type Watcher } from "./driver.js";
@@ -115,8 +116,11 @@ export class Session {
       else if (isWanted && isWatching) this.#watches.set(reply, call.path);
       reply({ zookeeper: { ...found, sessionTimeoutMs: this.#client.getSessionTimeout() } });
     };
-    // The work of its contenders gets this long to stop, before their nodes go.
-    if (call.operation === "close") this.close(undefined, 0.3 * this.#client.getSessionTimeout());
+    if (call.operation === "close") {
+      const timeoutMs = this.#client.getSessionTimeout();
+      const lingerMs = engine().call((core) => core.zookeeperLingerMs(timeoutMs));
+      this.close(undefined, lingerMs);
+    }
     if (this.isOver) answer({ code: this.#end });
     else if (call.operation === "connect" && !this.#isConnected) this.#connecting.add(reply);
     else if (call.operation === "connect") answer({});

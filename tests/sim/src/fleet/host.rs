@@ -151,7 +151,7 @@ impl Fleet {
                 self.exit(pid);
             }
             Action::GaveUp { keys, .. } => self.processes[pid].gave_up = keys,
-            action => panic!("{action:?} is for a worker with streams"),
+            action => panic!("no worker here is set up for {action:?}"),
         }
     }
 

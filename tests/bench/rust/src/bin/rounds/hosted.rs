@@ -2,8 +2,9 @@
 
 use leasekit_core::{
     Now,
-    store::{Outcome, Page, Reply},
-    worker::Input,
+    boundary::{Message as _, Payload},
+    store::Page,
+    worker::{Input, Step},
 };
 use wasmtime::{
     Config, Engine, Store,
@@ -11,7 +12,7 @@ use wasmtime::{
 };
 use wit::{
     Timed,
-    exports::leasekit::core::{plan, worker},
+    exports::leasekit::core::{machines::Message, plan},
     leasekit::core::store,
 };
 
@@ -21,7 +22,7 @@ mod wit {
     wasmtime::component::bindgen!({
         path: "../../../bindings/wit",
         inline: "package leasekit:bench;
-                 world timed { export leasekit:core/worker@0.1.0; export leasekit:core/plan@0.1.0; }",
+                 world timed { export leasekit:core/machines@0.2.0; export leasekit:core/plan@0.2.0; }",
         world: "leasekit:bench/timed",
     });
 }
@@ -53,36 +54,21 @@ impl Hosted {
         if let Some(machine) = self.machine {
             machine.resource_drop(&mut self.store).expect("the machine can be dropped");
         }
-        let settings = worker::Settings {
-            worker: None,
-            keys: worker::Keys::Existing,
-            lease_duration_ms: None,
-            max_leases: None,
-            wind_up_timeout_ms: None,
-            leave_timeout_ms: None,
-            kcl: worker::KclSettings { mode: worker::KclMode::Auto, coordinator_table: None, metrics_table: None },
-        };
-        let started = self.exports.leasekit_core_worker().machine().call_start(&mut self.store, &settings, SEED);
+        let started = self.exports.leasekit_core_machines().machine().call_start(&mut self.store, "worker", "{}", SEED);
         self.machine = started.expect("no trap").ok();
     }
 
-    pub fn time_step(&mut self, now: Now, input: &Input) -> f64 {
-        let input = match input {
-            Input::Replied { id, reply } => {
-                let reply = match reply {
-                    Reply::Page(page) => store::Reply::Page(convert(page)),
-                    Reply::Written(Outcome::Applied(row)) => {
-                        store::Reply::Written(store::Outcome::Applied(row.clone().map(Into::into)))
-                    }
-                    _ => store::Reply::Missing,
-                };
-                worker::Input::Replied(worker::Replied { id: *id, reply })
-            }
-            _ => worker::Input::Tick,
+    /// The time includes writing the input and reading the step.
+    pub fn time_step(&mut self, now: Now, mut input: Input) -> f64 {
+        let (calls, machine) = (self.exports.leasekit_core_machines().machine(), self.machine.expect("it has started"));
+        let step = || {
+            let parts = input.payload().map_or_else(Vec::new, Payload::take);
+            let input = Message { json: serde_json::to_string(&input).expect("an input is JSON"), parts };
+            let step = calls.call_step_with_parts(&mut self.store, machine, now.monotonic, now.wall, &input);
+            serde_json::from_str::<Step>(&step.expect("no trap").expect("the input is sound").json)
+                .expect("it is a step")
         };
-        let (calls, machine) = (self.exports.leasekit_core_worker().machine(), self.machine.expect("it has started"));
-        let now = worker::Now { monotonic: now.monotonic, wall: now.wall };
-        timed(|| calls.call_step(&mut self.store, machine, now, &input).expect("no trap")).1
+        timed(step).1
     }
 
     pub fn time_plan(&mut self, scan: &[Page], memo: &str) -> f64 {

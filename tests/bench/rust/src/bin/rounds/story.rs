@@ -38,7 +38,7 @@ fn play(lines: &[&str], mut hosted: Option<&mut Hosted>, calm: &mut Vec<f64>) ->
         });
         let now = Now { monotonic, wall: WALL + monotonic };
         let is_page = matches!(input, Input::Replied { reply: Reply::Page(_), .. });
-        let in_component = hosted.as_mut().map(|hosted| hosted.time_step(now, &input));
+        let in_component = hosted.as_mut().map(|hosted| hosted.time_step(now, input.clone()));
         let (step, natively) = timed(|| worker.step(now, input));
         spent += if is_page { in_component.unwrap_or(natively) } else { 0.0 };
         wake_at = step.wake_at.expect("the worker never stops");

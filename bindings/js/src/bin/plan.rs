@@ -1,0 +1,3 @@
+//! One of the npm package's WASM modules.
+
+leasekit_js::export!(leasekit_core::boundary::Plan);

@@ -1,0 +1,76 @@
+//! The PostgreSQL store's statements alone, so that other workers do not load them.
+
+use serde::Deserialize;
+
+use super::Refusal;
+use crate::{
+    base::SaveError,
+    hold::Link,
+    store::{Reply, Request},
+    stores::postgres::{self, Fault, Limits, Names, Statement, Table},
+};
+
+/// A store's names, and whether its worker rows are meant. Each function takes it, so that a store outlives a trap.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PostgresPlace"))]
+struct Place(#[cfg_attr(test, ts(type = "Partial<Record<'schema' | 'table' | 'scope', string>>"))] Names, bool);
+
+impl Place {
+    fn table(&self) -> Result<Table, Refusal> {
+        let table = Table::new(&self.0).map_err(Refusal::words)?;
+        Ok(if self.1 { table.of_workers() } else { table })
+    }
+}
+
+/// The first column of a statement's last row, or why there is none.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PostgresOutcome"))]
+#[serde(untagged)]
+enum Outcome {
+    Answer(String),
+    Fault(Fault),
+}
+
+impl From<Outcome> for Result<String, Fault> {
+    fn from(outcome: Outcome) -> Result<String, Fault> {
+        match outcome {
+            Outcome::Answer(answer) => Ok(answer),
+            Outcome::Fault(fault) => Err(fault),
+        }
+    }
+}
+
+module! {
+    /// The statements of the PostgreSQL store, and what their answers mean.
+    Postgres;
+
+    kinds {}
+
+    functions {
+        postgresLimits() -> (usize, Limits) = (postgres::MOST_REQUESTS, postgres::LIMITS);
+        postgresTagged(text: String, tag: u64 as "bigint") -> String = Statement { text, parameter: None }.tagged(tag).text;
+        postgresCancel(tag: u64 as "bigint") -> Statement = Statement::cancel(tag);
+        postgresWhatHeldUp(answer: String) -> Option<String> = postgres::what_held_up(&answer).map(Into::into);
+        postgresIsAnswer(outcome: Outcome) -> bool = Result::from(outcome).err().is_none_or(|fault| fault.is_from_server());
+
+        postgresSchema(place: Place, role: String) -> String = place.table()?.schema_sql(&role).map_err(Refusal::words)?;
+        postgresCheckScope(place: Place) -> () = place.table()?.check_scope().map_err(Refusal::words)?;
+        postgresListScopes(place: Place) -> Option<Statement> = place.table()?.list_scopes();
+        postgresOnlyScope(place: Place, outcome: Outcome) -> String = place.table()?.only_scope(outcome.into())?;
+        postgresInspect(place: Place) -> Statement = place.table()?.inspect();
+        postgresInspected(place: Place, outcome: Outcome, creates: bool) -> Option<Statement> =
+            place.table()?.inspected(outcome.into(), creates)?;
+        postgresCreated(place: Place, outcome: Outcome, tries: u32) -> Option<String> =
+            place.table()?.created(outcome.into(), tries)?;
+        postgresListPublications(place: Place) -> Statement = place.table()?.list_publications();
+        postgresPublished(place: Place, outcome: Outcome) -> Option<String> = place.table()?.published(outcome.into());
+
+        postgresCall(place: Place, requests: Vec<Request>) -> Statement = place.table()?.call(&requests);
+        postgresReplies(place: Place, requests: Vec<Request>, outcome: Outcome) -> Vec<Reply> =
+            place.table()?.replies(&requests, outcome.into());
+        postgresCheckpoint(place: Place, key: String, token: u64 as "bigint", is_shard: bool, link: Option<Link>) -> String =
+            place.table()?.checkpoint(&key, token, is_shard, link.as_ref());
+        postgresFailTransaction() -> &str = postgres::FAIL_TRANSACTION;
+        postgresCheckpointFailed(key: String, fault: Fault) -> Option<SaveError> = fault.of_checkpoint(&key);
+    }
+}

@@ -1,0 +1,80 @@
+//! What handlers say of their work: its progress, its failures and its load.
+
+use super::{Handler, HoldSet, Load};
+use crate::{
+    Millis,
+    base::{EndReason, Id},
+    hold::{Context, Output, Progress, failure_note},
+};
+
+const MAX_KIND_BYTES: usize = 100;
+
+impl HoldSet {
+    pub fn save(&mut self, hold: Id, call: Id, progress: Progress, cx: &mut Context) {
+        let cursor = if let Progress::Checkpoint(cursor) = &progress { Some(cursor.clone()) } else { None };
+        let has_moved = self.with_hold(hold, cx, |held, cx| {
+            let is_taken = held.save(call, progress, cx);
+            cursor.is_some_and(|cursor| is_taken && held.failures.moves_to(&cursor))
+        });
+        match has_moved {
+            Some(true) => self.progressed(hold, cx),
+            Some(false) => {}
+            None => {
+                let handler = self.handlers.get(hold);
+                let reason = handler.and_then(|handler| handler.ended).unwrap_or(EndReason::Released);
+                cx.outputs.push(Output::lost_save(call, handler.map_or("", |handler| &handler.key), reason));
+            }
+        }
+    }
+
+    pub fn transact(&mut self, hold: Id, cursor: String, cx: &mut Context) {
+        let has_moved = self.with_hold(hold, cx, |held, cx| {
+            let has_moved = held.failures.moves_to(&cursor);
+            held.transact(cursor, cx);
+            has_moved
+        });
+        if has_moved == Some(true) && self.handlers.get_mut(hold).is_some_and(Handler::link) {
+            self.progressed(hold, cx);
+        }
+    }
+
+    /// Takes in what sort of error the handler is about to fail with.
+    pub fn threw(&mut self, hold: Id, kind: &str) {
+        let is_plain = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _.-".contains(&byte));
+        if let Some(handler) = self.handlers.get_mut(hold) {
+            handler.error_kind = (is_plain && (1..=MAX_KIND_BYTES).contains(&kind.len())).then(|| kind.to_owned());
+        }
+    }
+
+    pub fn failed(&mut self, hold: Id, ran_for: Millis, error: &str, cx: &mut Context) {
+        let kind = self.handlers.get_mut(hold).and_then(|handler| handler.error_kind.take());
+        let cause = if self.stores_error_text { error } else { kind.as_deref().unwrap_or("an error") };
+        let note = failure_note(cause, cx.me(), cx.now.wall);
+        self.with_hold(hold, cx, |held, cx| held.failures.failed(note, cx.now.monotonic));
+        self.handlers.failed(hold, ran_for, cx);
+    }
+
+    pub fn succeeded(&mut self, hold: Id, cx: &mut Context) {
+        self.handlers.forget_attempts(hold);
+        self.clear_failures(hold, cx);
+    }
+
+    fn progressed(&mut self, hold: Id, cx: &mut Context) {
+        if let Some(handler) = self.handlers.get_mut(hold) {
+            handler.has_moved = true;
+        }
+        self.clear_failures(hold, cx);
+    }
+
+    fn clear_failures(&mut self, hold: Id, cx: &mut Context) {
+        self.with_hold(hold, cx, |held, cx| held.failures.succeeded(cx.now.monotonic));
+        self.handlers.progressed(hold, cx.now.monotonic);
+    }
+
+    pub fn report_load(&mut self, hold: Id, reported: f64, cx: &Context) {
+        let Some(Handler { key, load, .. }) = self.handlers.get_mut(hold) else { return };
+        let stored = || cx.table.get(key).map_or(0, |entry| entry.placement.weights.measured);
+        let load = load.get_or_insert_with(|| Load::new(reported, stored(), cx.now.monotonic, cx.timing));
+        load.report(reported, cx.now.monotonic, cx.timing);
+    }
+}

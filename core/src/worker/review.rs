@@ -1,0 +1,101 @@
+//! What a worker does with a fresh view: tend its own rows, and plan.
+
+use super::{
+    Worker, balancing,
+    following::{Freshness, Sight},
+    leaving,
+    liveness::Liveness,
+    own_rows,
+};
+use crate::{Millis, base::limits::MAX_HEARTBEAT_WORKERS, fleet::roster::row::Presence};
+
+impl Worker {
+    pub(super) fn review(&mut self, sight: Sight) {
+        let may_plan = self.membership.scanned(&mut self.cx);
+        if let Liveness::Heartbeats(heartbeats) = &mut self.liveness {
+            heartbeats.survey(&mut self.cx);
+            if sight.awaits_parent_check && !self.cx.mode.scans_regularly {
+                self.following.distrust(&self.cx);
+            }
+        }
+        if self.cx.is_valid() {
+            self.tend_rows();
+            if sight.freshness != Freshness::Stale {
+                self.plan(sight, may_plan);
+            }
+        }
+    }
+
+    fn tend_rows(&mut self) {
+        let Worker { holds, cx, .. } = self;
+        holds.recall_paused(cx);
+        own_rows::reconcile(holds, cx);
+        if self.leave.is_some() {
+            leaving::free_rows_of_the_dead(holds, cx);
+        } else if let Liveness::Heartbeats(heartbeats) = &self.liveness {
+            heartbeats.tend_abandoned_rows(self.balancing.may_take_freely(holds, cx), holds, cx);
+        }
+        self.weighing.store_weights(holds, cx);
+        if self.steering.is_draining {
+            own_rows::invite_peers(true, holds, cx);
+        }
+    }
+
+    fn plan(&mut self, sight: Sight, may_plan: bool) {
+        let Worker { holds, balancing, cx, .. } = self;
+        balancing.backlog.clear();
+        self.warnings.scanned(cx);
+        if self.wanted.is_done(holds, cx) {
+            return self.stop(true);
+        }
+        if !may_plan || (self.leave.is_none() && !self.wanted.bucket_count.scanned(cx)) {
+            // Under a KCL leader no peer comes for a lease, so a stop waits for none.
+            balancing.peers = 0;
+            if let Some(leave) = &mut self.leave {
+                leave.wind_up(holds, cx);
+            }
+            return balancing::choose_polling(holds, cx);
+        }
+        let peers = match &self.liveness {
+            Liveness::Renewals => None,
+            Liveness::Heartbeats(heartbeats) => heartbeats.peers(self.following.scan_wait(cx), cx),
+        };
+        if let Some(leave) = &mut self.leave {
+            let has_peers = balancing.plan(sight.scan, peers, holds, cx).peers > 0;
+            return leave.planned(has_peers, holds, cx);
+        }
+        balancing.balance(sight, peers, holds, cx);
+        balancing::choose_polling(holds, cx);
+    }
+
+    /// Takes in a complete scan of the worker rows.
+    pub(super) fn workers_scanned(&mut self, started_at: Millis) {
+        let (Liveness::Heartbeats(heartbeats), cx) = (&self.liveness, &mut self.cx) else { return };
+        if heartbeats.alive().count() >= MAX_HEARTBEAT_WORKERS {
+            self.warnings.too_many_workers(cx);
+        }
+        self.following.workers_scanned(started_at, heartbeats.place(cx), cx);
+        // At rest nothing else would show that the lease table is out of reach.
+        let (doubts_reads, doubts_writes) = heartbeats.doubts(cx);
+        if doubts_reads {
+            self.following.probe(cx);
+        }
+        if doubts_writes {
+            own_rows::renew_any(&mut self.holds, cx);
+        }
+        self.show_presence();
+    }
+
+    /// Brings its worker row up to date.
+    pub(super) fn show_presence(&mut self) {
+        let Liveness::Heartbeats(heartbeats) = &mut self.liveness else { return };
+        let (is_leaving, is_draining, max_leases) =
+            (self.leave.is_some(), self.steering.is_draining, self.steering.max_leases);
+        let is_available = self.wanted.is_known
+            && !is_leaving
+            && !is_draining
+            && self.balancing.may_take_freely(&mut self.holds, &self.cx);
+        let change = |former| Presence { is_available, is_leaving, is_draining, max_leases, ..former };
+        heartbeats.show(change, self.cx.now.monotonic);
+    }
+}
