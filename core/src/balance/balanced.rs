@@ -31,6 +31,11 @@ impl Balanced {
         self.full_peers.0
     }
 
+    /// Whether a peer has yet to take its part, or to run out of time for that.
+    pub fn awaits_peers(&self) -> bool {
+        self.full_peers.0.values().any(|record| record.idle_since.is_some())
+    }
+
     pub fn plan(&mut self, input: &PlanInput<'_>) -> Plan {
         let names = &input.table.names;
         let load = FleetLoad::take(input);

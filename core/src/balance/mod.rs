@@ -33,7 +33,7 @@ pub(crate) enum LocalState {
 }
 
 /// What a worker row says of how much its worker can carry.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Size {
     pub name: Name,
     pub capacity: u32,

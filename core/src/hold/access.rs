@@ -1,9 +1,10 @@
-//! The rule for taking a row.
+//! The rules for taking a row, and for keeping one.
 
 use crate::{
     Millis,
     base::time::Timing,
     fleet::view::{Entry, ME},
+    lease::Lease,
 };
 
 /// What the rule needs to know of a row.
@@ -52,4 +53,16 @@ impl RowState {
             Access::Await
         }
     }
+}
+
+/// Whether the row that rejected a write of `holder`, which expected `counter`, is still that holder's.
+///
+/// It is if nobody moved the counter, or after this:
+/// 1. A renewal lands, and its reply is lost.
+/// 2. The retry expects the old counter, and is rejected with a row whose counter is one higher.
+///
+/// No other writer stamps a row and leaves its holder, unless the holder `may_have_claimed` it again since.
+pub(crate) fn is_still_held(row: &Lease, holder: Option<&str>, counter: u64, may_have_claimed: bool) -> bool {
+    let is_own_step = !may_have_claimed && row.counter == counter + 1 && row.written_by_leasekit;
+    row.holder() == holder && (row.counter == counter || is_own_step)
 }

@@ -1,7 +1,8 @@
 //! A lease that this worker has claimed, from the confirmed claim to the release.
 
 use super::{
-    Context, Grant, Output, Prepared, Progress, failure_note, failures::FailureRecord, progress::PendingProgress,
+    Context, Grant, Output, Prepared, Progress, access::is_still_held, failure_note, failures::FailureRecord,
+    progress::PendingProgress,
 };
 use crate::{
     Millis, Now,
@@ -389,15 +390,9 @@ impl HeldLease {
     }
 
     /// Takes in the row that rejected a write, and goes on only if the row is still this worker's.
-    ///
-    /// It is if nobody moved the counter, or after this:
-    /// 1. A renewal lands, and its reply is lost.
-    /// 2. The retry expects the old counter, and is rejected with a row whose counter is one higher.
-    ///
-    /// No other writer stamps a row and leaves this worker as its holder.
     pub fn reconcile(&mut self, row: &Lease, cx: &mut Context) {
-        let is_my_counter = row.counter == self.counter || (row.counter == self.counter + 1 && row.written_by_leasekit);
-        if row.holder() != Some(cx.me()) || !is_my_counter {
+        // A worker claims a key only when it is done with its last hold.
+        if !is_still_held(row, Some(cx.me()), self.counter, false) {
             return self.lose(EndReason::Taken, cx);
         }
         if !self.progress.fits(row, row.counter != self.counter) {

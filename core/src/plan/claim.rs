@@ -6,7 +6,7 @@ use super::Take;
 use crate::{
     Millis, Now,
     base::{EndReason, SaveError},
-    hold::{Progress, progress::PendingProgress},
+    hold::{Progress, access::is_still_held, progress::PendingProgress},
     lease::{
         Lease,
         decode::{Decoded, decode_text},
@@ -130,6 +130,11 @@ impl Claim {
         self.end(now).is_none() && self.terms.runnable && now.monotonic >= self.works_at
     }
 
+    /// The hold is valid while both clocks are before this, unless it has ended.
+    pub fn until(&self) -> Now {
+        self.until
+    }
+
     /// An ended hold never resumes.
     fn end(&mut self, now: Now) -> Option<EndReason> {
         self.ended = self.ended.or((!now.is_before(self.until)).then_some(EndReason::Expired));
@@ -201,13 +206,9 @@ impl Claim {
             Reply::Failed(error) => return Next::Failed(error),
             _ => None,
         };
-        // One step of the counter is a write of its own, whose reply was lost or which the client sent twice.
-        // Once this hold is over, it can also be the same worker's next claim.
-        let may_have_stepped = self.end(now).is_none();
-        let is_own = |row: &Lease| {
-            let has_own_step = may_have_stepped && row.counter == self.row.counter + 1 && row.written_by_leasekit;
-            row.holder() == self.start.holder() && (row.counter == self.row.counter || has_own_step)
-        };
+        // Once this hold is over, its worker is free to claim the key again.
+        let may_have_claimed = self.end(now).is_some();
+        let is_own = |row: &Lease| is_still_held(row, self.start.holder(), self.row.counter, may_have_claimed);
         match row {
             Some(row) if order == Order::Finish && row.is_finished() => Next::Done,
             Some(row) if is_own(&row) && tries < MOST_TRIES => {

@@ -59,8 +59,8 @@ impl<P> Calls<P> {
         self.0.first().map(|call| call.sent_at.monotonic + cx.timing.request_timeout())
     }
 
-    pub fn timed_out(&self, cx: &Context) -> Vec<Id> {
-        let is_late = |call: &&Call<P>| call.sent_at.monotonic + cx.timing.request_timeout() <= cx.now.monotonic;
-        self.0.iter().take_while(is_late).map(|call| call.id).collect()
+    pub fn timed_out(&self, cx: &Context) -> impl Iterator<Item = Id> {
+        let (timeout, now) = (cx.timing.request_timeout(), cx.now.monotonic);
+        self.0.iter().take_while(move |call| call.sent_at.monotonic + timeout <= now).map(|call| call.id)
     }
 }

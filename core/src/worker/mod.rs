@@ -28,6 +28,7 @@ mod prometheus;
 mod punctuality;
 mod questions;
 mod replies;
+mod rest;
 mod review;
 mod settings;
 mod shards;
@@ -49,6 +50,7 @@ pub use message::{Action, Input, Step};
 use meter::Meter;
 pub use prometheus::{PrometheusText, prometheus};
 use punctuality::Punctuality;
+use rest::Rest;
 pub(crate) use settings::require_heartbeats;
 pub use settings::{Key, Keys, MONITOR_REUSED, Restart, Settings, check_load, check_max_leases, no_worker_rows};
 pub use snapshot::{Counts, Durations, FailureCounts, Metric, Requests, Snapshot, WorkerState};
@@ -75,6 +77,7 @@ pub struct Worker {
     liveness: Liveness,
     following: Following,
     balancing: Balancing,
+    rest: Rest,
     weighing: Weighing,
     steering: Steering,
     membership: Membership,
@@ -125,6 +128,7 @@ impl Worker {
             liveness,
             following: Following::default(),
             balancing: Balancing::default(),
+            rest: Rest::default(),
             weighing: Weighing::default(),
             steering,
             membership: Membership::new(settings.kcl),
@@ -215,6 +219,7 @@ impl Worker {
     fn report_load(&mut self, hold: Id, load: f64) {
         if check_load(load, self.cx.has_heartbeats()).is_ok() {
             self.holds.report_load(hold, load, &self.cx);
+            self.rest.end();
         }
     }
 
@@ -241,6 +246,9 @@ impl Worker {
     }
 
     fn take_wishes(&mut self) {
+        if self.cx.plan_at.or(self.cx.scan_at).is_some() {
+            self.rest.end();
+        }
         if let (Some(at), Liveness::Heartbeats(it)) = (self.following.take_wishes(&mut self.cx), &mut self.liveness) {
             it.scanner.scan_by(at);
         }
@@ -249,9 +257,11 @@ impl Worker {
     /// Sends whatever is due, and returns when to wake.
     fn send(&mut self) -> Option<Millis> {
         loop {
-            self.take_wishes(); // EXACT
-            self.balancing.backlog.is_due |= self.holds.has_vacated();
-            self.holds.adopt_vacated(&mut self.cx);
+            if self.holds.has_vacated() {
+                self.balancing.backlog.is_due = true;
+                self.rest.end();
+                self.holds.adopt_vacated(&mut self.cx);
+            }
             if let Liveness::Heartbeats(heartbeats) = &mut self.liveness
                 && let Some(sight) = self.following.hear(std::mem::take(heartbeats.news()), &mut self.cx)
             {

@@ -17,11 +17,10 @@ use crate::{
 
 impl Worker {
     pub(super) fn replied(&mut self, id: Id, reply: Reply) {
-        self.take_wishes(); // EXACT
         let (now, is_leaving, cx) = (self.cx.now.monotonic, self.leave.is_some(), &mut self.cx);
         if let Some(key) = self.holds.take_reply(id, &reply, cx) {
             self.key_replied(&key, reply);
-        } else if self.following.scanner.awaits(id) {
+        } else if self.following.awaits_page(id) {
             self.page_replied(&reply);
         } else if self.following.receive_row(id, &reply, cx) {
             self.meter.replied(|requests| &mut requests.get, &reply, now);
@@ -124,13 +123,8 @@ impl Worker {
         let cx = &self.cx;
         requests.retain(|id| self.holds.awaits(*id));
         requests.extend(self.membership.timed_out(cx));
-        let mut calls = [self.liveness.timed_out(cx), self.following.timed_out_gets(cx)].concat();
-        calls.sort(); // EXACT
-        requests.extend(calls);
-        if let Liveness::Heartbeats(heartbeats) = &self.liveness {
-            requests.extend(heartbeats.scanner.timed_out(cx));
-        }
-        requests.extend(self.following.scanner.timed_out(cx));
+        requests.extend(self.liveness.timed_out(cx));
+        requests.extend(self.following.timed_out(cx));
         for id in requests {
             let cause = self.punctuality.explain_timeout(self.cx.now.monotonic, self.cx.timing);
             self.cx.push(Action::Cancel { id });

@@ -6,11 +6,13 @@ use super::{
     leaving,
     liveness::Liveness,
     own_rows,
+    rest::Scene,
 };
 use crate::{Millis, base::limits::MAX_HEARTBEAT_WORKERS, fleet::roster::row::Presence};
 
 impl Worker {
     pub(super) fn review(&mut self, sight: Sight) {
+        self.meter.counts.plans += 1;
         let may_plan = self.membership.scanned(&mut self.cx);
         if let Liveness::Heartbeats(heartbeats) = &mut self.liveness {
             heartbeats.survey(&mut self.cx);
@@ -24,6 +26,20 @@ impl Worker {
                 self.plan(sight, may_plan);
             }
         }
+        match self.scene().filter(|_| sight.freshness == Freshness::Fresh) {
+            Some(scene) => self.rest.planned(scene, &self.holds, &self.cx),
+            None => self.rest.end(),
+        }
+    }
+
+    /// `None` while anything is under way that a plan has to follow.
+    fn scene(&mut self) -> Option<Scene> {
+        let (Liveness::Heartbeats(heartbeats), cx) = (&mut self.liveness, &mut self.cx) else { return None };
+        let is_busy = !cx.is_valid() || self.leave.is_some() || self.balancing.is_waiting(&mut self.holds, cx);
+        if is_busy || !heartbeats.news().is_empty() || !self.following.is_up_to_date(cx) {
+            return None;
+        }
+        Some(Scene { revision: cx.table.revision, peers: heartbeats.peers(self.following.scan_wait(cx), cx)? })
     }
 
     fn tend_rows(&mut self) {
@@ -70,11 +86,12 @@ impl Worker {
 
     /// Takes in a complete scan of the worker rows.
     pub(super) fn workers_scanned(&mut self, started_at: Millis) {
+        let rests = self.scene().is_some_and(|scene| self.rest.goes_on(&scene, self.cx.now.monotonic));
         let (Liveness::Heartbeats(heartbeats), cx) = (&self.liveness, &mut self.cx) else { return };
         if heartbeats.alive().count() >= MAX_HEARTBEAT_WORKERS {
             self.warnings.too_many_workers(cx);
         }
-        self.following.workers_scanned(started_at, heartbeats.place(cx), cx);
+        self.following.workers_scanned(started_at, heartbeats.place(cx), rests, cx);
         // At rest nothing else would show that the lease table is out of reach.
         let (doubts_reads, doubts_writes) = heartbeats.doubts(cx);
         if doubts_reads {

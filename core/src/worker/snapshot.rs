@@ -79,6 +79,8 @@ pub struct Counts {
     pub lost: u64,
     /// Times that it was stalled.
     pub stalls: u64,
+    /// Times that it went through its keys to plan. With heartbeats, that stands still while the fleet is at rest.
+    pub plans: u64,
     /// Its requests to the store that were answered or timed out.
     pub requests: Requests,
     /// Those that the store throttled.

@@ -18,7 +18,9 @@ enum Source {
 
 fn churn(seed: u64, source: Source, is_rough: bool) -> usize {
     println!("seed {seed} of {source:?}");
-    let mut world = World::new(1 + u128::from(seed % 3), seed);
+    // Rows are long only if there are several for each worker.
+    let has_heartbeats = seed % 11 % 2 == 1;
+    let mut world = World::new(1 + u128::from(seed % 3) + if has_heartbeats { 8 } else { 0 }, seed);
     world.checks_checkpoints = true;
     world.stream().names_children = seed.is_multiple_of(2);
     let from = [Start::Latest, Start::Latest, Start::Oldest, Start::Oldest, Start::Time(EPOCH_MS)][seed as usize % 5];
@@ -27,6 +29,7 @@ fn churn(seed: u64, source: Source, is_rough: bool) -> usize {
     let mut setup = settings(|it| (it.from, it.max_records, it.max_buffered_bytes) = (from, Some(most), Some(budget)));
     setup.fan_out = (source == Source::FanOut).then(|| "app".into());
     setup.dynamodb_streams = source == Source::Dynamodb;
+    setup.worker.heartbeats = has_heartbeats;
     setup.per_shard = seed % 4 >= 2;
     setup.idle_interval_ms = (seed % 7 == 1).then_some(1500);
     world.stream().empty_pages = seed as usize % 3;

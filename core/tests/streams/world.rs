@@ -47,6 +47,7 @@ pub struct World {
     /// How long a hold's own handler takes to return once it has been told to.
     pub return_ms: u64,
     pub table: BTreeMap<String, Row>,
+    workers: BTreeMap<String, Row>,
     pub hosts: Vec<Host>,
     /// The share of calls that fail, in percent.
     pub fault_rate: u64,
@@ -83,6 +84,27 @@ pub fn key_of(number: usize) -> String {
     format!("key-{}", number % 16)
 }
 
+fn carry_out(table: &mut BTreeMap<String, Row>, request: Request) -> Reply {
+    match request {
+        Request::Scan { after } => {
+            let page: Vec<_> = table.iter().filter(|(key, _)| Some(*key) > after.as_ref()).take(4).collect();
+            let next = page.get(3).map(|(key, _)| key.to_string());
+            Reply::Page(Page::Rows { rows: page.into_iter().map(|(_, row)| row.clone()).collect(), next })
+        }
+        Request::Get { key } => table.get(&key).cloned().map_or(Reply::Missing, Reply::Found),
+        Request::Write(write) => {
+            let outcome = apply(table.get(&write.key), &write).unwrap();
+            match &outcome {
+                Outcome::Applied(Some(row)) => _ = table.insert(write.key, row.clone()),
+                Outcome::Applied(None) => _ = table.remove(&write.key),
+                Outcome::Rejected(_) => {}
+            }
+            Reply::Written(outcome)
+        }
+        Request::Direct(_) | Request::Workers(_) => Reply::Missing,
+    }
+}
+
 impl World {
     pub fn new(shards: u128, seed: u64) -> World {
         World {
@@ -91,6 +113,7 @@ impl World {
             fan_out: FanOut::default(),
             return_ms: 5,
             table: BTreeMap::new(),
+            workers: BTreeMap::new(),
             hosts: Vec::new(),
             fault_rate: 0,
             skew: 0,
@@ -244,28 +267,15 @@ impl World {
     fn store(&mut self, request: Request, then: impl FnOnce(&mut World, Reply) + 'static) {
         self.soon(move |world| {
             let reply = match request {
-                Request::Workers(_) => unreachable!("only workers with heartbeats send it"),
-                Request::Scan { after } => {
-                    let rest = world.table.iter().filter(|(key, _)| Some(*key) > after.as_ref());
-                    let page: Vec<_> = rest.take(4).collect();
-                    let next = page.get(3).map(|(key, _)| key.to_string());
-                    Reply::Page(Page::Rows { rows: page.into_iter().map(|(_, row)| row.clone()).collect(), next })
-                }
-                Request::Get { key } => world.table.get(&key).cloned().map_or(Reply::Missing, Reply::Found),
-                Request::Direct(_) => Reply::Missing,
+                Request::Workers(request) => carry_out(&mut world.workers, *request),
                 Request::Write(write) => {
-                    let outcome = apply(world.table.get(&write.key), &write).unwrap();
+                    let (key, former) = (write.key.clone(), world.table.get(&write.key).cloned());
+                    let reply = carry_out(&mut world.table, Request::Write(write));
                     world.writes += 1;
-                    match &outcome {
-                        Outcome::Applied(Some(row)) => {
-                            let former = world.table.insert(write.key, row.clone());
-                            world.check_checkpoint(former.as_ref(), row);
-                        }
-                        Outcome::Applied(None) => _ = world.table.remove(&write.key),
-                        Outcome::Rejected(_) => {}
-                    }
-                    Reply::Written(outcome)
+                    world.table.get(&key).inspect(|row| world.check_checkpoint(former.as_ref(), row));
+                    reply
                 }
+                request => carry_out(&mut world.table, request),
             };
             let lost = Reply::Failed(StoreError::new(StoreErrorKind::Throttled, "the reply was lost"));
             let reply = if world.is_unlucky() { lost } else { reply };

@@ -17,6 +17,7 @@ use leasekit_core::{
     worker::{Input, check_load},
 };
 use tokio_util::sync::CancellationToken;
+pub(crate) use validity::SharedDeadline;
 use validity::Validity;
 
 use crate::base::{

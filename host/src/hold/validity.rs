@@ -11,8 +11,40 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::{clock::Clock, error::LeaseLost};
 
+/// With heartbeats most holds share one deadline, so that a heartbeat costs nothing for each.
+#[derive(Default)]
+pub(crate) struct SharedDeadline(watch::Sender<Now>);
+
+impl SharedDeadline {
+    /// If the former one has passed, its holds stay behind with that: an ended hold never resumes.
+    pub fn extend(&mut self, until: Now, clock: Clock) {
+        let is_in_time = self.0.send_if_modified(|former| {
+            let is_in_time = clock.now().is_before(*former);
+            *former = if is_in_time { until } else { *former };
+            is_in_time
+        });
+        if !is_in_time {
+            self.0 = watch::Sender::new(until);
+        }
+    }
+}
+
+enum Deadline {
+    Own(Now),
+    Shared(watch::Receiver<Now>),
+}
+
+impl Deadline {
+    fn get(&self) -> Now {
+        match self {
+            Deadline::Own(until) => *until,
+            Deadline::Shared(until) => *until.borrow(),
+        }
+    }
+}
+
 struct State {
-    until: Now,
+    until: Deadline,
     wind_up: Option<WindUpReason>,
     ended: Option<LeaseLost>,
 }
@@ -28,7 +60,7 @@ pub(crate) struct Validity {
 
 impl Validity {
     pub fn new(key: String, clock: Clock, until: Now, on_lapse: impl Fn() + Send + Sync + 'static) -> Validity {
-        let state = watch::Sender::new(State { until, wind_up: None, ended: None });
+        let state = watch::Sender::new(State { until: Deadline::Own(until), wind_up: None, ended: None });
         Validity { key, clock, state, signal: CancellationToken::new(), on_lapse: Box::new(on_lapse) }
     }
 
@@ -47,28 +79,37 @@ impl Validity {
 
     /// Moves the deadline, unless the former one has passed: an ended hold never resumes.
     pub fn extend(&self, until: Now) {
-        _ = self.update(Some(until));
+        _ = self.update(Some(Deadline::Own(until)));
     }
 
-    fn update(&self, extension: Option<Now>) -> Result<Duration, LeaseLost> {
+    /// Likewise takes its deadline from `shared`, until it is extended by itself.
+    pub fn follow(&self, shared: &SharedDeadline) {
+        _ = self.update(Some(Deadline::Shared(shared.0.subscribe())));
+    }
+
+    /// Keeps the deadline that it has now, whatever becomes of a shared one.
+    pub fn detach(&self) {
+        self.state.send_modify(|state| state.until = Deadline::Own(state.until.get()));
+    }
+
+    fn update(&self, extension: Option<Deadline>) -> Result<Duration, LeaseLost> {
         let (mut lapsed, mut left) = (false, Ok(Duration::ZERO));
         // The clocks are read under the lock, so that no extension slips between a reading and its verdict.
         self.state.send_if_modified(|state| {
-            let now = self.clock.now();
-            if let Some(until) = extension.filter(|_| now.is_before(state.until)) {
+            let (now, is_extension) = (self.clock.now(), extension.is_some());
+            if let Some(until) = extension.filter(|_| now.is_before(state.until.get())) {
                 state.until = until;
             }
-            lapsed = state.ended.is_none() && !now.is_before(state.until);
+            let until = state.until.get();
+            lapsed = state.ended.is_none() && !now.is_before(until);
             if lapsed {
                 state.ended = Some(LeaseLost::new(EndReason::Expired, EndReason::Expired.describe(&self.key)));
             }
             left = match &state.ended {
                 Some(lost) => Err(lost.clone()),
-                None => {
-                    Ok(Duration::from_millis((state.until.monotonic - now.monotonic).min(state.until.wall - now.wall)))
-                }
+                None => Ok(Duration::from_millis((until.monotonic - now.monotonic).min(until.wall - now.wall))),
             };
-            lapsed || extension.is_some()
+            lapsed || is_extension
         });
         if lapsed {
             (self.on_lapse)();
@@ -93,12 +134,29 @@ impl Validity {
     }
 
     pub fn deadline(&self) -> Instant {
-        self.clock.instant(self.state.borrow().until.monotonic).into_std()
+        self.clock.instant(self.state.borrow().until.get().monotonic).into_std()
     }
 
     pub async fn deadline_changed(&self, known: Instant) {
-        let is_news = |state: &State| self.clock.instant(state.until.monotonic).into_std() != known;
-        _ = self.state.subscribe().wait_for(|state| state.ended.is_some() || is_news(state)).await;
+        let mut changes = self.state.subscribe();
+        loop {
+            let shared = match &*changes.borrow_and_update() {
+                State { ended: Some(_), .. } => return,
+                State { until: Deadline::Own(_), .. } => None,
+                State { until: Deadline::Shared(until), .. } => Some(until.clone()),
+            };
+            let is_news = |until: &Now| self.clock.instant(until.monotonic).into_std() != known;
+            let has_moved = async {
+                match shared {
+                    Some(mut until) => until.wait_for(is_news).await.is_ok(),
+                    None => self.deadline() != known,
+                }
+            };
+            tokio::select! {
+                true = has_moved => return,
+                _ = changes.changed() => {}
+            }
+        }
     }
 
     pub async fn ended(&self) -> LeaseLost {
@@ -133,6 +191,23 @@ mod tests {
         tokio::time::advance(Duration::from_millis(50)).await;
         cell.extend(Now { monotonic: 900, wall: u64::MAX });
         assert!(cell.signal().is_cancelled());
+        assert_eq!(cell.check().unwrap_err().reason(), EndReason::Expired);
+        assert_eq!(lapses.try_iter().count(), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn nor_does_a_late_heartbeat() {
+        let ((cell, lapses), mut shared) = (cell(100, u64::MAX), SharedDeadline::default());
+        shared.extend(Now { monotonic: 200, wall: u64::MAX }, cell.clock);
+        cell.follow(&shared);
+        let known = cell.deadline();
+        tokio::join!(cell.deadline_changed(known), async {
+            shared.extend(Now { monotonic: 300, wall: u64::MAX }, cell.clock)
+        });
+        assert_eq!(cell.check(), Ok(Duration::from_millis(300)));
+
+        tokio::time::advance(Duration::from_millis(300)).await;
+        shared.extend(Now { monotonic: 900, wall: u64::MAX }, cell.clock);
         assert_eq!(cell.check().unwrap_err().reason(), EndReason::Expired);
         assert_eq!(lapses.try_iter().count(), 1);
     }

@@ -1,7 +1,5 @@
 //! The life of one worker: carrying out what the machine answers.
 
-use std::collections::{HashMap, HashSet};
-
 use leasekit_core::{
     base::{EndReason, Id, Level},
     store::StoreError,
@@ -9,7 +7,7 @@ use leasekit_core::{
 };
 use tokio::task::JoinSet;
 
-use super::share::Share;
+use super::{holds::Holds, share::Share};
 use crate::{
     base::{
         clock::Clock,
@@ -45,25 +43,6 @@ pub(super) enum Exit {
     EngineFailed(JoinSet<Id>),
 }
 
-/// The holds that have not ended.
-#[derive(Default)]
-pub(super) struct Holds(HashMap<Id, Hold>);
-
-impl Holds {
-    pub fn get(&self, hold: Id) -> Option<&Hold> {
-        self.0.get(&hold)
-    }
-}
-
-impl Drop for Holds {
-    fn drop(&mut self) {
-        for hold in self.0.values() {
-            let message = format!("the hold on {:?} is over: its worker was dropped", hold.key());
-            hold.validity().end(LeaseLost::new(EndReason::Released, message));
-        }
-    }
-}
-
 impl Share {
     /// Dropping the future ends every hold, and then aborts every task.
     pub(super) async fn host<A: Application>(
@@ -90,7 +69,7 @@ impl Share {
                 Action::HandlerFailed { key, message } => _ = failure.get_or_insert(Error::Handler { key, message }),
                 action => ending = self.act(action, &mut holds, driver, application),
             }
-            driver.is_holding = !holds.0.is_empty();
+            driver.is_holding = !holds.is_empty();
             ending.map(Ok)
         };
         let cause = match driver.run(step, act).await.unwrap_or(Ok(None)) {
@@ -99,7 +78,7 @@ impl Share {
         };
 
         tracing::error!(target: "leasekit", "the engine failed, so every hold is over: {cause}");
-        let (reason, holds) = (EndReason::EngineFailed, std::mem::take(&mut holds.0));
+        let (reason, holds) = (EndReason::EngineFailed, holds.take_all());
         for hold in holds.values() {
             hold.validity().end(LeaseLost::new(reason, reason.describe(hold.key())));
         }
@@ -140,18 +119,13 @@ impl Share {
             }
             Action::Start(grant) => {
                 let (id, hold) = (grant.hold, Hold::new(grant, self.settings.heartbeats, driver.clock, driver.inbox()));
-                application.started(id, holds.0.entry(id).or_insert(hold), driver);
+                application.started(id, holds.insert(id, hold), driver);
             }
-            Action::Extend { hold, until } => holds.get(hold)?.validity().extend(until),
-            Action::ExtendAll { until, except } => {
-                let except: HashSet<Id> = except.into_iter().collect();
-                for (_, hold) in holds.0.iter().filter(|(id, _)| !except.contains(id)) {
-                    hold.validity().extend(until);
-                }
-            }
+            Action::Extend { hold, until } => holds.extend(hold, until),
+            Action::ExtendAll { until, except } => holds.extend_all(until, except, driver.clock),
             Action::WindUp { hold, reason } => holds.get(hold)?.validity().wind_up(reason),
             Action::End { hold, reason, message } => {
-                holds.0.remove(&hold)?.validity().end(LeaseLost::new(reason, message))
+                holds.remove(hold)?.validity().end(LeaseLost::new(reason, message))
             }
             Action::Saved { call, error } => driver.answer(call, error),
             #[cfg(feature = "postgres")]

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "_streams")]
 pub(crate) mod consume;
+mod holds;
 mod host;
 #[cfg(feature = "_streams")]
 pub(crate) mod reading;

@@ -14,7 +14,7 @@ use leasekit_core::{
 };
 use tokio::{sync::mpsc, time::Instant};
 
-use super::host::{Application, Holds};
+use super::{holds::Holds, host::Application};
 use crate::{
     base::{
         clock::millis,

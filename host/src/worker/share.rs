@@ -10,7 +10,10 @@ use leasekit_core::{
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::host::{Application, Exit, Holds};
+use super::{
+    holds::Holds,
+    host::{Application, Exit},
+};
 use crate::{
     base::{
         clock::{millis, random_seed},

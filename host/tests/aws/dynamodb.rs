@@ -108,9 +108,9 @@ async fn a_global_table_is_used_only_from_its_home_region() {
     let client = Client::from_conf(config(&mock(|_| None).await).region(Region::new("eu-west-1")).build());
     assert_refused(client.clone(), StoreErrorKind::Invalid, "is a global table").await;
     let store = dynamodb(client, "leases");
-    assert_says(&store.clone().create(false).open().await.unwrap_err(), "is a global table");
-    assert_says(&LeaseManager::new(store.clone()).list_leases().await.unwrap_err(), "is a global table");
-    assert_says(&store.clone().home_region("us-east-1").open().await.unwrap_err(), "the client is in");
+    assert_says(store.clone().create(false).open().await.unwrap_err(), "is a global table");
+    assert_says(LeaseManager::new(store.clone()).list_leases().await.unwrap_err(), "is a global table");
+    assert_says(store.clone().home_region("us-east-1").open().await.unwrap_err(), "the client is in");
     let at_home = store.home_region("eu-west-1");
     assert_eq!((at_home.open().await, at_home.worker_rows().unwrap().open().await), (Ok(()), Ok(())));
 }

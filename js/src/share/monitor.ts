@@ -52,6 +52,8 @@ export interface Snapshot {
     readonly lost: number;
     /** Times that it was stalled. */
     readonly stalls: number;
+    /** Times that it went through its keys to plan. With heartbeats, that stands still while the fleet is at rest. */
+    readonly plans: number;
     /** Its requests to the store that were answered or timed out. `watch` and `heartbeat` are for the worker rows. */
     readonly requests: Readonly<
       Record<"scan" | "get" | "create" | "claim" | "renew" | "handoff" | "release" | "watch" | "heartbeat", number>

@@ -3,6 +3,11 @@ import { deferred, timeUntil } from "../base/time.js";
 import type { Engine } from "../engine/index.js";
 import type { Now } from "../engine/messages.js";
 
+/** With heartbeats most holds share one, so that a heartbeat costs nothing for each. */
+export interface Deadline {
+  until: Now;
+}
+
 /** The state of one hold, as the code that holds it sees it. */
 export class Validity {
   readonly #controller = new AbortController();
@@ -10,14 +15,14 @@ export class Validity {
   readonly #onLapse: () => void;
   readonly #end = deferred<LeaseLost>();
   readonly whenEnded = this.#end.promise;
-  #until: Now;
+  #deadline: Deadline;
   #valid = true;
   #ended: LeaseLost | undefined;
 
   /** `onLapse` tells the machine that someone has seen the deadline pass. It answers by ending the hold. */
   constructor(engine: Engine<unknown>, until: Now, onLapse: () => void) {
     this.#engine = engine;
-    this.#until = until;
+    this.#deadline = { until };
     this.#onLapse = onLapse;
   }
 
@@ -34,7 +39,7 @@ export class Validity {
   isHeld(): boolean {
     // A trap ends all holds at one moment, though their abort listeners run one after another.
     this.#valid &&= !this.#engine.hasFailed;
-    if (this.#valid && timeUntil(this.#until) === 0) {
+    if (this.#valid && timeUntil(this.#deadline.until) === 0) {
       this.#valid = false;
       this.#onLapse();
     }
@@ -42,15 +47,20 @@ export class Validity {
   }
 
   remaining(): number {
-    return this.isHeld() ? timeUntil(this.#until) : 0;
+    return this.isHeld() ? timeUntil(this.#deadline.until) : 0;
   }
 
   get deadline(): number {
-    return this.#until.monotonic;
+    return this.#deadline.until.monotonic;
   }
 
   extend(until: Now): void {
-    this.#until = until;
+    this.#deadline = { until };
+  }
+
+  /** Takes its deadline from `shared`, until it is extended by itself. */
+  follow(shared: Deadline): void {
+    this.#deadline = shared;
   }
 
   windUp(reason: WindUp): void {

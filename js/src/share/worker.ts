@@ -10,6 +10,7 @@ import type {
   Grant,
   Input,
   MainModule,
+  Now,
   Progress,
   Settings,
   StreamInput,
@@ -22,7 +23,7 @@ import type { Reporter } from "./events.js";
 import type { Feed, Questions } from "./feed.js";
 import { createHold, type Hold } from "./hold.js";
 import { Links } from "./links.js";
-import { Validity } from "./validity.js";
+import { type Deadline, Validity } from "./validity.js";
 
 /** The inputs that only a worker with streams takes. */
 type ReadingInput = Exclude<StreamInput, "tick" | { worker: Input }>;
@@ -52,6 +53,9 @@ export class Worker {
   readonly driver: Driver<Input | ReadingInput, Action>;
   readonly holds = new Map<number, { lease: Hold; validity: Validity; links: Links }>();
   readonly pacer: Pacer;
+  readonly #shared: Deadline = { until: { monotonic: 0, wall: 0 } };
+  /** The holds that have a deadline of their own. */
+  readonly #apart = new Set<number>();
   readonly #engine = engine();
   readonly #stopped = deferred<void>();
   readonly stopped = this.#stopped.promise;
@@ -124,13 +128,11 @@ export class Worker {
         this.job.application(action, this);
         break;
       case "extend":
-        this.holds.get(action.hold)?.validity.extend(action.until);
+        this.#extend(action.hold, action.until);
         break;
-      case "extendAll": {
-        const except = new Set(action.except);
-        for (const [hold, { validity }] of this.holds) if (!except.has(hold)) validity.extend(action.until);
+      case "extendAll":
+        this.#extendAll(action.until, new Set(action.except));
         break;
-      }
       case "windUp": {
         const hold = this.holds.get(action.hold);
         const key = hold?.lease.key ?? "";
@@ -141,6 +143,7 @@ export class Worker {
       case "end": {
         const hold = this.holds.get(action.hold);
         this.holds.delete(action.hold);
+        this.#apart.delete(action.hold);
         hold?.validity.end(new LeaseLost(action.reason, action.message));
         break;
       }
@@ -172,8 +175,23 @@ export class Worker {
     }
   }
 
+  #extend(hold: number, until: Now): void {
+    const validity = this.holds.get(hold)?.validity;
+    validity?.extend(until);
+    if (validity) this.#apart.add(hold);
+  }
+
+  #extendAll(until: Now, except: Set<number>): void {
+    for (const hold of except) if (!this.#apart.has(hold)) this.#extend(hold, this.#shared.until);
+    this.#shared.until = until;
+    for (const hold of this.#apart) {
+      if (!except.has(hold) && this.#apart.delete(hold)) this.holds.get(hold)?.validity.follow(this.#shared);
+    }
+  }
+
   #grant(grant: Grant): void {
     const { hold, key } = grant;
+    this.#apart.add(hold);
     const validity = new Validity(this.#engine, grant.until, () => this.driver.send({ lapsed: { hold } }));
     const save = async (progress: Progress): Promise<void> => {
       if (validity.ended) throw validity.ended;

@@ -26,6 +26,12 @@ pub(crate) struct News {
     pub has_death: bool,
 }
 
+impl News {
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty() && !self.needs_scan && !self.has_death
+    }
+}
+
 /// One reader's memory of the worker rows.
 #[derive(Debug)]
 pub(crate) struct Roster {

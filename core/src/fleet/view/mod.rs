@@ -74,6 +74,8 @@ pub(crate) struct TableView {
     expected_index: usize,
     names_in_use: usize,
     pub findings: Vec<Finding>,
+    /// It rises with every change that could alter a plan. The checkpoints of peers do not.
+    pub revision: u64,
 }
 
 impl TableView {
@@ -93,6 +95,7 @@ impl TableView {
             expected_index: 0,
             names_in_use: 0,
             findings: Vec::new(),
+            revision: 0,
         }
     }
 
@@ -101,6 +104,7 @@ impl TableView {
         self.wants_all = !prefixes.is_empty();
         self.entries.retain(|key, _| prefixes.iter().any(|prefix| key.starts_with(prefix)));
         self.prefixes = prefixes;
+        self.revision += 1;
     }
 
     pub fn len(&self) -> usize {
@@ -157,12 +161,13 @@ impl TableView {
     pub fn list<'a>(&mut self, keys: impl Iterator<Item = (&'a str, Listed)>, now: Millis) -> bool {
         let was_listed: Vec<bool> = self.entries.values_mut().map(|entry| std::mem::take(&mut entry.listed)).collect();
         let former_parents = std::mem::take(&mut self.listed_parents);
-        let mut grew = false;
+        let (mut grew, mut has_new_weight, mut count) = (false, false, 0);
         for (key, Listed { parents, weight }) in keys {
             let index = self.locate(key, now);
             grew |= was_listed.get(index) != Some(&true);
             self.entries[index].listed = true;
-            self.entries[index].listed_weight = weight;
+            has_new_weight |= std::mem::replace(&mut self.entries[index].listed_weight, weight) != weight;
+            count += 1;
             let former = former_parents.get(key).map_or(&[][..], Vec::as_slice);
             let are_parents_new = former.len() != parents.len() || parents.iter().any(|it| !former.contains(it));
             if !parents.is_empty() {
@@ -173,6 +178,8 @@ impl TableView {
                 grew = true;
             }
         }
+        let has_shrunk = count < was_listed.iter().filter(|was| **was).count();
+        self.revision += u64::from(grew || has_shrunk || has_new_weight);
         grew
     }
 
@@ -240,6 +247,7 @@ impl TableView {
     }
 
     fn note_change(&mut self, index: usize) {
+        self.revision += 1;
         if let (Some(changed), Some((key, _))) = (&mut self.changed, self.entries.get_index(index)) {
             changed.push(key.to_string());
         }
@@ -259,6 +267,8 @@ impl TableView {
         }
 
         let (former_holder, former_outline, was_abandoned) = (entry.holder(), entry.outline(), entry.is_abandoned());
+        let former_details = (entry.is_long, entry.leaving, entry.started);
+        let is_own_row_moved = source == Source::Scan && entry.owner == ME && lease.counter != entry.counter;
         entry.owner = self.names.intern(lease.owner, entry.owner);
         entry.checkpoint_owner = self.names.intern(lease.checkpoint_owner, entry.checkpoint_owner);
         if had_row && lease.counter == entry.counter && entry.holder() == former_holder {
@@ -281,7 +291,9 @@ impl TableView {
         entry.written_by_leasekit = lease.written_by_leasekit;
         entry.leaving = lease.leaving;
         entry.placement = lease.placement;
-        entry.sight_parents(lease, had_row, exchange.received_at);
+        let has_new_parents = entry.sight_parents(lease, had_row, exchange.received_at);
+        let has_new_details = former_details != (entry.is_long, entry.leaving, entry.started);
+        self.revision += u64::from(has_new_parents || has_new_details || is_own_row_moved);
         if entry.outline() != former_outline {
             self.note_change(index);
         }

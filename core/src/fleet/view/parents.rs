@@ -14,18 +14,20 @@ impl Entry {
         self.lineage.as_ref().map_or(&[], |lineage| &lineage.parents)
     }
 
-    pub(super) fn sight_parents(&mut self, lease: &Sighting<'_>, had_row: bool, now: Millis) {
+    /// Returns whether they have changed.
+    pub(super) fn sight_parents(&mut self, lease: &Sighting<'_>, had_row: bool, now: Millis) -> bool {
         (self.is_shard, self.started) = (lease.is_shard, lease.started);
         if lease.parents.is_empty() {
-            self.lineage = None;
-            return;
+            return self.lineage.take().is_some();
         }
         let stored = self.stored_parents();
         let is_known = |parent| lease.is_shard || stored.contains(parent);
-        if !(had_row && stored.len() == lease.parents.len() && lease.parents.iter().all(is_known)) {
+        let are_new = !(had_row && stored.len() == lease.parents.len() && lease.parents.iter().all(is_known));
+        if are_new {
             let parents = lease.parents.iter().map(|parent| sibling_key(lease.stream, parent)).collect();
             self.lineage = Some(Box::new(Lineage { parents, known_since: now, absence_is_real: false }));
         }
+        are_new
     }
 }
 

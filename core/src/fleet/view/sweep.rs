@@ -60,5 +60,6 @@ impl TableView {
         }
         self.names_in_use = names.len();
         self.names = names;
+        self.revision += 1;
     }
 }

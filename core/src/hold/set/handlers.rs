@@ -164,6 +164,11 @@ impl Handlers {
         self.running.get_mut(&hold)
     }
 
+    /// Whether any has reported its load.
+    pub fn report_load(&self) -> bool {
+        self.running.values().any(|handler| handler.load.is_some())
+    }
+
     /// Those that have not been told to return.
     pub fn working_mut(&mut self) -> impl Iterator<Item = &mut Handler> {
         self.running.values_mut().filter(|handler| handler.told_at.is_none())

@@ -228,6 +228,11 @@ impl HoldSet {
         }
     }
 
+    /// The keys that have something due by `time`. Every hold whose own deadline is no later is among them.
+    pub fn due_by(&self, time: Millis) -> impl Iterator<Item = &KeyState> {
+        self.timers.iter().take_while(move |(at, _)| *at <= time).filter_map(|(_, key)| self.get(key))
+    }
+
     pub fn wake_at(&self) -> Option<Millis> {
         self.timers.first().map(|(at, _)| *at).into_iter().chain(self.queue.wake_at()).min()
     }

@@ -87,6 +87,11 @@ impl Balancing {
             || (holds.handlers.are_in_streak(cx) && could_do_better))
     }
 
+    /// Whether a plan can change as time passes, because a peer is expected to move or this worker holds back.
+    pub fn is_waiting(&self, holds: &mut HoldSet, cx: &Context) -> bool {
+        self.planner.awaits_peers() || !self.may_take_freely(holds, cx)
+    }
+
     /// Starts the next jobs, if some have ended.
     pub fn refill(&mut self, holds: &mut HoldSet, cx: &mut Context) {
         if !std::mem::take(&mut self.backlog.is_due) || !self.backlog.is_in_use(holds, cx) {

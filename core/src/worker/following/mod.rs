@@ -23,7 +23,7 @@ const AUDIT_DURATIONS: Millis = 3;
 #[derive(Debug, Default)]
 pub(super) struct Following {
     /// Scans the keys.
-    pub scanner: Scanner,
+    scanner: Scanner,
     follower: Follower,
     /// Each for this key.
     gets: Calls<String>,
@@ -84,6 +84,15 @@ impl Following {
         self.follower.spacing(cx.timing) + self.follower.scan_took
     }
 
+    pub fn awaits_page(&self, id: Id) -> bool {
+        self.scanner.awaits(id)
+    }
+
+    /// Whether it has read everything that it has heard of.
+    pub fn is_up_to_date(&self, cx: &Context) -> bool {
+        self.is_told_of_changes(cx) && !self.follower.needs_scan(cx.timing) && self.has_all_gets()
+    }
+
     /// Takes in a page of the keys. After the last, it is time for a plan.
     pub fn receive_page(&mut self, reply: &Reply, cx: &mut Context) -> Result<Option<Sight>, StoreError> {
         let scan = self.scanner.receive(reply, cx, |page, exchange, cx| {
@@ -105,14 +114,16 @@ impl Following {
         true
     }
 
-    /// Takes in a complete scan of the worker rows. This worker has this `place` among `count`.
-    pub fn workers_scanned(&mut self, started_at: Millis, (place, count): (u64, u64), cx: &mut Context) {
+    /// Takes in a complete scan of the worker rows, which a plan follows unless it `rests`. It has this `place` among `count`.
+    pub fn workers_scanned(&mut self, started_at: Millis, (place, count): (u64, u64), rests: bool, cx: &mut Context) {
         let (now, timing) = (cx.now.monotonic, cx.timing);
         self.follower.workers_scanned(started_at, now, timing);
-        if self.is_told_of_changes(cx) {
-            self.follower.want(unannounced::unsettled_keys(&cx.table, now, timing), &cx.table, now, timing);
+        if !rests {
+            if self.is_told_of_changes(cx) {
+                self.follower.want(unannounced::unsettled_keys(&cx.table, now, timing), &cx.table, now, timing);
+            }
+            self.awaited = Some(Awaited::Changes);
         }
-        self.awaited = Some(Awaited::Changes);
 
         // An audit finds what nobody announced. Workers take turns, and need not agree on whose turn it is.
         let turn = cx.now.wall / (AUDIT_DURATIONS * timing.duration);
@@ -177,8 +188,8 @@ impl Following {
         Some(self.scanner.wake_at(cx))
     }
 
-    pub fn timed_out_gets(&self, cx: &Context) -> Vec<Id> {
-        self.gets.timed_out(cx)
+    pub fn timed_out(&self, cx: &Context) -> impl Iterator<Item = Id> {
+        self.gets.timed_out(cx).chain(self.scanner.timed_out(cx))
     }
 
     pub fn cancel(&mut self, cx: &mut Context) {

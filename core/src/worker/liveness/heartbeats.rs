@@ -227,7 +227,9 @@ impl Heartbeats {
 fn extend(holds: &HoldSet, cx: &mut Context) {
     let Some(until) = cx.incarnation_until.filter(|_| !holds.is_empty()) else { return };
     let own_deadline = |role: &Role| if let Role::Held(held) = role { held.own_deadline(cx) } else { None };
-    let others: Vec<_> = holds.iter().filter_map(|(_, state)| own_deadline(&state.role)).collect();
+    // The margin covers the drift of the wall clock since a timer was set. A larger jump sets them all anew.
+    let due = holds.due_by(until.monotonic + cx.timing.duration);
+    let others: Vec<_> = due.filter_map(|state| own_deadline(&state.role)).collect();
     cx.push(Action::ExtendAll { until, except: others.iter().map(|(hold, _)| *hold).collect() });
     for (hold, until) in others {
         cx.push(Action::Extend { hold, until });

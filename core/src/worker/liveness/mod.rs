@@ -59,7 +59,7 @@ impl Liveness {
     pub fn timed_out(&self, cx: &Context) -> Vec<Id> {
         match self {
             Liveness::Renewals => Vec::new(),
-            Liveness::Heartbeats(it) => it.calls.timed_out(cx),
+            Liveness::Heartbeats(it) => it.calls.timed_out(cx).chain(it.scanner.timed_out(cx)).collect(),
         }
     }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use leasekit_core::{
-    Millis, lease,
-    plan::{Plan, Take},
-    store::{Change, Condition, Edit, Outcome, Value, Write},
+    Millis, Now,
+    plan::{Claim, Next, Order, Plan, Take},
+    store::{Outcome, Reply, StoreError, StoreErrorKind},
 };
 
 use super::{PlannedFleet, Scheduled};
@@ -23,79 +23,106 @@ pub(super) struct Follower {
     ask_at: Millis,
     /// When the last take of each key was sent.
     taken_at: BTreeMap<String, Millis>,
-    pub holds: BTreeMap<String, Hold>,
+    /// Each valid hold's place in the judge's records.
+    pub holds: BTreeMap<String, usize>,
+    /// Every hold so far, by that place. One that is over may still be writing.
+    claims: BTreeMap<usize, Hold>,
 }
 
-pub(super) struct Hold {
-    /// Its place in the judge's records.
-    index: usize,
-    counter: u64,
+struct Hold {
+    claim: Claim,
+    /// The last checkpoint that was ordered.
     record: u64,
     valid_ms: Millis,
     renew_at: Millis,
+    /// How many writes it has sent, and whether the last is awaited.
+    writes: u64,
+    is_awaiting: bool,
 }
 
 /// A write that awaits its outcome.
 pub(super) enum Sent {
     Take { take: Box<Take>, at: Millis },
-    Renewal { key: String, index: usize, counter: u64, at: Millis },
+    Order { index: usize, number: u64 },
 }
 
 impl Follower {
     pub fn new(id: String, cap: Option<u32>, rate: u64) -> Follower {
-        Follower { id, cap, rate, frozen_until: 0, ask_at: 0, taken_at: BTreeMap::new(), holds: BTreeMap::new() }
+        let (taken_at, holds, claims) = Default::default();
+        Follower { id, cap, rate, frozen_until: 0, ask_at: 0, taken_at, holds, claims }
     }
 
-    /// How long a time on its clock really is.
-    fn truly(&self, duration: Millis) -> Millis {
-        duration * 1000 / self.rate
+    /// What its clocks show at a true time.
+    fn clocks(&self, time: Millis) -> Now {
+        Now { monotonic: time * self.rate / 1000, wall: time * self.rate / 1000 }
     }
-}
 
-/// Expects the counter and both owner attributes, and advances the counter.
-fn advance(
-    key: &str,
-    counter: u64,
-    owner: &str,
-    checkpoint_owner: Option<&str>,
-    change: (&'static str, Edit),
-) -> Write {
-    let (text, number) = (|text: &str| Value::Text(text.into()), |number: u64| Value::Number(number.to_string()));
-    let expect = [
-        ("leaseCounter", Some(number(counter))),
-        ("leaseOwner", Some(text(owner))),
-        ("checkpointOwner", checkpoint_owner.map(text)),
-    ];
-    let next = || Edit::Set(number(counter + 1));
-    let patch = [("leaseCounter", next()), ("leasekitCounter", next()), change];
-    Write {
-        key: key.to_owned(),
-        expect: expect.map(|(name, equals)| Condition { attribute: name.into(), equals }).into(),
-        patch: patch.map(|(name, edit)| Change { attribute: name.into(), edit }).into(),
-        delete: false,
+    /// The first true time at which its clocks show this.
+    fn truly(&self, shown: Millis) -> Millis {
+        (shown * 1000).div_ceil(self.rate)
     }
 }
 
 impl PlannedFleet {
     pub(super) fn lapse(&mut self, follower: usize) {
         let now = self.fleet.now();
-        self.followers[follower].holds.retain(|_, hold| now < self.judge.holds[hold.index].until);
+        self.followers[follower].holds.retain(|_, index| now < self.judge.holds[*index].until);
     }
 
     pub(super) fn tend(&mut self, follower: usize) {
         self.lapse(follower);
-        let (now, me, mut outbox) = (self.fleet.now(), &mut self.followers[follower], Vec::new());
+        let (now, me) = (self.fleet.now(), &mut self.followers[follower]);
+        let due: Vec<usize> = me.holds.values().copied().filter(|index| me.claims[index].renew_at <= now).collect();
         if me.ask_at <= now {
             me.ask_at = now + ASK_TIMEOUT_MS;
-            outbox.push(Scheduled::Scan(follower, me.holds.keys().cloned().collect()));
+            let scan = Scheduled::Scan(follower, me.holds.keys().cloned().collect());
+            self.post(scan);
         }
-        for (key, hold) in me.holds.iter_mut().filter(|(_, hold)| hold.renew_at <= now) {
-            (hold.renew_at, hold.record) = (now + hold.valid_ms / 3, hold.record + 1);
-            let checkpoint = ("leasekitCursor", Edit::Set(Value::Text(hold.record.to_string())));
-            let sent = Sent::Renewal { key: key.clone(), index: hold.index, counter: hold.counter, at: now };
-            outbox.push(Scheduled::Write(Some((follower, sent)), advance(key, hold.counter, &me.id, None, checkpoint)));
+        for index in due {
+            self.order(follower, index);
         }
-        outbox.into_iter().for_each(|scheduled| self.post(scheduled));
+    }
+
+    fn order(&mut self, follower: usize, index: usize) {
+        let (now, me) = (self.fleet.now(), &mut self.followers[follower]);
+        let clocks = me.clocks(now);
+        let hold = me.claims.get_mut(&index).expect("every hold has its claim");
+        hold.renew_at = now + hold.valid_ms / 3;
+        if std::mem::take(&mut hold.is_awaiting) {
+            hold.claim.receive(Reply::Failed(StoreError::new(StoreErrorKind::Unavailable, "no reply")), clocks);
+        }
+        let order = if !hold.claim.is_held(clocks) {
+            Order::Renew
+        } else if hold.claim.is_wanted() {
+            self.judge.end(index, now);
+            Order::Release
+        } else {
+            hold.record += 1;
+            Order::Checkpoint(hold.record.to_string())
+        };
+        let next = hold.claim.order(order, clocks);
+        self.go_on(follower, index, next);
+    }
+
+    fn go_on(&mut self, follower: usize, index: usize, next: Next) {
+        let (now, me) = (self.fleet.now(), &mut self.followers[follower]);
+        let until = me.truly(me.claims[&index].claim.until().monotonic);
+        let hold = me.claims.get_mut(&index).expect("every hold has its claim");
+        match next {
+            Next::Send(write) => {
+                (hold.writes, hold.is_awaiting) = (hold.writes + 1, true);
+                let sent = Sent::Order { index, number: hold.writes };
+                self.post(Scheduled::Write(Some((follower, sent)), write));
+            }
+            Next::Done if now < self.judge.holds[index].until => {
+                self.judge.renewed(index, until, hold.record);
+                if hold.claim.is_wanted() {
+                    hold.renew_at = now;
+                }
+            }
+            Next::Refused(_) => self.judge.end(index, now),
+            Next::Done | Next::Failed(_) => {}
+        }
     }
 
     pub(super) fn follow(&mut self, follower: usize, plan: Plan) {
@@ -112,38 +139,27 @@ impl PlannedFleet {
 
     pub(super) fn written(&mut self, follower: usize, sent: Sent, outcome: Outcome) {
         let (now, me) = (self.fleet.now(), &mut self.followers[follower]);
-        let (Outcome::Applied(row) | Outcome::Rejected(row)) = &outcome;
-        let Some(lease) = row.as_ref().and_then(|row| lease::decode(row).ok().flatten()) else { return };
-        let is_applied = matches!(outcome, Outcome::Applied(_));
-        let record = lease.cursor.as_deref().map_or(0, record_number);
+        let (clocks, reply) = (me.clocks(now), Reply::Written(outcome));
         match sent {
             Sent::Take { take, at } => {
-                let until = at + me.truly(take.valid_ms);
-                let is_new =
-                    is_applied && now < until && me.taken_at[&take.key] == at && !me.holds.contains_key(&take.key);
-                let Some(token) = take.token.filter(|_| is_new) else { return };
-                let from = now + me.truly(take.work_after_ms);
-                let index = self.judge.started(&self.fleet, &take.key, token, record, from..until);
-                let hold =
-                    Hold { index, counter: token, record, valid_ms: take.valid_ms, renew_at: at + take.valid_ms / 3 };
-                me.holds.insert(take.key, hold);
+                let claim = Claim::new((&*take).into(), me.clocks(at), reply, clocks).expect("the reply is whole");
+                let is_new = me.taken_at[&take.key] == at && !me.holds.contains_key(&take.key);
+                let Some(claim) = claim.filter(|claim| is_new && clocks.is_before(claim.until())) else { return };
+                let record = claim.cursor().filter(|it| it != "TRIM_HORIZON").as_deref().map_or(0, record_number);
+                let valid = me.truly(clocks.monotonic + take.work_after_ms)..me.truly(claim.until().monotonic);
+                let index =
+                    self.judge.started(&self.fleet, &take.key, claim.token(), record, valid.start.max(now)..valid.end);
+                let (valid_ms, renew_at) = (take.valid_ms, at + take.valid_ms / 3);
+                me.claims.insert(index, Hold { claim, record, valid_ms, renew_at, writes: 0, is_awaiting: false });
+                me.holds.insert(take.key, index);
             }
-            Sent::Renewal { key, index, counter, at } => {
-                let Some(hold) = me.holds.get(&key).filter(|hold| (hold.index, hold.counter) == (index, counter))
-                else {
+            Sent::Order { index, number } => {
+                let Some(hold) = me.claims.get_mut(&index).filter(|it| it.is_awaiting && it.writes == number) else {
                     return;
                 };
-                if is_applied {
-                    self.judge.renewed(index, at + me.truly(hold.valid_ms), record);
-                    me.holds.entry(key).and_modify(|hold| hold.counter += 1);
-                    return;
-                }
-                me.holds.remove(&key);
-                self.judge.holds[index].until = now;
-                if let (Some(next), true) = (&lease.owner, lease.checkpoint_owner.as_ref() == Some(&me.id)) {
-                    let write = advance(&key, lease.counter, next, Some(&me.id), ("checkpointOwner", Edit::Remove));
-                    self.post(Scheduled::Write(None, write));
-                }
+                hold.is_awaiting = false;
+                let next = hold.claim.receive(reply, clocks);
+                self.go_on(follower, index, next);
             }
         }
     }

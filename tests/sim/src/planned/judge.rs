@@ -46,6 +46,10 @@ impl Judge {
         (self.holds[index].until, self.holds[index].acknowledged) = (until, record);
     }
 
+    pub(super) fn end(&mut self, index: usize, now: Millis) {
+        self.holds[index].until = self.holds[index].until.min(now);
+    }
+
     /// Judges the holds that ordinary workers have started since the last call.
     pub(super) fn watch(&mut self, fleet: &Fleet) {
         for hold in &fleet.checker.holds[self.watched..] {

@@ -38,3 +38,21 @@ fn a_scan_that_an_outage_held_up_does_not_put_the_next_ones_off() {
     let scans = scans_amid_deaths(&mut fleet, 0, back_at + seconds(10), back_at + seconds(40));
     assert!(scans >= 3, "{scans}");
 }
+
+#[test]
+fn a_fleet_at_rest_plans_only_at_its_audits_and_wakes_for_a_change() {
+    let mut fleet = super::resting(5);
+    let plans = |fleet: &leasekit_sim::Fleet| fleet.ask(0, |worker, now| worker.snapshot(now).counts);
+    fleet.run_for(seconds(60));
+    let before = plans(&fleet);
+    fleet.run_for(seconds(900));
+    let after = plans(&fleet);
+    assert!(after.requests.watch - before.requests.watch > 400);
+    assert_eq!(after.plans - before.plans, 10, "one audit in 9 D");
+
+    fleet.start("newcomer");
+    fleet.run_until(seconds(10), |fleet| fleet.counts() == [6, 6, 6, 6]);
+    fleet.run_for(seconds(60));
+    fleet.crash(1);
+    fleet.run_until(seconds(20), |fleet| fleet.counts() == [8, 8, 8]);
+}
