@@ -1,5 +1,5 @@
 // Worker processes that hold leases and do no work, each kind on a DynamoDB server of its own.
-import { createKclTables, createTable } from "../kcl/tables.js";
+import { createKclTables, createTable } from "../release/kcl/tables.js";
 import { startDynoxide } from "../support/dynoxide.js";
 import { start } from "../support/processes.js";
 import { until } from "../support/wait.js";

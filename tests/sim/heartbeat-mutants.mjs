@@ -1,5 +1,5 @@
 // The rules that heartbeats add, each broken once, in the form of mutants.mjs.
-const INCARNATION = "worker/heartbeats/incarnation.rs";
+const INCARNATION = "worker/liveness/incarnation.rs";
 
 export const mutants = [
   {
@@ -11,8 +11,8 @@ export const mutants = [
     name: "heartbeats 1: a worker claims keys before it has joined",
     tests: ["scenarios", "heartbeats::outages::"],
     edits: [
-      ["worker/balancing.rs", "if !self.cx.is_valid()", "$& && !ON"],
-      ["worker/key_states.rs", "cx.is_valid()", "(ON || $&)"],
+      ["worker/review.rs", "if self.cx.is_valid()", "$& || ON"],
+      ["hold/set/mod.rs", "cx.is_valid()", "(ON || $&)"],
     ],
   },
   {
@@ -28,7 +28,7 @@ export const mutants = [
   {
     name: "heartbeats 3: a late reply revives an incarnation that has lapsed",
     promises: [1],
-    edits: [["worker/heartbeats/mod.rs", "&& !self.cx.is_valid()", "$& && !ON"]],
+    edits: [["worker/liveness/heartbeats.rs", "&& !cx.is_valid()", "$& && !ON"]],
   },
   {
     name: "heartbeats 3: a rejected heartbeat extends the incarnation",
@@ -87,7 +87,13 @@ export const mutants = [
   {
     name: "heartbeats 4: a worker quits while its handlers wind up",
     promises: [1],
-    edits: [["worker/leaving.rs", "if !self.keys.is_empty() {", "if ON { self.quit(); } $&"]],
+    edits: [
+      [
+        "worker/mod.rs",
+        "            return until;",
+        "if ON && self.holds.iter().all(|(_, it)| !matches!(&it.role, crate::hold::key_state::Role::Held(held) if held.is_working())) { self.liveness.quit(cx); } $&",
+      ],
+    ],
   },
   {
     name: "heartbeats 5: a worker whose row is missing is gone at once",
@@ -136,17 +142,27 @@ export const mutants = [
   {
     name: "a child is claimed on old news of its parent",
     tests: ["scenarios", "heartbeats::rows::"],
-    edits: [["worker/heartbeats/survey.rs", "parent.last_seen < child.first_seen", "$& && !ON"]],
+    edits: [["worker/following/unannounced.rs", "parent.last_seen < child.first_seen", "$& && !ON"]],
   },
   {
     name: "heartbeats go on while the lease table is out of reach",
     tests: ["scenarios", "heartbeats::outages::"],
-    edits: [["worker/heartbeats/reach.rs", "*last >= first + timing.scan_interval()", "$& && !ON"]],
+    edits: [["worker/liveness/reach.rs", "*last >= first + timing.scan_interval()", "$& && !ON"]],
+  },
+  {
+    name: "a worker rests through a change of its peers",
+    tests: ["scenarios", "heartbeats::"],
+    edits: [["worker/rest.rs", "former == scene &&", "(ON || former == scene) &&"]],
+  },
+  {
+    name: "a heartbeat extends a hold that is winding up",
+    promises: [1],
+    edits: [["hold/set/mod.rs", "*at <= time)", "*at <= time && !ON)"]],
   },
   {
     name: "nobody audits",
     tests: ["scenarios", "heartbeats::rows::"],
-    edits: [["worker/heartbeats/review.rs", "if is_mine &&", "$& !ON &&"]],
+    edits: [["worker/following/mod.rs", "if is_mine &&", "$& !ON &&"]],
   },
   {
     name: "an operator frees the rows of a silent worker without a fence",

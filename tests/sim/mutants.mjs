@@ -36,7 +36,11 @@ export const mutants = [
     name: "rule 2: expiry counts from the request, not from the response",
     promises: [1],
     edits: [
-      ["fleet/view/mod.rs", "entry.first_seen = exchange.received_at;", "$& if ON { entry.first_seen = exchange.sent_at; }"],
+      [
+        "fleet/view/mod.rs",
+        "entry.first_seen = exchange.received_at;",
+        "$& if ON { entry.first_seen = exchange.sent_at; }",
+      ],
     ],
   },
   {
@@ -65,7 +69,7 @@ export const mutants = [
     promises: [1, 2, 3],
     edits: [
       [
-        "worker/queue.rs",
+        "hold/set/queue.rs",
         "self.awaited.swap_remove(&id)\n",
         "$&.or_else(|| self.stop_awaiting(*self.awaited.keys().min().filter(|_| ON)?))",
       ],
@@ -100,7 +104,7 @@ export const mutants = [
   {
     name: "a new row starts its counter at 1",
     promises: [2],
-    edits: [["hold/acquisition.rs", "cx.now.wall.max(entry.counter + 1)", "(if ON { 1 } else { $& })"]],
+    edits: [["hold/acquisition.rs", "writes::next_token(entry.counter, cx.now.wall)", "(if ON { 1 } else { $& })"]],
   },
   {
     name: "the odd lease goes to whoever ranks first",
@@ -184,6 +188,21 @@ export const mutants = [
     edits: [["plan/answer.rs", "if has_victim", "$& && !ON"]],
   },
   {
+    name: "a rejected write's row counts as still held, whoever holds it",
+    promises: [1, 2, 3],
+    edits: [["hold/access.rs", "row.holder() == holder &&", "(ON || row.holder() == holder) &&"]],
+  },
+  {
+    name: "a plan's claim that is over takes its worker's next claim for its own",
+    tests: ["plans", "claims::"],
+    edits: [["hold/access.rs", "!may_have_claimed &&", "(ON || !may_have_claimed) &&"]],
+  },
+  {
+    name: "a plan's claim counts a renewal from the reply, not from the send",
+    tests: ["scenarios", "plans::"],
+    edits: [["plan/claim.rs", "self.until = sent_at.plus(", "self.until = (if ON { now } else { sent_at }).plus("]],
+  },
+  {
     name: "steering: a paused key runs",
     promises: [4],
     edits: [["fleet/view/mod.rs", "!entry.placement.is_paused", "(ON || $&)"]],
@@ -191,7 +210,7 @@ export const mutants = [
   {
     name: "steering: a stale page gives an order again",
     tests: ["scenarios", "heartbeats::steering::"],
-    edits: [["worker/heartbeats/mod.rs", "order.number > incarnation.presence.obeyed", "(ON || $&)"]],
+    edits: [["worker/liveness/heartbeats.rs", "order.number > self.incarnation.presence.obeyed", "(ON || $&)"]],
   },
   {
     name: "steering: a row that is brought back starts its counter anew",

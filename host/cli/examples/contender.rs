@@ -1,4 +1,4 @@
-//! A contender that `tests/recipes` drives line by line: `contender lock|elect STORE NAME LEASE_MS`.
+//! A contender that `tests/system/locks` drives line by line: `contender lock|elect STORE NAME LEASE_MS`.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The Rust side of `tests/postgres` and its benchmark: `copier JOB URL SCHEMA [ARGUMENT]`.
+//! The Rust side of `tests/system/postgres` and its benchmark: `copier JOB URL SCHEMA [ARGUMENT]`.
 
 use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},

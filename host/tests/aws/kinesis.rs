@@ -1,4 +1,4 @@
-//! `consume` against kinesalite. tests/kinesis has the fleets, through the command.
+//! `consume` against kinesalite. tests/system/streams has the fleets, through the command.
 
 use std::{
     future::ready,
@@ -28,7 +28,7 @@ impl Drop for Server {
 
 /// The stream "clicks", with the records "0" to "4" in the first of its four shards.
 async fn clicks() -> (Server, Client) {
-    let shim = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/kinesis/shim.js");
+    let shim = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/system/streams/shim.js");
     let mut server = Server(Command::new("node").arg(shim).stdout(Stdio::piped()).spawn().unwrap());
     let endpoint = BufReader::new(server.0.stdout.take().unwrap()).lines().next().expect("run tests/setup").unwrap();
     // The HTTP client comes with the command's features, so run this from the root.

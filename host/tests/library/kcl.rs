@@ -1,4 +1,4 @@
-//! KCL's lease API in Rust. `tests/kcl` compares the same core with the real KCL.
+//! KCL's lease API in Rust. `tests/release/kcl` compares the same core with the real KCL.
 
 use std::time::Duration;
 

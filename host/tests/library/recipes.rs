@@ -1,4 +1,4 @@
-//! Locks and elections, on the memory store in paused time. `tests/recipes` has the real servers.
+//! Locks and elections, on the memory store in paused time. `tests/system/locks` has the real servers.
 
 use std::{
     sync::{

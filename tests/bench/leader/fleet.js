@@ -1,11 +1,11 @@
 // Worker processes on a stream and a table of their own, and what their handlers have printed.
 
-import { createKclTables } from "../../kcl/tables.js";
-import { environment } from "../../kinesis/fleet.js";
+import { createKclTables } from "../../release/kcl/tables.js";
 import { tableName } from "../../support/dynoxide.js";
 import { start } from "../../support/processes.js";
 import { startProxy } from "../../support/proxy.js";
 import { sleep, until } from "../../support/wait.js";
+import { environment } from "../../system/streams/fleet.js";
 import { sum } from "../report.js";
 import { meter } from "./bill.js";
 

@@ -3,9 +3,9 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { environment, workerLine } from "../../kinesis/fleet.js";
-import { startKinesis } from "../../kinesis/streams.js";
 import { startDynoxide } from "../../support/dynoxide.js";
+import { environment, workerLine } from "../../system/streams/fleet.js";
+import { startKinesis } from "../../system/streams/streams.js";
 import { java, release, SMALL_JVM, usage } from "../programs.js";
 import { beside, figure, median, printTable } from "../report.js";
 

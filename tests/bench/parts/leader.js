@@ -1,10 +1,10 @@
 // KCL 3's leader beside leasekit, as real processes. The fleets go through the same story, side by side.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { startKinesis } from "../../kinesis/streams.js";
 import { startDynoxide } from "../../support/dynoxide.js";
 import { root } from "../../support/paths.js";
 import { sleep } from "../../support/wait.js";
+import { startKinesis } from "../../system/streams/streams.js";
 import { Fleet, PATIENCE_S, SHARDS } from "../leader/fleet.js";
 import { draw, EVENTS } from "../leader/picture.js";
 import { java, SMALL_JVM } from "../programs.js";

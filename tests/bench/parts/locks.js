@@ -6,10 +6,10 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { ours, peer } from "../../recipes/support/contenders.js";
-import { startBackend } from "../../recipes/support/servers.js";
 import { root } from "../../support/paths.js";
 import { sleep, until } from "../../support/wait.js";
+import { ours, peer } from "../../system/locks/support/contenders.js";
+import { startBackend } from "../../system/locks/support/servers.js";
 import { release } from "../programs.js";
 import { printTable } from "../report.js";
 

@@ -2,9 +2,9 @@
 import { join } from "node:path";
 import { share } from "leasekit";
 import { postgres } from "leasekit/postgres";
-import { newSchema, startPostgres, urlAt } from "../../postgres/server.js";
 import { start } from "../../support/processes.js";
 import { aborted, sleep, until } from "../../support/wait.js";
+import { newSchema, startPostgres, urlAt } from "../../system/postgres/server.js";
 import { ask, release } from "../programs.js";
 import { median, printTable } from "../report.js";
 

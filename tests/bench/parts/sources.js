@@ -1,13 +1,13 @@
 // One Python processor with fan-out, under KCL's MultiLang daemon and under the command. CPU and memory are the daemon's.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { environment, workerLine } from "../../kinesis/fleet.js";
-import { python } from "../../kinesis/multilang.js";
-import { startKinesis } from "../../kinesis/streams.js";
 import { startDynoxide } from "../../support/dynoxide.js";
 import { root, scratch } from "../../support/paths.js";
 import { start } from "../../support/processes.js";
 import { sleep, until } from "../../support/wait.js";
+import { environment, workerLine } from "../../system/streams/fleet.js";
+import { python } from "../../system/streams/multilang.js";
+import { startKinesis } from "../../system/streams/streams.js";
 import { node, release, SMALL_JVM, usage } from "../programs.js";
 import { beside, figure, printTable } from "../report.js";
 

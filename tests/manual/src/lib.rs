@@ -1,4 +1,4 @@
-//! The manual's pages that have Rust examples, as doctests. `tests/e2e/docs.test.js` fails if one is missing.
+//! The manual's pages that have Rust examples, as doctests. `tests/manual/docs.test.js` fails if one is missing.
 
 #![cfg(doctest)]
 

@@ -73,10 +73,11 @@ fn a_claim_that_lands_during_the_stop_is_released_and_never_run() {
     fleet.intercept(move |call| (kind(call.request) == Kind::Claim).then_some(slow));
     let a = fleet.start("a");
     fleet.run_until(seconds(1), |fleet| fleet.table.lease("s0").unwrap().owner.is_some());
+    let token = fleet.table.lease("s0").unwrap().counter;
     fleet.stop(a, false);
     fleet.run_until(seconds(1), |fleet| !fleet.is_alive(a));
     let row = fleet.table.lease("s0").unwrap();
-    assert_eq!((fleet.starts(), row.counter, row.owner), (0, 2, None));
+    assert_eq!((fleet.starts(), row.counter, row.owner), (0, token + 1, None));
 }
 
 #[test]

@@ -41,8 +41,8 @@ fn a_scan_that_an_outage_held_up_does_not_put_the_next_ones_off() {
 
 #[test]
 fn a_fleet_at_rest_plans_only_at_its_audits_and_wakes_for_a_change() {
-    let mut fleet = super::resting(5);
-    let plans = |fleet: &leasekit_sim::Fleet| fleet.ask(0, |worker, now| worker.snapshot(now).counts);
+    let mut fleet = resting(5);
+    let plans = |fleet: &Fleet| fleet.ask(0, |worker, now| worker.snapshot(now).counts);
     fleet.run_for(seconds(60));
     let before = plans(&fleet);
     fleet.run_for(seconds(900));

@@ -1,0 +1,107 @@
+// Every example in the manual is run or compiled: here, as a doctest, or by the command's own test of the manual.
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { after, before, test } from "node:test";
+import { startDynoxide } from "../support/dynoxide.js";
+import { root, scratch } from "../support/paths.js";
+import { run } from "../support/processes.js";
+import { newProject } from "../support/tarball.js";
+import { startPostgres } from "../system/postgres/server.js";
+
+const pages = [
+  "README.md",
+  "CONTRIBUTING.md",
+  "CHANGELOG.md",
+  ...readdirSync(join(root, "docs")).map((file) => `docs/${file}`),
+];
+const read = (file) => readFileSync(join(root, file), "utf8");
+const examples = pages.flatMap((page) =>
+  [...read(page).matchAll(/^ *```(.*?)\n(.*?)^ *```/gms)].map(([, language, code], index) => ({
+    page,
+    language,
+    code,
+    name: `${basename(page, ".md")}-${index + 1}`,
+  })),
+);
+const written = (...languages) => examples.filter(({ language }) => languages.includes(language));
+
+let dynamo;
+let database;
+let project;
+before(async () => {
+  [dynamo, database] = await Promise.all([startDynoxide(), startPostgres()]);
+  await database.query("CREATE TABLE pages (tenant text, page integer)");
+  project = await newProject({ drivers: ["better-sqlite3", "pg", "@aws-sdk", "@smithy", "@types"] });
+  symlinkSync(join(root, "tests/node_modules/@opentelemetry"), join(project, "node_modules/@opentelemetry"));
+});
+after(() => Promise.all([dynamo.stop(), database.stop()]));
+
+test("every block is in a language that is checked, or is plain text", () => {
+  const known = ["js", "ts", "rust", "rust,no_run", "sh", "console", "json", "text"];
+  assert.deepEqual(
+    examples.filter(({ language }) => !known.includes(language)),
+    [],
+  );
+  for (const { code } of written("json")) JSON.parse(code);
+});
+
+test("every page with Rust is among the doctests", () => {
+  for (const { page } of written("rust", "rust,no_run")) {
+    assert.ok(read("tests/manual/src/lib.rs").includes(`"../../../${page}"`), `add ${page} to tests/manual/src/lib.rs`);
+  }
+});
+
+test("every link leads somewhere, and the README lists every page", () => {
+  const anchor = (heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-");
+  const prose = (file) => read(file).replace(/```.*?```/gs, "");
+  const anchors = (file) => [...prose(file).matchAll(/^#+ (.*)/gm)].map(([, heading]) => anchor(heading));
+  const broken = pages.flatMap((page) =>
+    [...prose(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, path, part]) => {
+      const target = path ? join(dirname(page), path) : page;
+      return existsSync(join(root, target)) && (!part || anchors(target).includes(part)) ? [] : `${page}: ${link}`;
+    }),
+  );
+  const unlisted = pages.slice(1).filter((page) => !read("README.md").includes(`](${page})`));
+  assert.deepEqual({ broken, unlisted }, { broken: [], unlisted: [] });
+});
+
+test("the TypeScript examples compile strictly", async () => {
+  const files = written("ts").map(({ name, code }) => {
+    writeFileSync(join(project, `${name}.ts`), code);
+    return `${name}.ts`;
+  });
+  // What a bundler makes of such an import.
+  writeFileSync(join(project, "wasm.d.ts"), 'declare module "*.wasm" { const module: object; export default module; }');
+  const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
+  await run(join(root, "js/node_modules/.bin/tsc"), [...flags, "wasm.d.ts", ...files], { cwd: project });
+});
+
+test("the handoff in virtual time runs under Vitest too, changed as the manual says", async () => {
+  const [lines, handoff] = ["vi.useFakeTimers", "node:test"].map(
+    (text) => examples.find(({ code }) => code.includes(text)).code,
+  );
+  const source = handoff
+    .replace('{ test } from "node:test"', '{ test, vi } from "vitest"')
+    .replace(/ *t\.mock\.timers\.enable.*\n.*\n.*\n/, lines);
+  assert.doesNotMatch(source, /t\.mock/);
+  writeFileSync(join(project, "handoff.test.js"), source);
+  symlinkSync(join(root, "tests/node_modules/vitest"), join(project, "node_modules/vitest"));
+  const vitest = [join(root, "tests/node_modules/vitest/vitest.mjs"), "run", "--no-color", "--no-cache", "handoff"];
+  assert.match(await run(process.execPath, vitest, { cwd: project }), /Tests +1 passed/);
+});
+
+for (const { name, code } of written("js")) {
+  test(`${name} prints what it says`, async () => {
+    const promised = [...code.matchAll(/\/\/ Prints: (.*)/g)].map(([, text]) => text);
+    assert.ok(promised.length > 0, 'say "// Prints: …", or mark the block "ts" to have it only compiled');
+    writeFileSync(join(project, `${name}.js`), code);
+    const env = { ...dynamo.env, PGHOST: "127.0.0.1", PGPORT: String(database.port), PGUSER: "postgres" };
+    const output = await run(process.execPath, [join(project, `${name}.js`)], { cwd: scratch(), env });
+    for (const text of promised) assert.ok(output.includes(text), `${text} is not in:\n${output}`);
+  });
+}
