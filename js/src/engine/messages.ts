@@ -45,6 +45,7 @@ export type Counts = {
   acquired: number;
   lost: number;
   stalls: number;
+  plans: number;
   requests: Requests;
   throttled: number;
   failed: number;
@@ -223,8 +224,8 @@ export interface MainModule {
   start(kind: "kclJob", settings: Given<Task>, seed?: bigint): JobMachine;
   start(kind: "kclTaker", settings: Given<TakerSettings>, seed?: bigint): TakerMachine;
   checkSettings(settings: Given<Settings>): Restart;
-  checkStreams(settings: Given<StreamSettings>): null;
-  checkLoad(load: number, hasHeartbeats: boolean): null;
+  checkStreams(settings: Given<StreamSettings>): void;
+  checkLoad(load: number, hasHeartbeats: boolean): void;
   idleReadings(): [Snapshot, Array<Metric>];
   prometheus(workers: ReadonlyArray<[ReadonlyArray<number | null>, ReadonlyArray<[string, string]>]>): string;
   monitorReused(): string;
@@ -233,18 +234,18 @@ export interface MainModule {
   bucketKeys(count: number): Array<string>;
   bucketOf(count: number, text: string): string;
   parsePosition(text: string): [string, string];
-  checkDelivered(position: string, delivered: string | null | undefined): null;
-  checkRecordAttempts(most: number): null;
+  checkDelivered(position: string, delivered: string | null | undefined): void;
+  checkRecordAttempts(most: number): void;
   recordFailed(index: number, attempt: number, most: number | null | undefined, isStopping: boolean): RecordFailure;
   isLeftOver(records: number, isLast: boolean, waitedMs: number): boolean;
-  checkContender(settings: Given<TurnSettings>): null;
+  checkContender(settings: Given<TurnSettings>): void;
   parseSpan(text: string): number;
   turnCondition(): [string, string];
   zookeeperLingerMs(sessionTimeoutMs: number): number;
   apply(row: Row | null | undefined, write: Write): Outcome;
   reopening(error: Failure, failures: number, leftMs: number | null | undefined): Reopening | null;
   openingLimit(): [number, Failure, number];
-  checkScope(scope: string): null;
+  checkScope(scope: string): void;
   workersTable(leaseTable: string): string;
   dynamodbRender(table: string, request: Request): Call;
   dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
@@ -252,7 +253,7 @@ export interface MainModule {
   sqliteFormat(): SqliteFormat;
   sqliteInspect(path: string, applicationId: number, version: number, objects: number): boolean;
   sqliteCreated(path: string): string;
-  sqliteCheckVersion(version: string): null;
+  sqliteCheckVersion(version: string): void;
   sqliteIsBusy(code: string): boolean;
   sqliteFailure(path: string, code: string, detail: string): Failure;
   kclNew(key: string, stream: string | null | undefined): Lease;
@@ -264,13 +265,13 @@ export interface MainModule {
   kclUpdate(lease: Lease, other: Lease): Lease;
   kclCopy(lease: Lease): Lease;
   kclEquals(lease: Lease, other: Lease): boolean;
-  kclCheckHashRange(lease: Lease, other: Lease): null;
+  kclCheckHashRange(lease: Lease, other: Lease): void;
 }
 export interface MemoryStreamMachine extends Resource {
   put(now: Now, partitionKey: string, data: Uint8Array): string;
   openShards(now: Now): Array<string>;
-  split(now: Now, shard: string): null;
-  merge(now: Now, shard: string, neighbour: string): null;
+  split(now: Now, shard: string): void;
+  merge(now: Now, shard: string, neighbour: string): void;
   serve(now: Now, call: KinesisCall): KinesisResponse;
 }
 export type Metric = { name: string; help: string; isCounter: boolean; kind: string | null; value: number | null };
@@ -304,7 +305,7 @@ export type Period = { fixed: { everyMs: number; offsetMs: number } } | { named:
 export interface PlanModule {
   start(kind: "planner", settings: Given<PlanSettings>, seed?: bigint): PlannerMachine;
   start(kind: "claim", settings: Given<Terms>, seed?: bigint): ClaimMachine;
-  checkScanSize(bytes: number): null;
+  checkScanSize(bytes: number): void;
   dynamodbRender(table: string, request: Request): Call;
   dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
 }
@@ -340,7 +341,7 @@ export interface PostgresModule {
   postgresWhatHeldUp(answer: string): string | null;
   postgresIsAnswer(outcome: PostgresOutcome): boolean;
   postgresSchema(place: PostgresPlace, role: string): string;
-  postgresCheckScope(place: PostgresPlace): null;
+  postgresCheckScope(place: PostgresPlace): void;
   postgresListScopes(place: PostgresPlace): Statement | null;
   postgresOnlyScope(place: PostgresPlace, outcome: PostgresOutcome): string;
   postgresInspect(place: PostgresPlace): Statement;
@@ -488,7 +489,7 @@ export type StreamSettings = {
 export type TableMachine = Machine<RoundsInput, RoundsAction<null, string | null, Failure>>;
 export type TableSettings = { table: string; region: string | null; homeRegion: string | null; create: boolean | null };
 export interface TakerMachine extends Machine<RoundsInput, RoundsAction<null, Answer, LeasingError>> {
-  restart(now: Now): null;
+  restart(now: Now): void;
   leases(now: Now): Lease[];
 }
 export type TakerSettings = {
@@ -596,6 +597,13 @@ export type WorkerState =
 export type Write = { key: string; expect: ReadonlyArray<Condition>; patch: ReadonlyArray<Change>; delete: boolean };
 export type ZoneOffsets = ReadonlyArray<[number, number]>;
 export type ZoneQuery = { name: string; fromMs: number; untilMs: number };
+export type ZookeeperAnswer = {
+  code: number;
+  names: ReadonlyArray<string>;
+  data: string;
+  czxid: string;
+  sessionTimeoutMs: number;
+};
 export type ZookeeperCall = {
   operation: ZookeeperOperation;
   path: string;
