@@ -15,7 +15,7 @@ export interface TransactingHold {
 }
 
 /** The core's `Link`: a checkpoint that names the one before it. */
-interface Link {
+export interface Link {
   follows: string | null;
   cursor: string;
   isRetry: boolean;

@@ -1,6 +1,6 @@
 import { isObject, wrongType } from "../base/arguments.js";
 import { CheckpointRefused, LeaseLost } from "../base/errors.js";
-import { type TransactingHold, transactionsOf } from "../base/transactions.js";
+import { type Link, type TransactingHold, transactionsOf } from "../base/transactions.js";
 import { answerOf, type Client, faultOf } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
 
@@ -23,7 +23,7 @@ export async function checkpointIn(
     }
     if (given !== undefined && !hold)
       throw new TypeError("only a worker's hold or batch has a checkpoint; give no cursor");
-    const send = (link?: { cursor: string }): void => {
+    const send = (link?: Link): void => {
       const sql = (): string =>
         engine().call((core) => core.postgresCheckpoint(place, key, token, hold?.isShard ?? false, link));
       sent = run(client, key, hold, sql).then((answer) => {
