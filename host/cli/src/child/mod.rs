@@ -10,6 +10,7 @@ mod tree;
 
 use std::{
     io,
+    os::unix::process::ExitStatusExt,
     process::ExitStatus,
     sync::Arc,
     time::{Duration, Instant},
@@ -114,6 +115,10 @@ impl Supervisor {
                 // A wrapper script dies of SIGTERM at once, while the program that it started is still winding up.
                 return group.wait().await;
             };
+            // What dies with it under the guard's signal is no leftover.
+            if status.as_ref().is_ok_and(|it| it.signal() == Some(Signal::KILL.as_raw())) && self.is_out_of_time(hold) {
+                return status;
+            }
             is_unasked = status.is_ok();
             if let Some(linger) = linger
                 && linger.see_out(&mut group, &mut is_cut_short).await
