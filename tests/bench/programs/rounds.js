@@ -27,9 +27,9 @@ function timed(work) {
 }
 
 function story(times) {
-  const worker = new core.Worker({ keys: "existing" }, 1n);
+  const worker = core.start("worker", { keys: "existing" }, 1n);
   const written = new Map();
-  const [{ worker: id }] = worker.readings(0, WALL);
+  const [{ worker: id }] = worker.readings({ monotonic: 0, wall: WALL });
   const template = lines.map((line) => line.replace('"me"', `"${id}"`));
   const lastCalm = SETTLING_ROUNDS + CALM_ROUNDS;
   const inputs = ["tick"];
