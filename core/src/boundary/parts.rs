@@ -97,9 +97,14 @@ impl Message for stream::Action {
     }
 }
 
+impl Message for plan::ClaimInput {
+    fn payload(&mut self) -> Option<Payload<'_>> {
+        if let plan::ClaimInput::Responded { body, .. } = self { Some(Payload::Body(body)) } else { None }
+    }
+}
+
 impl Message for worker::Action {}
 impl Message for lock::Input {}
 impl Message for lock::Action {}
-impl Message for plan::ClaimInput {}
 impl Message for plan::ClaimAction {}
 impl<R, O, E> Message for RoundsAction<R, O, E> {}

@@ -1,13 +1,7 @@
 //! Take plans alone, so that an edge function loads little.
 
-use serde_bytes::ByteBuf;
-
 use super::Refusal;
-use crate::{
-    plan::{self, ClaimMachine, Page, Settings, Terms},
-    store::{Operation, Reply, Request},
-    stores::dynamodb,
-};
+use crate::plan::{self, ClaimMachine, ClaimSettings, Page, Settings};
 
 module! {
     /// Take plans, and the holds that they begin.
@@ -15,14 +9,11 @@ module! {
 
     kinds {
         planner(settings: Settings, _) -> Settings = settings;
-        claim(take: Terms, _) -> ClaimMachine = ClaimMachine::new(take);
+        claim(settings: ClaimSettings, _) -> ClaimMachine = ClaimMachine::new(settings);
     }
 
     functions {
         checkScanSize(bytes: f64) -> () = plan::check_size(bytes as usize).map_err(Refusal::words)?;
-        dynamodbRender(table: String, request: Request) -> dynamodb::Call = dynamodb::render(&table, &request);
-        dynamodbReadReply(table: String, operation: Operation, status: u16, body: ByteBuf as "Uint8Array") -> Reply =
-            dynamodb::read_reply(&table, operation, status, body.into_vec());
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     lease::{
         Failures, HashRange, Lease, Position, Problem,
         attribute::*,
-        position::{SHARD_END, TRIM_HORIZON, is_digits, is_sequence},
+        position::{SHARD_END, TRIM_HORIZON, is_sequence},
     },
     store::{Row, item},
 };
@@ -110,6 +110,21 @@ pub(crate) fn decode_item<'a>(item: &RawObject<'a>) -> Decoded<'a> {
     Decoded::Lease(view)
 }
 
+/// WASM multiplies 128 bits slowly, so this does it once for 19 digits.
+fn parse_hash_key(digits: &str) -> Option<u128> {
+    digits.as_bytes().chunks(19).try_fold(0u128, |key, chunk| {
+        let (mut value, mut scale) = (0u64, 1u64);
+        for digit in chunk {
+            let digit = digit.wrapping_sub(b'0');
+            if digit > 9 {
+                return None;
+            }
+            (value, scale) = (value * 10 + u64::from(digit), scale * 10);
+        }
+        key.checked_mul(scale.into())?.checked_add(value.into())
+    })
+}
+
 impl Decoded<'_> {
     pub fn seen(&self) -> Seen<'_> {
         match self {
@@ -133,9 +148,7 @@ impl<'a> LeaseView<'a> {
         let weight = || item::number_up_to(json, MAX_WEIGHT).ok_or("a whole number from 1 to 1000000000 (N)");
         let hash_key = || match text()? {
             digits if digits.is_empty() => Ok(None),
-            digits => {
-                digits.parse().ok().filter(|_| is_digits(&digits)).map(Some).ok_or("a decimal hash key below 2^128 (S)")
-            }
+            digits => parse_hash_key(&digits).map(Some).ok_or("a decimal hash key below 2^128 (S)"),
         };
         match name {
             COUNTER => self.counter = Some(count()?),

@@ -4,14 +4,24 @@ use super::{Claim, Next, Order, Terms};
 use crate::{
     Now,
     base::{Machine, SaveError, Step},
-    store::{Reply, Request, StoreError},
+    store::{Operation, Request, StoreError},
+    stores::dynamodb::{self, Call},
 };
 use serde::{Deserialize, Serialize};
 
-/// Its settings are the take. Tick just before you send the take's call, and then pass on the reply.
+/// One of a plan's takes, and the table that the plan is for.
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[expect(missing_docs, reason = "the names say it all")]
+pub struct ClaimSettings {
+    pub table: String,
+    pub take: Terms,
+}
+
+/// Tick just before you send the take's call, and then pass on DynamoDB's response.
 #[derive(Debug)]
 pub struct ClaimMachine {
-    terms: Terms,
+    settings: ClaimSettings,
     sent_at: Option<Now>,
     claim: Option<Claim>,
 }
@@ -25,7 +35,12 @@ pub enum ClaimInput {
     #[default]
     Tick,
     Order(Order),
-    Replied(Reply),
+    Responded {
+        status: u16,
+        #[serde(with = "serde_bytes")]
+        #[cfg_attr(test, ts(type = "Uint8Array"))]
+        body: Vec<u8>,
+    },
 }
 
 /// A [`Next`], or that the take has begun no hold.
@@ -34,7 +49,7 @@ pub enum ClaimInput {
 #[expect(missing_docs, reason = "each is described there")]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ClaimAction {
-    Send { request: Request },
+    Send { call: Call },
     Done { token: String, cursor: Option<String>, wanted: bool },
     Unclaimed,
     Refused { error: SaveError },
@@ -43,8 +58,8 @@ pub enum ClaimAction {
 
 impl ClaimMachine {
     /// Nothing happens before the first tick.
-    pub fn new(terms: Terms) -> ClaimMachine {
-        ClaimMachine { terms, sent_at: None, claim: None }
+    pub fn new(settings: ClaimSettings) -> ClaimMachine {
+        ClaimMachine { settings, sent_at: None, claim: None }
     }
 
     /// Whether work may go on.
@@ -58,11 +73,12 @@ impl ClaimMachine {
     }
 
     fn next(&mut self, now: Now, input: ClaimInput) -> Option<Next> {
+        let reply = |status, body| dynamodb::read_reply(&self.settings.table, Operation::UpdateItem, status, body);
         match (input, &mut self.claim) {
             (ClaimInput::Order(order), Some(claim)) => Some(claim.order(order, now)),
-            (ClaimInput::Replied(reply), Some(claim)) => Some(claim.receive(reply, now)),
-            (ClaimInput::Replied(reply), None) => {
-                let begun = Claim::new(self.terms.clone(), self.sent_at?, reply, now);
+            (ClaimInput::Responded { status, body }, Some(claim)) => Some(claim.receive(reply(status, body), now)),
+            (ClaimInput::Responded { status, body }, None) => {
+                let begun = Claim::new(self.settings.take.clone(), self.sent_at?, reply(status, body), now);
                 Some(begun.map(|claim| self.claim = claim).map_or_else(Next::Failed, |()| Next::Done))
             }
             (ClaimInput::Order(_), None) => Some(Next::Done),
@@ -80,7 +96,9 @@ impl Machine for ClaimMachine {
 
     fn step(&mut self, now: Now, input: ClaimInput) -> Step<ClaimAction> {
         let action = self.next(now, input).map(|next| match (next, &self.claim) {
-            (Next::Send(write), _) => ClaimAction::Send { request: Request::Write(write) },
+            (Next::Send(write), _) => {
+                ClaimAction::Send { call: dynamodb::render(&self.settings.table, &Request::Write(write)) }
+            }
             (Next::Done, Some(it)) => {
                 ClaimAction::Done { token: it.token().to_string(), cursor: it.cursor(), wanted: it.is_wanted() }
             }

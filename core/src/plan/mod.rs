@@ -32,7 +32,7 @@ mod workers;
 
 pub use answer::{MemoStatus, Plan, Take, TakeReason, Wait, WaitReason};
 pub use claim::{Claim, Next, Order, Terms};
-pub use claim_machine::{ClaimAction, ClaimInput, ClaimMachine};
+pub use claim_machine::{ClaimAction, ClaimInput, ClaimMachine, ClaimSettings};
 pub use scan::{MAX_ROWS, MAX_SCAN_BYTES, check_size};
 pub use settings::{DEFAULT_MAX_CLOCK_SKEW_MS, PlanError, Planner, Settings};
 use view::View;

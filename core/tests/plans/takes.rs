@@ -102,7 +102,12 @@ fn a_child_waits_for_its_parent_or_for_proof_that_it_has_none() {
     let bad = first(&settings, &[child.clone(), with(row("parent", None, 0), "leaseCounter", json!({ "S": "1" }))]);
     assert_eq!((waits(&bad), &*bad.problems[0].attribute), (vec![WaitReason::Blocked], "leaseCounter"));
 
-    let alone = [child];
+    let orphan = [child.clone()];
+    let unsure = first(&settings, &orphan);
+    assert_eq!(waits(&next(&settings, &orphan, 3_600_000, &unsure)), [WaitReason::Blocked]);
+
+    // Only a shard's parent is ever cleaned up.
+    let alone = [with(row("shardId-2", None, 0), "parentShardId", json!({ "SS": ["shardId-1"] }))];
     let unsure = first(&settings, &alone);
     assert_eq!(waits(&unsure), [WaitReason::Blocked]);
     assert_eq!(takes(&next(&settings, &alone, unsure.ask_again_ms, &unsure)), [Unowned]);

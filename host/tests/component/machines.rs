@@ -84,7 +84,8 @@ fn a_claim_follows_a_planners_take_and_a_contender_knows_its_period() -> wasmtim
     let planner = calls.call_start(&mut wasm, "planner", r#"{"table":"t","worker":"edge","keys":["a"]}"#, 7)?.unwrap();
     let question = json!({ "plan": { "scan": [{ "dynamodb": r#"{"Items":[]}"# }] } }).to_string();
     let plan: Value = serde_json::from_str(&calls.call_query(&mut wasm, planner, 0, 5000, &question)?.unwrap())?;
-    let claim = calls.call_start(&mut wasm, "claim", &plan["takes"][0].to_string(), 7)?.unwrap();
+    let claim = json!({ "table": "t", "take": plan["takes"][0] }).to_string();
+    let claim = calls.call_start(&mut wasm, "claim", &claim, 7)?.unwrap();
     let once = json!({ "name": "a", "period": { "named": "march" } }).to_string();
     let once = calls.call_start(&mut wasm, "contender", &once, 7)?.unwrap();
 
@@ -92,7 +93,7 @@ fn a_claim_follows_a_planners_take_and_a_contender_knows_its_period() -> wasmtim
         "leaseKey": { "S": "a" }, "leaseOwner": { "S": "edge" }, "leaseCounter": { "N": "5000" },
         "checkpoint": { "S": "TRIM_HORIZON" }, "ownerSwitchesSinceCheckpoint": { "N": "0" },
     });
-    let applied = json!({ "replied": { "written": { "applied": row.to_string() } } });
+    let applied = json!({ "responded": { "status": 200, "body": json!({ "Attributes": row }).to_string() } });
     let mut kinds = Vec::new();
     for (machine, input) in
         [(claim, json!("tick")), (claim, applied), (claim, json!({ "order": "renew" })), (once, json!("tick"))]

@@ -27,16 +27,17 @@ export type Call = { operation: Operation; body: string };
 export type Capacity = { read: number; write: number };
 export type Change = { attribute: string; edit: Edit };
 export type ClaimAction =
-  | { type: "send"; request: Request }
+  | { type: "send"; call: Call }
   | { type: "done"; token: string; cursor: string | null; wanted: boolean }
   | { type: "unclaimed" }
   | { type: "refused"; error: SaveError }
   | { type: "failed"; error: Failure };
-export type ClaimInput = "tick" | { order: Order } | { replied: Reply };
+export type ClaimInput = "tick" | { order: Order } | { responded: { status: number; body: Uint8Array } };
 export interface ClaimMachine extends Machine<ClaimInput, ClaimAction> {
   held(now: Now): boolean;
   wanted(now: Now): boolean;
 }
+export type ClaimSettings = { table: string; take: Terms };
 export type Condition = { attribute: string; equals: Value | null };
 export type ConformanceMachine = Rounds<null, null, string>;
 export type ConnectionState = "suspended" | "reconnected" | "lost";
@@ -304,10 +305,8 @@ export type Page = { rows: { rows: ReadonlyArray<Row>; next: string | null } } |
 export type Period = { fixed: { everyMs: number; offsetMs: number } } | { named: string };
 export interface PlanModule {
   start(kind: "planner", settings: Given<PlanSettings>, seed?: bigint): PlannerMachine;
-  start(kind: "claim", settings: Given<Terms>, seed?: bigint): ClaimMachine;
+  start(kind: "claim", settings: Given<ClaimSettings>, seed?: bigint): ClaimMachine;
   checkScanSize(bytes: number): void;
-  dynamodbRender(table: string, request: Request): Call;
-  dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
 }
 export type PlanSettings = {
   table: string;

@@ -38,17 +38,19 @@ export interface Claim {
   release(): Promise<void>;
 }
 
-/** The status and the body. */
-async function exchange(send: Send, call: Take["call"]): Promise<[number, Uint8Array]> {
+async function exchange(send: Send, call: Take["call"]): Promise<{ status: number; body: Uint8Array }> {
   const encode = (json: object): Uint8Array => toUtf8(JSON.stringify(json));
   try {
     const answer = await send(call);
     if ("arrayBuffer" in answer)
-      return [(answer as Response).status, new Uint8Array(await (answer as Response).arrayBuffer())];
-    return [200, encode({ Attributes: "Attributes" in answer ? toWire(answer.Attributes) : undefined })];
+      return { status: (answer as Response).status, body: new Uint8Array(await (answer as Response).arrayBuffer()) };
+    return {
+      status: 200,
+      body: encode({ Attributes: "Attributes" in answer ? toWire(answer.Attributes) : undefined }),
+    };
   } catch (error) {
     if (!isObject(error) || error.name !== "ConditionalCheckFailedException") throw error;
-    return [400, encode({ __type: error.name, Item: error.Item && toWire(error.Item) })];
+    return { status: 400, body: encode({ __type: error.name, Item: error.Item && toWire(error.Item) }) };
   }
 }
 
@@ -64,18 +66,11 @@ export async function claim(take: Take, send: Send): Promise<Claim | undefined> 
     throw wrongType("the take", take, "one of a plan's takes, with its call");
   checkFunction("send", send);
   const [key, table] = [checkText("the take's key", take.key), JSON.parse(take.call.body).TableName];
-  const { start, dynamodbRender, dynamodbReadReply } = core();
-  const machine = start("claim", {
-    key,
-    validMs: take.validMs,
-    workAfterMs: take.workAfterMs,
-    runnable: take.runnable,
-  });
+  const { validMs, workAfterMs, runnable } = take;
+  const machine = core().start("claim", { table, take: { key, validMs, workAfterMs, runnable } });
   const step = (input: ClaimInput): ClaimAction | undefined =>
     machine.step(now().monotonic, now().wall, input).actions[0];
-  const reply = async (call: Take["call"]): Promise<ClaimInput> => ({
-    replied: dynamodbReadReply(table, "UpdateItem", ...(await exchange(send, call))),
-  });
+  const reply = async (call: Take["call"]): Promise<ClaimInput> => ({ responded: await exchange(send, call) });
 
   step("tick");
   const begun = step(await reply(take.call));
@@ -87,7 +82,7 @@ export async function claim(take: Take, send: Send): Promise<Claim | undefined> 
 
   async function carryOut(order: Order): Promise<void> {
     let action = step({ order });
-    while (action?.type === "send") action = step(await reply(dynamodbRender(table, action.request) as Take["call"]));
+    while (action?.type === "send") action = step(await reply(action.call as Take["call"]));
     if (action?.type === "failed") throw new StoreError(action.error.kind, action.error.message);
     if (action?.type !== "refused") return;
     const { lost, message } = action.error;
