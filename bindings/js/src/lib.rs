@@ -27,11 +27,12 @@ pub struct Js(pub JsValue);
 
 impl Wire for Js {
     fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
-        serde_wasm_bindgen::from_value(self.0.clone()).map_err(|error| error.to_string())
+        let words = |error: serde_wasm_bindgen::Error| error.to_string().trim_start_matches("Error: ").into();
+        serde_wasm_bindgen::from_value(self.0.clone()).map_err(words)
     }
 
-    fn argument(&self, index: usize, _: usize, _: &str) -> Js {
-        Js(get(&self.0, index))
+    fn argument<T: DeserializeOwned>(&self, index: usize, _: usize, _: &str) -> Result<T, String> {
+        Js(get(&self.0, index)).read()
     }
 
     fn write(value: &impl Serialize) -> Js {

@@ -42,14 +42,15 @@ impl Wire for Json {
         serde_json::from_str(&self.text).map_err(|error| error.to_string())
     }
 
-    fn argument(&self, _: usize, count: usize, name: &str) -> Json {
+    fn argument<T: DeserializeOwned>(&self, _: usize, count: usize, name: &str) -> Result<T, String> {
         if count == 1 {
-            return self.clone();
+            return self.read();
         }
         let members: BTreeMap<String, &RawValue> = serde_json::from_str(&self.text).unwrap_or_default();
         // The code has its names in snake case.
         let member = members.iter().find(|(given, _)| given.eq_ignore_ascii_case(&name.replace('_', "")));
-        member.map_or("null", |(_, value)| value.get()).to_owned().into()
+        serde_json::from_str(member.map_or("null", |(_, value)| value.get()))
+            .map_err(|error| format!("{name}: {error}"))
     }
 
     fn write(value: &impl Serialize) -> Json {

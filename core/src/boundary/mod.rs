@@ -37,7 +37,7 @@ pub trait Wire: Sized + 'static {
     fn read<T: DeserializeOwned>(&self) -> Result<T, String>;
 
     /// Of a call's `count` arguments, the one with this `index` and `name`.
-    fn argument(&self, index: usize, count: usize, name: &str) -> Self;
+    fn argument<T: DeserializeOwned>(&self, index: usize, count: usize, name: &str) -> Result<T, String>;
 
     /// An answer.
     fn write(value: &impl Serialize) -> Self;
@@ -150,9 +150,7 @@ pub fn call<M: Module, W: Wire>(name: &str, arguments: &W) -> Result<W, Refusal>
 }
 
 fn argument<T: DeserializeOwned, W: Wire>(arguments: &W, names: &[&str], index: usize) -> Result<T, Refusal> {
-    let value = arguments.argument(index, names.len(), names[index]).read();
-    // With one argument, the function's name says enough.
-    value.map_err(|fault| if names.len() > 1 { [names[index], ": ", &fault].concat() } else { fault }.into())
+    Ok(arguments.argument(index, names.len(), names[index])?)
 }
 
 fn step<W: Wire, M>(machine: &mut M, now: Now, mut input: W) -> Result<W, Refusal>

@@ -246,8 +246,8 @@ impl Worker {
     }
 
     fn take_wishes(&mut self) {
-        if self.cx.plan_at.or(self.cx.scan_at).is_some() {
-            self.rest.end();
+        for at in self.cx.plan_at.into_iter().chain(self.cx.scan_at) {
+            self.rest.plan_by(at);
         }
         if let (Some(at), Liveness::Heartbeats(it)) = (self.following.take_wishes(&mut self.cx), &mut self.liveness) {
             it.scanner.scan_by(at);

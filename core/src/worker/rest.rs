@@ -42,6 +42,11 @@ impl Rest {
         self.0 = None;
     }
 
+    /// Every plan asks for another when the next long row runs out. That is too far off to end a rest.
+    pub fn plan_by(&mut self, at: Millis) {
+        self.0.take_if(|calm| at < calm.planned_at + LONGEST_MS);
+    }
+
     /// Takes in a plan that had nothing to wait for.
     pub fn planned(&mut self, scene: Scene, holds: &HoldSet, cx: &Context) {
         let now = cx.now.monotonic;

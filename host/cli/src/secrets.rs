@@ -9,7 +9,7 @@ pub fn hide(word: &str) -> String {
         && let Some((login, _)) = word[start..].rsplit_once('@')
         && let Some((user, password)) = login.split_once(':')
         // A port and a path, as in a key such as `https://host:8080/@ada`.
-        && !password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok())
+        && password.split_once('/').is_none_or(|(port, _)| port.parse::<u16>().is_err())
     {
         word.replace_range(start + user.len() + 1..start + login.len(), MASK);
     }

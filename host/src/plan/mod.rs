@@ -16,7 +16,7 @@
 //! let first = plan(&settings, &scan, 1_800_000_000_000, None)?;
 //! assert!(first.takes.is_empty(), "web-1 may be alive");
 //! let later = plan(&settings, &scan, 1_800_000_012_000, Some(&first.memo))?;
-//! assert_eq!((later.takes[0].reason, later.takes[0].token), (TakeReason::Expired, Some(8)));
+//! assert_eq!((later.takes[0].reason, later.takes[0].token), (TakeReason::Expired, Some(1_800_000_012_000)));
 //! # Ok::<(), leasekit::plan::PlanError>(())
 //! ```
 

@@ -52,6 +52,7 @@ fn a_contender_takes_a_turn() {
         let (reply, _) = host.answer(action.get("request")?.get("store")?);
         Some((json!({ "replied": { "id": action["id"], "reply": { "store": reply } } }), Vec::new()))
     });
+    assert_eq!(won["type"], "won", "{won}");
     assert_eq!(json!([won["key"], won["token"], won["window"]["until"]["monotonic"]]), json!(["lock:a", "5000", 600]));
 }
 

@@ -33,7 +33,7 @@ export function callCore<T>(use: (core: MainModule) => T, instance: Engine = eng
   try {
     return instance.call(use);
   } catch (error) {
-    if (error instanceof Refusal) throw new RangeError(error.message.replace(/^Error: /, ""));
+    if (error instanceof Refusal) throw new RangeError(error.message);
     // The engine makes a StoreError of every refusal that has a kind.
     throw error instanceof StoreError ? toError(error) : error;
   }

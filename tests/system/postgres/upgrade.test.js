@@ -55,8 +55,7 @@ test("a worker that may not replace them works, and its checkpointIn names the s
   await server.query("CREATE ROLE app LOGIN");
   const { store, connect, checkpoints } = await setUp(t, "locked", "app");
   await server.query("GRANT USAGE ON SCHEMA locked TO app; GRANT ALL ON ALL TABLES IN SCHEMA locked TO app");
-  const worker = startWorker(t, store, options);
-  const [lease, client] = [await worker.hold(), await connect()];
+  const [lease, client] = [await startWorker(t, store, options).hold(), await connect()];
   await lease.checkpoint("plain");
   await client.query("BEGIN");
   await assert.rejects(store.checkpointIn(client, lease, "1"), {
@@ -67,7 +66,7 @@ test("a worker that may not replace them works, and its checkpointIn names the s
   const script = await run(command, ["schema", "--store", `${urlAt(server.port, "app")}?leasekit_schema=locked`]);
   for (const _ of [1, 2]) await server.query(script);
   await client.query("ROLLBACK; BEGIN");
-  await store.checkpointIn(client, await worker.hold(1), "1");
+  await store.checkpointIn(client, lease, "1");
   await client.query("COMMIT");
   assert.deepEqual(await checkpoints(), { new: "1", plain: "page-3", transacted: "page-9" });
 });
