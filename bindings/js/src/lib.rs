@@ -18,6 +18,9 @@ extern "C" {
     #[wasm_bindgen(js_namespace = JSON)]
     fn parse(text: &str) -> JsValue;
 
+    #[wasm_bindgen(js_namespace = Reflect, js_name = get)]
+    fn member(object: &JsValue, name: &str) -> JsValue;
+
     #[wasm_bindgen(js_namespace = Reflect)]
     fn get(list: &JsValue, index: usize) -> JsValue;
 }
@@ -27,8 +30,8 @@ pub struct Js(pub JsValue);
 
 impl Wire for Js {
     fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
-        let words = |error: serde_wasm_bindgen::Error| error.to_string().trim_start_matches("Error: ").into();
-        serde_wasm_bindgen::from_value(self.0.clone()).map_err(words)
+        serde_wasm_bindgen::from_value(self.0.clone())
+            .map_err(|error| member(&error.into(), "message").as_string().unwrap_or_default())
     }
 
     fn argument<T: DeserializeOwned>(&self, index: usize, _: usize, _: &str) -> Result<T, String> {
@@ -99,7 +102,8 @@ macro_rules! export {
         }
 
         // Without this a panic says only "unreachable".
-        fn main() {
+        #[wasm_bindgen(start)]
+        fn explain_panics() {
             std::panic::set_hook(Box::new(|panic| wasm_bindgen::throw_str(&panic.to_string())));
         }
     };
