@@ -144,7 +144,8 @@ impl PendingProgress {
     }
 
     fn retract_last(&mut self, is_void: impl Fn(Option<&str>, &str) -> bool) -> bool {
-        let chain = self.chain.as_mut().filter(|_| self.calls.is_empty());
+        // A checkpoint or a finish that waits has settled what it follows. A prepared one has not.
+        let chain = self.chain.as_mut().filter(|_| self.checkpoint.is_none() && !self.finishing);
         let Some(follows) = chain.and_then(|chain| chain.retract(is_void)) else { return false };
         self.furthest = self.furthest.as_ref().and(follows.as_deref()).and_then(|cursor| cursor.parse().ok());
         self.follows = follows;

@@ -259,6 +259,12 @@ impl Fleet {
         }
     }
 
+    /// Makes the handler of `key` ask for `progress`, outside any transaction.
+    pub fn ask_to_save(&mut self, key: &str, progress: Progress) {
+        let (pid, hold) = self.running(key);
+        self.save(pid, hold, progress, 0, false);
+    }
+
     pub(super) fn running(&self, key: &str) -> (Pid, Id) {
         let pid = self.holder(key).expect("somebody holds the key");
         let is_it = |(_, handler): &(&Id, &Handler)| self.checker.holds[handler.index].key == key;

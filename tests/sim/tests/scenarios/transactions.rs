@@ -1,6 +1,6 @@
 //! Checkpoints in transactions whose outcome the worker never hears.
 
-use leasekit_core::base::EndReason;
+use leasekit_core::{base::EndReason, hold::Progress};
 use leasekit_sim::{Fate, Fleet, network::CallFaults, seconds};
 
 use crate::support::{Kind, empty, kind, losses, settle};
@@ -63,6 +63,17 @@ fn a_retry_of_what_has_committed_ends_the_hold_and_is_no_failure() {
     play(&mut fleet, &[Fate::Commits]);
     assert_eq!((ends(&fleet), fleet.effects("k0")), (vec![EndReason::Repeated], 1));
     assert_eq!(fleet.table.lease("k0").unwrap().failures.count, 0);
+}
+
+#[test]
+fn a_step_back_behind_a_prepared_checkpoint_does_not_undo_a_commit() {
+    let mut fleet = transacting();
+    play(&mut fleet, &[Fate::Commits, Fate::CommitsUnheard]);
+    fleet.run_until(seconds(10), |fleet| fleet.effects("k0") == 2);
+    fleet.ask_to_save("k0", Progress::Prepare { cursor: "2".into(), state: None });
+    fleet.ask_to_save("k0", Progress::Checkpoint("1".into()));
+    fleet.run_until(seconds(10), |fleet| fleet.starts() == 2);
+    assert_eq!((ends(&fleet), fleet.hold("k0").unwrap().resumed_from), (vec![EndReason::OutOfStep], 2));
 }
 
 #[test]
