@@ -103,6 +103,21 @@ describe("in memory", { concurrency: true }, () => {
     assert.deepEqual([acquired.token, failed.error.message], [`${worker.holds[0].token}`, "the password is wrong"]);
   });
 
+  test("the JSON of an error has none of its other members", async (t) => {
+    const error = Object.assign(new Error("401"), { code: "DENIED", id: 1n, headers: { authorization: "secret" } });
+    const worker = startWorker(t, memory(), { keys: ["a"] }, () => Promise.reject(Object.assign(error, { error })));
+    const failed = JSON.parse(JSON.stringify(await worker.event("handlerFailed")));
+    assert.deepEqual(failed.error, { name: "Error", message: "401", code: "DENIED" });
+  });
+
+  test("a thrown value that cannot be read costs only its own key", async (t) => {
+    const { proxy, revoke } = Proxy.revocable({}, {});
+    revoke();
+    const worker = startWorker(t, memory(), { keys: ["a"], leaseDurationMs: 1000 }, () => Promise.reject(proxy));
+    await worker.hold(1);
+    assert.doesNotMatch(JSON.stringify(worker.events), /engineFailed/);
+  });
+
   test("one monitor for two workers gets a warning", async (t) => {
     const monitor = new Monitor();
     const workers = ["a", "b"].map((key) => startWorker(t, memory(), { keys: [key], monitor }));

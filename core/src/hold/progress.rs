@@ -181,9 +181,9 @@ impl PendingProgress {
         match text.parse::<Position>() {
             Err(error) => Err(format!("this lease is a Kinesis shard, and {error}")),
             Ok(position) if position.is_end() => Err("SHARD_END is not a checkpoint; finish the lease instead".into()),
-            Ok(position) if position < *furthest => {
-                Err(format!("{position} is before {furthest}; a shard never moves back"))
-            }
+            Ok(position) if position < *furthest => Err(format!(
+                "{position} is before {furthest}, and a shard never moves back; a checkpoint passes every earlier record, so handle them in order"
+            )),
             Ok(position) => Ok(Mark::Position(position)),
         }
     }

@@ -54,6 +54,10 @@ export function catchListener(callback: () => unknown, onError: (error: unknown)
 
 /** A stack without its first lines, which repeat the error's message unescaped. */
 export function frames(error: unknown): string {
-  const stack = isObject(error) && typeof error.stack === "string" ? error.stack : "";
-  return stack.match(/\n {4}at [^\p{Cc}]*/gu)?.join("") ?? "";
+  try {
+    const stack = isObject(error) && typeof error.stack === "string" ? error.stack : "";
+    return stack.match(/\n {4}at [^\p{Cc}]*/gu)?.join("") ?? "";
+  } catch {
+    return "";
+  }
 }

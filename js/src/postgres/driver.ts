@@ -35,6 +35,7 @@ export interface Pool extends ErrorSource {
 export interface Recipe extends ErrorSource {
   readonly Client: new (options: object) => OwnClient;
   readonly options: {
+    readonly connectionString?: string;
     onConnect?(client: OwnClient): unknown;
     verify?(client: OwnClient, done: (error?: unknown) => void): void;
   };

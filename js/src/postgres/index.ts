@@ -71,10 +71,24 @@ export function postgres(options: PostgresOptions): PostgresStore {
   if (!isRecipe(pool)) {
     throw wrongType("pool", pool, "a Pool from the package pg, such as new pg.Pool(), and no wrapper around one");
   }
+  checkUrlNames(pool, given);
   const named = Object.entries(given).filter(([, value]) => value !== undefined);
   const place: PostgresPlace = [Object.fromEntries(named.map(([name, it]) => [name, checkText(name, it)])), false];
   engine().checkRange((core) => core.postgresInspect(place));
   return new Postgres(pool, place, checkFlag("create", create, true));
+}
+
+/** The command takes these from its URL. On the same URL, a store that ignored them would not meet its locks. */
+function checkUrlNames({ options }: Recipe, given: Record<string, unknown>): void {
+  const query = new URLSearchParams(String(options.connectionString).split("?").slice(1).join("?"));
+  for (const option of ["schema", "table", "scope"]) {
+    const name = query.get(`leasekit_${option}`) ?? (option === "schema" ? null : query.get(option));
+    if (name === null || given[option] !== undefined) continue;
+    throw new TypeError(
+      `the pool's URL names the ${option} ${JSON.stringify(name)}, which only the leasekit command reads from there; ` +
+        `give the option ${option} too: that name to meet the command, or "${option === "schema" ? "leasekit" : "leases"}" to stay with the default`,
+    );
+  }
 }
 
 /** How many opened stores each pool has. */

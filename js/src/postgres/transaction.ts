@@ -1,8 +1,9 @@
 import { isObject, wrongType } from "../base/arguments.js";
 import { CheckpointRefused, LeaseLost } from "../base/errors.js";
 import { type Link, type TransactingHold, transactionsOf } from "../base/transactions.js";
-import { answerOf, type Client, faultOf } from "./driver.js";
+import { answerOf, type Client, faultOf, isRecipe } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
+import { checkHeard } from "./unheard.js";
 
 export async function checkpointIn(
   place: PostgresPlace,
@@ -11,9 +12,9 @@ export async function checkpointIn(
   given: unknown,
 ): Promise<void> {
   const { hold, cursorOf } = transactionsOf(lease) ?? {};
-  if (!isObject(client) || typeof client.query !== "function") {
+  if (!isObject(client) || typeof client.query !== "function" || isRecipe(client)) {
     hold?.refused(false);
-    throw wrongType("the client", client, "the pg client on which you have sent BEGIN");
+    throw wrongType("the client", client, "the pg client on which you have sent BEGIN, and not its pool");
   }
   let sent: Promise<void> | undefined;
   try {
@@ -31,6 +32,8 @@ export async function checkpointIn(
       });
     };
     const cursor = cursorOf?.(given);
+    // The retry of a batch has the same records, and so the same cursor.
+    if (hold && !hold.isShard && cursor !== undefined) checkHeard(hold, client, cursor);
     await (cursor === undefined ? send() : hold?.link(cursor, send));
   } catch (error) {
     hold?.refused(false);

@@ -60,8 +60,18 @@ export function withJson<T extends object>(event: T): T {
   return Object.defineProperty(event, "toJSON", { value: toJSON });
 }
 
+/** An error's other members can be circular, or hold a request with its credentials. */
 function plain(error: unknown): unknown {
-  return error instanceof Error ? { ...error, name: error.name, message: error.message } : error;
+  try {
+    const { name, code } = Object(error);
+    return {
+      name,
+      message: explain(error),
+      code: typeof code === "string" || typeof code === "number" ? code : undefined,
+    };
+  } catch {
+    return { message: explain(error) };
+  }
 }
 
 /** Tells the application and the log. Neither can disturb the worker by throwing. */

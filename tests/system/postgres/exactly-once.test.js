@@ -203,6 +203,34 @@ describe("under share", { concurrency: 7 }, () => {
     });
   }
 
+  test("a retry that has lost its connection, and has found more to do, has no effect", async (t) => {
+    const { store, client, connect, begin, effects, checkpoint } = await setUp(t);
+    const [worker, other] = [startWorker(t, store, options), await connect()];
+    const lease = await worker.hold();
+    await begin(1, lease, "1");
+    client.connection.stream.pause();
+    client.query("COMMIT").catch(ignore);
+    await until("the commit", async () => (await checkpoint()) === "1");
+    client.connection.stream.destroy();
+    await assert.rejects(begin(1, lease, "2", other), { constructor: CheckpointRefused, message: /could repeat it/ });
+    await other.query("COMMIT");
+    assert.deepEqual([await effects(), (await worker.hold(1)).cursor], [[1], "1"]);
+  });
+
+  test("transactions can take turns on the clients of a pool, but the pool itself is refused", async (t) => {
+    const { store, client, connect, begin, effects } = await setUp(t);
+    const [lease, clients] = [await startWorker(t, store, options).hold(), [client, await connect()]];
+    for (const page of [1, 2, 3]) {
+      await begin(page, lease, String(page), clients[page % 2]);
+      await clients[page % 2].query("COMMIT");
+    }
+    await assert.rejects(store.checkpointIn(server.pool(t), lease, "4"), {
+      name: "TypeError",
+      message: /not its pool/,
+    });
+    assert.deepEqual(await effects(), [1, 2, 3]);
+  });
+
   test("a retry of the whole handler, from the cursor that its hold began with, has no effect", async (t) => {
     const { store, commit, effects } = await setUp(t);
     const lease = await startWorker(t, store, options).hold();

@@ -75,7 +75,12 @@ async function newFleet(t, at, job, argument, env) {
     schema,
     faults,
     failOver,
-    reaches: (rows) => wait(`${rows} rows`, async () => (await count()) >= rows),
+    async reaches(rows) {
+      const leases = () => server.query(`TABLE ${schema}.leases_status`);
+      await wait(`${rows} rows`, async () => (await count()) >= rows).catch(async (error) => {
+        assert.fail(`${await count()} rows, and ${JSON.stringify(await leases())}\n${error.message}`);
+      });
+    },
     start: () => Promise.all(Object.keys(PROGRAMS).map(launch)),
     async hasEachOnce(total) {
       await this.reaches(total);

@@ -73,3 +73,16 @@ test("Prisma's `schema` does not move a lock, and tables that it once made are n
   await expect(1, /add leasekit_schema=public to go on/, tryLock, "schema=public");
   for (const schema of ["public", "leasekit"]) await expect(0, /^/, tryLock, `schema=public&leasekit_schema=${schema}`);
 });
+
+test("a name that the command would read from the pool's URL is not ignored", (t) => {
+  for (const [parameter, option] of [
+    ["scope", "scope"],
+    ["leasekit_scope", "scope"],
+    ["table", "table"],
+    ["leasekit_schema", "schema"],
+  ]) {
+    const pool = server.pool(t, { connectionString: `${urlAt(server.port)}?sslmode=disable&${parameter}=jobs` });
+    assert.throws(() => postgres({ pool }), new RegExp(`names the ${option} "jobs"`));
+    assert.doesNotThrow(() => postgres({ pool, [option]: "jobs" }));
+  }
+});

@@ -65,7 +65,7 @@ test("a worker that may not replace them works, and its checkpointIn names the s
 
   const script = await run(command, ["schema", "--store", `${urlAt(server.port, "app")}?leasekit_schema=locked`]);
   for (const _ of [1, 2]) await server.query(script);
-  await client.query("ROLLBACK; BEGIN");
+  await client.query("ROLLBACK; BEGIN; CREATE TEMPORARY TABLE effect ()");
   await store.checkpointIn(client, lease, "1");
   await client.query("COMMIT");
   assert.deepEqual(await checkpoints(), { new: "1", plain: "page-3", transacted: "page-9" });

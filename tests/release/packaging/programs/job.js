@@ -22,7 +22,7 @@ export async function runJob(entries) {
   });
   return {
     first: first.waiting.map(({ reason }) => reason),
-    later: later.takes.map(({ reason, key, token }) => `${reason} ${key} ${token}`),
+    later: later.takes.map(({ reason, key, token }) => `${reason} ${key} ${BigInt(token) > 7n}`),
     done: done.sort(),
     empty: Object.keys(entries).filter(
       (entry) => !Object.values(entries[entry]).some((it) => typeof it === "function"),

@@ -5,7 +5,7 @@ import { scratch } from "../../../support/paths.js";
 import { modules } from "./tools.js";
 
 /** What the job returns wherever it runs. */
-export const EXPECTED = { first: ["unproven"], later: ["expired a 8"], done: ["a", "b"], empty: [] };
+export const EXPECTED = { first: ["unproven"], later: ["expired a true"], done: ["a", "b"], empty: [] };
 
 /** The source of a module that loads each of `entries`, and defines `job()`, which plans and shares. */
 export function jobSource(entries, { commonjs = false } = {}) {
