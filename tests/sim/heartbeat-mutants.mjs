@@ -173,6 +173,11 @@ export const mutants = [
     ],
   },
   {
+    name: "a holder does not notice that its long row has gone back",
+    tests: ["scenarios", "heartbeats::rows::a_long_row_that_a_failover"],
+    edits: [["worker/own_rows.rs", "it.counter != held.counter()", "$& && (!ON || it.counter > held.counter())"]],
+  },
+  {
     name: "a take plan claims the rows of a worker that is not in its scan",
     tests: ["plans", "workers::"],
     edits: [["plan/view.rs", "roster.get(id).is_some_and(", "roster.get(id).map_or(ON, "]],

@@ -102,6 +102,11 @@ pub enum Input {
         /// Whether the store refused a link that is a retry.
         is_retry: bool,
     },
+    /// The store has refused a transaction because it knows of no such hold. A renewal then finds out why.
+    Disowned {
+        /// The handler's hold.
+        hold: Id,
+    },
     /// The handler of one record has failed, so its transaction counts as rolled back.
     Retract {
         /// The handler's hold.

@@ -199,6 +199,7 @@ impl Worker {
                 let reason = if is_retry { EndReason::Repeated } else { EndReason::OutOfStep };
                 holds.with_hold(hold, cx, |held, cx| held.restart(reason, cx));
             }
+            Input::Disowned { hold } => _ = holds.with_hold(hold, cx, |held, _| held.renew_soon()),
             Input::Retract { hold, position } => _ = holds.with_hold(hold, cx, |held, _| held.retract(&position)),
             Input::Returned { hold, error } => {
                 outcomes::returned(hold, error, holds, &mut self.balancing, &mut self.warnings, cx);

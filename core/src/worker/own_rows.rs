@@ -24,7 +24,7 @@ pub(super) fn reconcile(holds: &mut HoldSet, cx: &mut Context) {
         let is_settled = |entry: &Entry| entry.owner == ME && !entry.in_handoff() && entry.state == State::Open;
         if let Role::Held(held) = &state.role
             && held.is_working()
-            && !table.get(key).is_some_and(|it| is_settled(it) && !(held.is_long() && it.counter > held.counter()))
+            && !table.get(key).is_some_and(|it| is_settled(it) && !(held.is_long() && it.counter != held.counter()))
         {
             contested.push(key.clone());
         }

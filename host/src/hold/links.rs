@@ -37,6 +37,11 @@ impl Hold {
         self.0.inbox.send(Input::Bare { hold: self.0.grant.hold, cursor: link.cursor });
     }
 
+    /// Says that the store knows of no such hold.
+    pub(crate) fn disowned(&self) {
+        self.0.inbox.send(Input::Disowned { hold: self.0.grant.hold });
+    }
+
     /// Ends the hold, because a checkpoint in a transaction was refused.
     pub(crate) fn refused(&self, is_retry: bool) {
         self.0.inbox.send(Input::Refused { hold: self.0.grant.hold, is_retry });

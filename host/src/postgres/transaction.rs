@@ -131,12 +131,14 @@ impl PostgresStore {
             }
         };
         let added = self.add(transaction, hold.into(), hold.position().is_some(), Some(&link)).await;
-        if let Err(TransactionError::Lost(lost)) = &added
-            && matches!(lost.reason(), EndReason::OutOfStep | EndReason::Repeated)
-        {
-            hold.refused(lost.reason() == EndReason::Repeated);
-            // So that a loop of retries finds the signal cancelled.
-            hold.ended().await;
+        match &added {
+            Err(TransactionError::Lost(lost)) if lost.reason() == EndReason::Taken => hold.disowned(),
+            Err(TransactionError::Lost(lost)) => {
+                hold.refused(lost.reason() == EndReason::Repeated);
+                // So that a loop of retries finds the signal cancelled.
+                hold.ended().await;
+            }
+            _ => {}
         }
         if added? {
             hold.bare(link);

@@ -8,6 +8,8 @@ export interface TransactingHold {
   link(cursor: string, send: (link: Link) => void): Promise<void>;
   /** Says that the transaction of this link had written nothing before it. */
   bare(cursor: string): void;
+  /** Says that the store knows of no such hold. */
+  disowned(): void;
   /** Ends the hold, because a checkpoint was refused. */
   refused(isRetry: boolean): void;
   /** Says that the transaction of the record at this position counts as rolled back. */

@@ -130,6 +130,7 @@ export type Input =
   | { transact: { hold: number; cursor: string } }
   | { bare: { hold: number; cursor: string } }
   | { refused: { hold: number; isRetry: boolean } }
+  | { disowned: { hold: number } }
   | { retract: { hold: number; position: Position } }
   | { drain: { on: boolean } }
   | { setMaxLeases: { most: number | null } };

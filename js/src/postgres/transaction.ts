@@ -50,6 +50,7 @@ async function run(client: Client, key: string, hold: TransactingHold | undefine
     const fault = faultOf(error);
     const known = engine().call((core) => core.postgresCheckpointFailed(key, fault));
     if (!known) throw error;
+    if (known.lost === "taken") hold?.disowned();
     if (known.lost === "outOfStep" || known.lost === "repeated") hold?.refused(known.lost === "repeated");
     throw known.lost ? new LeaseLost(known.lost, known.message) : new CheckpointRefused(known.message);
   }

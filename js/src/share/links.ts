@@ -63,6 +63,10 @@ export class Links implements TransactingHold {
     this.#send({ bare: { hold: this.#hold, cursor } });
   }
 
+  disowned(): void {
+    this.#send({ disowned: { hold: this.#hold } });
+  }
+
   refused(isRetry: boolean): void {
     this.#send({ refused: { hold: this.#hold, isRetry } });
   }

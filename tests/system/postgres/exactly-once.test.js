@@ -203,6 +203,16 @@ describe("under share", { concurrency: 7 }, () => {
     });
   }
 
+  test("a hold whose claim a failover has lost ends at its next transaction", async (t) => {
+    const { schema, store, commit } = await setUp(t);
+    const worker = startWorker(t, store, { ...options, leaseDurationMs: 3_600_000 });
+    const lease = await worker.hold();
+    await server.query(`UPDATE ${schema}.leases_holds SET token = '7' WHERE scope = 'job';
+      UPDATE ${schema}.leases SET item = jsonb_set(item, '{leaseCounter,N}', '"7"') WHERE scope = 'job'`);
+    await assert.rejects(commit(1, lease, "1"), { constructor: LeaseLost, reason: "taken" });
+    await until("the end of the hold", () => lease.signal.aborted);
+  });
+
   test("a retry that has lost its connection, and has found more to do, has no effect", async (t) => {
     const { store, client, connect, begin, effects, checkpoint } = await setUp(t);
     const [worker, other] = [startWorker(t, store, options), await connect()];

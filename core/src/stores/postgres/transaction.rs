@@ -51,7 +51,8 @@ impl Table {
 impl Fault {
     /// Why a [`Table::checkpoint`] of `key` failed. `None` if the driver's own error says it best.
     ///
-    /// A hold that is out of step, or has repeated itself, must be [ended](crate::worker::Input::Refused).
+    /// A hold that is out of step, or has repeated itself, must be [ended](crate::worker::Input::Refused). One that was
+    /// taken must be [reported](crate::worker::Input::Disowned).
     pub fn of_checkpoint(&self, key: &str) -> Option<SaveError> {
         let refusal = |fault: &str| SaveError { lost: None, message: format!("cannot checkpoint {key:?}: {fault}") };
         let end = |reason: EndReason| SaveError { lost: Some(reason), message: reason.describe(key) };

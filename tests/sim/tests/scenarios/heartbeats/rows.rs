@@ -143,3 +143,11 @@ fn a_child_that_is_seen_before_its_parent_waits() {
         assert!(fleet.holder("parent").is_some() && fleet.checker.holds_of("child").next().is_none());
     }
 }
+
+#[test]
+fn a_long_row_that_a_failover_has_taken_back_is_found_by_its_holders_audit() {
+    let mut fleet = resting(3);
+    let starts = fleet.starts();
+    fleet.edit("k0", "leaseCounter", serde_json::json!({ "N": "7" }));
+    fleet.run_until(seconds(120), |fleet| fleet.starts() > starts);
+}
