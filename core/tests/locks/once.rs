@@ -59,7 +59,9 @@ fn succeed(world: &mut World, process: usize, unaware: bool) -> bool {
 #[test]
 fn through_faults_no_period_runs_after_its_success_and_none_is_done_without_one() {
     let (mut successes, mut dones) = (0, 0);
-    for seed in crate::seeds::seeds(60) {
+    let seeds = crate::seeds::seeds(60);
+    let count = seeds.len();
+    for seed in seeds {
         let mut world = World::new(Kind::Store, 4, seed);
         let period =
             |now: u64| if seed % 2 == 0 { every(3 * D) } else { Period::Named((now / (3 * D) % 50).to_string()) };
@@ -98,7 +100,7 @@ fn through_faults_no_period_runs_after_its_success_and_none_is_done_without_one(
         }
         successes += world.done.len();
     }
-    assert!(successes > 60 && dones > 60, "only {successes} runs, and {dones} calls that found one done");
+    assert!(successes > count && dones > count, "only {successes} runs, and {dones} calls that found one done");
 }
 
 #[test]
