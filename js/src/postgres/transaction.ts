@@ -12,9 +12,14 @@ export async function checkpointIn(
   given: unknown,
 ): Promise<void> {
   const { hold, cursorOf } = transactionsOf(lease) ?? {};
-  if (!isObject(client) || typeof client.query !== "function" || isRecipe(client)) {
+  if (!isObject(client) || typeof client.query !== "function") {
     hold?.refused(false);
-    throw wrongType("the client", client, "the pg client on which you have sent BEGIN, and not its pool");
+    throw wrongType("the client", client, "the pg client on which you have sent BEGIN");
+  }
+  // It would pick any of its connections, and so perhaps the transaction of another key.
+  if (isRecipe(client)) {
+    hold?.refused(false);
+    throw new CheckpointRefused("cannot checkpoint: give the client on which you have sent BEGIN, and not its pool");
   }
   let sent: Promise<void> | undefined;
   try {

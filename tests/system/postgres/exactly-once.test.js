@@ -235,7 +235,7 @@ describe("under share", { concurrency: 7 }, () => {
       await clients[page % 2].query("COMMIT");
     }
     await assert.rejects(store.checkpointIn(server.pool(t), lease, "4"), {
-      name: "TypeError",
+      constructor: CheckpointRefused,
       message: /not its pool/,
     });
     assert.deepEqual(await effects(), [1, 2, 3]);
