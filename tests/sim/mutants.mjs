@@ -189,7 +189,7 @@ export const mutants = [
   },
   {
     name: "a rejected write's row counts as still held, whoever holds it",
-    promises: [1, 2, 3],
+    tests: ["plans", "claims::"],
     edits: [["hold/access.rs", "row.holder() == holder &&", "(ON || row.holder() == holder) &&"]],
   },
   {
@@ -199,7 +199,7 @@ export const mutants = [
   },
   {
     name: "a plan's claim counts a renewal from the reply, not from the send",
-    tests: ["scenarios", "plans::"],
+    tests: ["plans", "claims::"],
     edits: [["plan/claim.rs", "self.until = sent_at.plus(", "self.until = (if ON { now } else { sent_at }).plus("]],
   },
   {

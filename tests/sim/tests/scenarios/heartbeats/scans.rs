@@ -56,3 +56,13 @@ fn a_fleet_at_rest_plans_only_at_its_audits_and_wakes_for_a_change() {
     fleet.crash(1);
     fleet.run_until(seconds(20), |fleet| fleet.counts() == [8, 8, 8]);
 }
+
+#[test]
+fn a_fleet_at_rest_wakes_for_a_drain_that_only_a_worker_row_shows() {
+    for seed in 0..6 {
+        let mut fleet = resting(seed);
+        fleet.run_for(seconds(100 + 5 * seed));
+        fleet.drain(0, true);
+        fleet.run_until(seconds(5), |fleet| fleet.counts().into_iter().max() == Some(12));
+    }
+}

@@ -238,6 +238,11 @@ fn a_removal_warns_of_a_key_that_is_still_listed_and_its_undo_brings_the_checkpo
 
         fleet.listing = Some(keys[1..].to_vec());
         fleet.run_for(seconds(15));
-        assert_eq!(change(&mut fleet, Job::Remove { key: "k0".into() }, true).notes, [""; 0]);
+        let counter = fleet.table.lease("k0").unwrap().counter;
+        let changes = change(&mut fleet, Job::Remove { key: "k0".into() }, true);
+        assert_eq!(changes.notes, [""; 0]);
+        // A worker whose wall clock is behind gets its token from the counter.
+        change(&mut fleet, Job::Undo { record: changes.undo.unwrap() }, true);
+        assert!(fleet.table.lease("k0").unwrap().counter > counter);
     }
 }
