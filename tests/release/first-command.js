@@ -5,7 +5,7 @@ import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { root } from "./support/paths.js";
+import { root } from "../support/paths.js";
 
 const [, command] = readFileSync(join(root, "README.md"), "utf8").match(/```sh\n(.*?)\n```/s);
 
