@@ -193,6 +193,10 @@ impl Fleet {
         let (call, process) = (self.sequence, &mut self.processes[pid]);
         let Some(handler) = process.handlers.get_mut(&hold) else { return };
         handler.last_call = is_last.then_some(call);
+        // A handler that is wound up before it has thrown does make progress.
+        if matches!((process.sickness, &progress), (Some(Sickness::Handlers(_)), Progress::Checkpoint(_))) {
+            process.setbacks = None;
+        }
         let Hold { key, token, processed, .. } = &self.checker.holds[handler.index];
         if let Some(ledger) = self.table.ledgers.get_mut(key).filter(|it| it.token == *token) {
             // One that gives up its retries, and finishes, may or may not have had that record.
