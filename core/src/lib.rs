@@ -20,6 +20,7 @@ pub mod lease;
 pub mod lock;
 pub mod operate;
 pub mod plan;
+pub mod scheduler;
 pub mod store;
 pub mod stores;
 pub mod stream;

@@ -39,6 +39,7 @@
 //!
 //! | Module | For |
 //! |---|---|
+//! | [`scheduler`](mod@scheduler) | Keys that sleep until they are woken or due |
 //! | [`recipes`] | The types of locks, elections and [`once`] |
 //! | [`operate`] | Inspecting, repairing and steering a fleet |
 //! | [`plan`] | Take plans, for code that keeps no state |
@@ -57,6 +58,7 @@ pub mod plan;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 pub mod recipes;
+pub mod scheduler;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -94,6 +96,7 @@ pub use recipes::etcd::etcd;
 #[cfg(feature = "zookeeper")]
 pub use recipes::zookeeper::zookeeper;
 pub use recipes::{election::election, lock::lock, once::once};
+pub use scheduler::handle::scheduler;
 #[cfg(feature = "dynamodb")]
 pub use store::dynamodb::dynamodb;
 #[cfg(feature = "sqlite")]

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 
 use leasekit_core::{
     Now,
-    boundary::{self, Exported, Json, Main, Operate, Plan, Postgres, Refusal, Wire},
+    boundary::{self, Exported, Json, Main, Operate, Plan, Postgres, Refusal, Scheduler, Wire},
 };
 
 use crate::{Exports, wit::machines as m};
 
-type Modules = ((Main, Plan), (Operate, Postgres));
+type Modules = ((Main, Plan), ((Operate, Postgres), Scheduler));
 type Machine = RefCell<Box<dyn Exported<Json>>>;
 
 fn explain(refusal: Refusal) -> String {

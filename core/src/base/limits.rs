@@ -28,5 +28,9 @@ pub const MAX_DURATION_MS: Millis = 24 * 60 * 60 * 1000;
 pub const MAX_HEARTBEAT_DURATION_MS: Millis = 60 * 60 * 1000;
 /// The most workers with heartbeats in one fleet. Each reads the rows of all, so the cost grows with their square.
 pub const MAX_HEARTBEAT_WORKERS: usize = 200;
+/// The longest name of a scheduler, in ASCII letters.
+pub const MAX_SCHEDULER_NAME_BYTES: usize = 64;
+/// The most runs that one worker of a scheduler has at a time.
+pub const MAX_CONCURRENCY: u32 = 10_000;
 /// The largest lease counter, and so the largest fencing token. KCL reads it as a Java `long`.
 pub const MAX_COUNTER: u64 = i64::MAX as u64;

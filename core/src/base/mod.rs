@@ -1,5 +1,6 @@
 //! What every layer shares: time, text, limits, and the shape of a machine. It uses nothing else in the crate.
 
+pub(crate) mod calendar;
 pub(crate) mod hash;
 pub(crate) mod json;
 pub mod limits;

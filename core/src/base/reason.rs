@@ -14,10 +14,14 @@ pub enum WindUpReason {
     Handoff,
     /// This worker is stopping.
     Stopping,
-    /// The key is no longer listed.
+    /// The key is no longer listed, or a scheduler's key is being removed.
     Removed,
     /// This worker is draining, or its max leases was lowered, and no peer has asked for the lease.
     Shed,
+    /// A scheduler's run has lasted for its timeout. This counts as its failure.
+    TimedOut,
+    /// A scheduler's key is being paused or rewound.
+    Paused,
 }
 
 /// Why a hold is over.
@@ -61,8 +65,10 @@ impl fmt::Display for WindUpReason {
         out.write_str(match self {
             WindUpReason::Handoff => "another worker asked for the lease",
             WindUpReason::Stopping => "this worker is stopping",
-            WindUpReason::Removed => "the key is no longer listed",
+            WindUpReason::Removed => "the key is no longer listed, or is being removed",
             WindUpReason::Shed => "this worker is draining, or is above its max leases",
+            WindUpReason::TimedOut => "the run has timed out",
+            WindUpReason::Paused => "the key is being paused or rewound",
         })
     }
 }

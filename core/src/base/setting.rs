@@ -1,12 +1,13 @@
 //! Settings that several machines have, and what makes one impossible.
 
 use super::{
-    limits::{MAX_DURATION_MS, MAX_WORKER_BYTES},
+    limits::{MAX_DURATION_MS, MAX_KEY_BYTES, MAX_WORKER_BYTES},
+    text::excerpt,
     time::Millis,
 };
 
 /// A setting that cannot work. The message names it and says what would.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
 #[error("{0}")]
 pub struct InvalidSetting(pub(crate) String);
 
@@ -14,6 +15,14 @@ pub(crate) fn check_worker_name(name: Option<&str>) -> Result<(), InvalidSetting
     match name.map(str::len) {
         None | Some(1..=MAX_WORKER_BYTES) => Ok(()),
         Some(size) => Err(InvalidSetting(format!("the worker name has {size} bytes; give it 1 to {MAX_WORKER_BYTES}"))),
+    }
+}
+
+pub(crate) fn key_fault(key: &str) -> Option<String> {
+    match key.len() {
+        0 => Some("a key is empty; remove it or give it a name".into()),
+        1..=MAX_KEY_BYTES => None,
+        size => Some(format!("the key {:?} has {size} bytes; shorten it to {MAX_KEY_BYTES}", excerpt(key))),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::Millis;
 pub const UTC: &str = "UTC";
 
 /// Asks for a zone's offsets. Its times are in milliseconds from the Unix epoch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct ZoneQuery {
@@ -24,13 +24,13 @@ pub struct ZoneQuery {
 /// The answer to a [`ZoneQuery`]: the offset at its start, and then at each change. Empty is UTC.
 ///
 /// Each is a time, and how many milliseconds the zone's clocks are ahead of UTC from then on.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ZoneOffsets(pub Vec<(Millis, i32)>);
 
 impl ZoneOffsets {
     /// Each stretch with one offset: its start, its end and that offset. The first has no start, and the last no end.
-    fn stretches(&self) -> impl Iterator<Item = (i64, i64, i64)> {
+    pub(crate) fn stretches(&self) -> impl Iterator<Item = (i64, i64, i64)> {
         let start = |index: usize| self.0.get(index).map_or(i64::MAX, |(since, _)| (*since).min(1 << 62) as i64);
         let offset = |index: usize| self.0.get(index).map_or(0, |(_, offset)| i64::from(*offset));
         (0..self.0.len().max(1)).map(move |at| (if at == 0 { i64::MIN } else { start(at) }, start(at + 1), offset(at)))

@@ -37,6 +37,8 @@ struct TableSettings {
     region: Option<String>,
     home_region: Option<String>,
     create: Option<bool>,
+    /// Whether it is a scheduler's.
+    indexed: Option<bool>,
 }
 
 /// A worker's metrics, by their values, and its labels.
@@ -56,6 +58,7 @@ module! {
         buckets(settings: BucketSettings, _) -> Buckets = buckets(settings.count)?;
         table(settings: TableSettings, _) -> Rounds<dynamodb::Opening> = Rounds::new(opening(settings)?);
         conformance(_: NoSettings as "object", seed) -> Rounds<Conformance> = Rounds::new(Conformance::new(seed));
+        indexConformance(_: NoSettings as "object", seed) -> Rounds<Conformance> = Rounds::new(Conformance::of_index(seed));
         kclJob(task: kcl::Task, seed) -> Rounds<kcl::Job> = Rounds::new(kcl::Job::new(task, seed));
         kclTaker(settings: kcl::TakerSettings, seed) -> Rounds<kcl::Taker> = Rounds::new(kcl::Taker::new(settings, seed)?);
     }
@@ -94,12 +97,14 @@ module! {
         dynamodbRender(table: String, request: Request) -> dynamodb::Call = dynamodb::render(&table, &request);
         dynamodbReadReply(table: String, operation: Operation, status: u16, body: ByteBuf as "Uint8Array") -> Reply =
             dynamodb::read_reply(&table, operation, status, body.into_vec());
+        dynamodbSchedulerTable(lease_table: String, name: String) -> String = dynamodb::scheduler_table(&lease_table, &name);
         dynamodbFailure(table: String, operation: Operation, code: String, detail: String) -> StoreError =
             dynamodb::failure(&table, operation, &code, &detail);
 
         sqliteFormat() -> sqlite::Format = sqlite::FORMAT;
         sqliteInspect(path: String, application_id: i64, version: i64, objects: i64) -> bool =
             sqlite::inspect(&path, application_id, version, objects)?;
+        sqliteSchedulerScope(scope: String, name: String) -> String = sqlite::scheduler_scope(&scope, &name);
         sqliteCreated(path: String) -> String = sqlite::created(&path);
         sqliteCheckVersion(version: String) -> () = sqlite::check_version(&version)?;
         sqliteIsBusy(code: String) -> bool = sqlite::is_busy(&code);
@@ -151,11 +156,14 @@ exported!(Rounds<Conformance> as "ConformanceMachine", steps as "Rounds<null, nu
 exported!(Rounds<kcl::Job> as "JobMachine", steps, |_, _| {});
 
 fn opening(settings: TableSettings) -> Result<dynamodb::Opening, StoreError> {
-    let TableSettings { table, region, home_region, create } = settings;
-    dynamodb::Opening::new(&table)?.create(create.unwrap_or(true)).regions(region, home_region)
+    let TableSettings { table, region, home_region, create, indexed } = settings;
+    dynamodb::Opening::new(&table)?
+        .create(create.unwrap_or(true))
+        .indexed(indexed == Some(true))
+        .regions(region, home_region)
 }
 
-fn readings(snapshot: Snapshot) -> (Snapshot, Vec<Metric>) {
+pub(super) fn readings(snapshot: Snapshot) -> (Snapshot, Vec<Metric>) {
     let metrics = snapshot.metrics();
     (snapshot, metrics)
 }

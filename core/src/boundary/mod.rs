@@ -11,6 +11,7 @@ mod operate;
 mod parts;
 mod plan;
 mod postgres;
+mod scheduler;
 mod testing;
 #[cfg(test)]
 mod typescript;
@@ -21,6 +22,7 @@ pub use operate::Operate;
 pub use parts::{Message, Payload};
 pub use plan::Plan;
 pub use postgres::Postgres;
+pub use scheduler::Scheduler;
 use serde::{Serialize, de::DeserializeOwned};
 pub use testing::Testing;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    lock, plan,
+    lock, plan, scheduler,
     store::{Page, Reply, RoundsAction, RoundsInput, Row},
     stream::{self, Record, Response},
     worker,
@@ -104,6 +104,10 @@ impl Message for plan::ClaimInput {
 }
 
 impl Message for worker::Action {}
+impl Message for scheduler::caller::Input {}
+impl Message for scheduler::caller::Action {}
+impl Message for scheduler::worker::Input {}
+impl Message for scheduler::worker::Action {}
 impl Message for lock::Input {}
 impl Message for lock::Action {}
 impl Message for plan::ClaimAction {}

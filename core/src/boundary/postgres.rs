@@ -6,14 +6,17 @@ use super::Refusal;
 use crate::{
     base::SaveError,
     hold::Link,
-    store::{Reply, Request},
+    store::{Listed, Listing, Reply, Request, StoreError},
     stores::postgres::{self, Fault, Limits, Names, Statement, Table},
 };
 
 /// A store's names, and whether its worker rows are meant. Each function takes it, so that a store outlives a trap.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PostgresPlace"))]
-struct Place(#[cfg_attr(test, ts(type = "Partial<Record<'schema' | 'table' | 'scope', string>>"))] Names, bool);
+struct Place(
+    #[cfg_attr(test, ts(type = "Partial<Record<'schema' | 'table' | 'scope' | 'scheduler', string>>"))] Names,
+    bool,
+);
 
 impl Place {
     fn table(&self) -> Result<Table, Refusal> {
@@ -72,5 +75,12 @@ module! {
             place.table()?.checkpoint(&key, token, is_shard, link.as_ref());
         postgresFailTransaction() -> &str = postgres::FAIL_TRANSACTION;
         postgresCheckpointFailed(key: String, fault: Fault) -> Option<SaveError> = fault.of_checkpoint(&key);
+
+        postgresList(place: Place, listing: Listing) -> Statement = place.table()?.list(&listing);
+        postgresListed(place: Place, outcome: Outcome) -> Listed = place.table()?.listed(outcome.into())?;
+        postgresBulk(place: Place) -> (String, String) = place.table().map(|table| (table.bulk(), table.topic().into()))?;
+        postgresFailure(place: Place, fault: Fault) -> StoreError = place.table()?.failure(&fault);
+        postgresMail(place: Place, letters: String) -> String = place.table()?.mail(&letters);
+        postgresMailFailed(fault: Fault) -> Option<String> = fault.of_mail().map(Into::into);
     }
 }

@@ -24,6 +24,8 @@ module! {
     kinds {
         testHold((key, cursor): (String, Option<String>), _) -> Fixture =
             Fixture(TestHold::new(&key, cursor.as_deref(), false).map_err(Refusal::words)?, None);
+        testRun((key, cursor): (String, Option<String>), _) -> Fixture =
+            Fixture(TestHold::run(&key, cursor.as_deref()).map_err(Refusal::words)?, None);
         testBatch(records: Records as "[[string, Uint8Array][], number]", _) -> Fixture = on_shard(records);
         memoryStream(shards: f64, _) -> MemoryStream = MemoryStream::new(shards as u32).map_err(Refusal::words)?;
     }

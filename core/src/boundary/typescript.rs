@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, env, fs};
 
 use ts_rs::{Config, TS, TypeVisitor};
 
-use super::{Main, Operate, Plan, Postgres, Testing};
+use super::{Main, Operate, Plan, Postgres, Scheduler, Testing};
 use crate::{
     base::{Machine, Step},
     lock::ZookeeperAnswer,
@@ -74,7 +74,9 @@ pub(super) fn member(name: &str, first: &str, arguments: &[(&str, String)], answ
 fn the_generated_types_are_up_to_date() {
     let mut types = Declarations(Config::new().with_large_int("number"), BTreeMap::new());
     types.visit::<(Step<()>, ZookeeperAnswer)>();
-    for declare in [Main::declare, Plan::declare, Operate::declare, Postgres::declare, Testing::declare] {
+    for declare in
+        [Main::declare, Plan::declare, Operate::declare, Postgres::declare, Scheduler::declare, Testing::declare]
+    {
         declare(&mut types);
     }
     let text: String = [HEAD.to_owned()].into_iter().chain(types.1.into_values()).collect();

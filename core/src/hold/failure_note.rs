@@ -1,25 +1,21 @@
 //! What a row says of the last failure. Whoever can read the table can read it, and errors often quote passwords.
 
-use crate::Millis;
+use crate::{Millis, base::calendar::clock_text};
 
 /// Longer words would make every scan dearer.
 const MAX_CAUSE_BYTES: usize = 200;
+const MAX_KIND_BYTES: usize = 100;
 
 /// Such as `TypeError ECONNRESET, at 2027-03-01T09:00:00Z on web-1#5f3a`.
 pub(crate) fn failure_note(cause: &str, worker: &str, wall: Millis) -> String {
     let cause = &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)];
-    let (seconds, (year, month, day)) = (wall / 1000 % 86_400, date_of(wall / 86_400_000));
-    let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
-    format!("{cause}, at {year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z on {worker}")
+    format!("{cause}, at {}Z on {worker}", clock_text(wall))
 }
 
-/// Its years begin in March, so that a leap day is their last.
-fn date_of(days_since_1970: u64) -> (u64, u64, u64) {
-    let quarter_days = 4 * (days_since_1970 + 719_468) + 3;
-    let (century, of_century) = (quarter_days / 146_097, quarter_days % 146_097 / 4 * 4 + 3);
-    let (year, fifths) = (100 * century + of_century / 1461, of_century % 1461 / 4 * 5 + 2);
-    let (month, day) = (fifths / 153 + 3, fifths % 153 / 5 + 1);
-    if month > 12 { (year + 1, month - 12, day) } else { (year, month, day) }
+/// An error's type and code, unless that is anything but a few ASCII words.
+pub(crate) fn plain_kind(kind: &str) -> Option<String> {
+    let is_plain = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _.-".contains(&byte));
+    (is_plain && (1..=MAX_KIND_BYTES).contains(&kind.len())).then(|| kind.to_owned())
 }
 
 #[test]

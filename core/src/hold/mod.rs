@@ -1,7 +1,7 @@
 //! One key's protocol: how to get its row, keep it and give it back. It may use `fleet` and the layers below that.
 //!
 //! A lock drives one [`KeyState`](key_state::KeyState), and a worker a [`HoldSet`] of many. The take plan and the operator, which never
-//! hold a key, ask [`access`] what they may do to a row.
+//! hold a key, ask [`access`] what they may do to a row. A scheduler's run shares [`progress`].
 
 pub(crate) mod access;
 pub(crate) mod acquisition;
@@ -16,7 +16,7 @@ pub(crate) mod progress;
 pub(crate) mod set;
 
 pub(crate) use context::Context;
-use failure_note::failure_note;
+pub(crate) use failure_note::{failure_note, plain_kind};
 pub(crate) use message::Output;
 pub use message::{Grant, Link, Prepared, Progress};
 pub(crate) use progress::checkpoint_write;

@@ -73,6 +73,16 @@ impl PendingProgress {
         }
     }
 
+    /// For a key that is no shard.
+    pub fn from_cursor(cursor: Option<&str>) -> PendingProgress {
+        PendingProgress { follows: cursor.map(Into::into), ..PendingProgress::default() }
+    }
+
+    /// What the row has if every transaction has committed. `None` if the handler has used none.
+    pub fn transacted(&self) -> Option<&str> {
+        self.chain.as_ref().and(self.follows.as_deref())
+    }
+
     pub fn has_unsaved(&self) -> bool {
         !self.calls.is_empty()
     }
@@ -159,11 +169,16 @@ impl PendingProgress {
 
     /// Whether the progress that waits can be stored on the row that rejected a write. `has_landed` if an earlier one did.
     pub fn fits(&mut self, row: &Lease, has_landed: bool) -> bool {
-        if self.chain.is_none() || !self.has_unsaved() {
+        !self.has_unsaved() || self.is_in_step(row.checkpoint().as_deref(), row.is_finished(), has_landed)
+    }
+
+    /// Whether a row with this checkpoint is what the hold's transactions and writes should have left.
+    pub fn is_in_step(&mut self, stored: Option<&str>, is_finished: bool, has_landed: bool) -> bool {
+        if self.chain.is_none() {
             return true;
         }
-        let stored: Cursor = row.checkpoint().map(Into::into);
-        let is_own = stored.as_ref().is_some_and(|it| self.carried.contains(it)) || row.is_finished();
+        let stored: Cursor = stored.map(Into::into);
+        let is_own = stored.as_ref().is_some_and(|it| self.carried.contains(it)) || is_finished;
         if has_landed && is_own {
             self.follows.clone_from(&stored);
         }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::{
     Millis,
-    base::{InvalidSetting, text::excerpt, zone::ZoneOffsets},
+    base::{InvalidSetting, calendar::clock_text, text::excerpt, zone::ZoneOffsets},
 };
 
 pub(super) const HOUR_MS: Millis = 3_600_000;
@@ -110,16 +110,5 @@ pub(super) fn timestamp(time: Millis, offset_ms: i64) -> String {
     let (time, minutes) = (time.saturating_add_signed(offset_ms), offset_ms.unsigned_abs() / 60_000);
     let sign = if offset_ms < 0 { '-' } else { '+' };
     let zone = if minutes == 0 { "Z".into() } else { format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60) };
-    let (mut year, mut days, second) = (1970, time / DAY_MS, time % DAY_MS / 1000);
-    let leap_day =
-        |year: u64| u64::from(year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400)));
-    while days >= 365 + leap_day(year) {
-        (days, year) = (days - 365 - leap_day(year), year + 1);
-    }
-    let (mut month, lengths) = (0, [31, 28 + leap_day(year), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]);
-    while days >= lengths[month] {
-        (days, month) = (days - lengths[month], month + 1);
-    }
-    let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
-    format!("{year}-{:02}-{:02}T{hour:02}:{minute:02}:{second:02}{zone}", month + 1, days + 1)
+    clock_text(time) + &zone
 }

@@ -20,6 +20,7 @@ pub enum Operation {
     DeleteItem,
     DescribeTable,
     CreateTable,
+    Query,
 }
 
 /// A call that only DynamoDB has, for KCL's sake. Every other store answers it with [`Reply::Missing`](super::Reply::Missing).

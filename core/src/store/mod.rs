@@ -10,6 +10,7 @@ mod away;
 pub(crate) mod direct;
 mod error;
 pub(crate) mod item;
+pub(crate) mod listing;
 mod pager;
 mod rounds;
 
@@ -19,6 +20,7 @@ pub use apply::apply;
 pub use away::{FIRST_OPENING_MS, LEAST_OPENING_MS, Reopening};
 pub use direct::{Operation, RawDynamodbCall};
 pub use error::{StoreError, StoreErrorKind};
+pub use listing::{Listed, Listing, check_scheduler_name, index_entry};
 pub(crate) use pager::Pager;
 pub use rounds::{Procedure, Round, Rounds, RoundsAction, RoundsInput};
 use serde::{Deserialize, Serialize};
@@ -205,6 +207,8 @@ pub enum Request {
     },
     /// Writes one row.
     Write(Write),
+    /// Reads the index. It comes only for a scheduler's rows.
+    List(Listing),
     /// Calls DynamoDB itself. Every other store answers [`Reply::Missing`].
     Direct(RawDynamodbCall),
     /// Makes a scan, get or write on the table of worker rows. It comes only to a host that has asked for heartbeats.
@@ -244,6 +248,8 @@ pub enum Reply {
     Missing,
     /// Answers a write.
     Written(Outcome),
+    /// Answers a listing.
+    Listed(Listed),
     /// Answers anything. A write may have been applied, or may be applied later.
     Failed(StoreError),
 }

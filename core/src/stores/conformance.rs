@@ -18,7 +18,10 @@ use crate::{
         sighting::Seen,
         writes::{self, Ownership},
     },
-    store::{Edit, Outcome, Procedure, Reply, Request, Round, Row, Value, Write, apply, item},
+    store::{
+        Edit, Listed, Listing, Outcome, Procedure, Reply, Request, Round, Row, Value, Write, apply, index_entry, item,
+        listing::{LANE, LOOK_AT},
+    },
 };
 
 const RACERS: usize = 16;
@@ -28,6 +31,8 @@ const LARGE_ROWS: usize = 24;
 const SMALL_ROWS: usize = 1_100;
 /// Scans may lag, so a row gets this many to show up in.
 const SCAN_TRIES: u32 = 20;
+/// The pause between two listings, since an index may lag too.
+const LAG_MS: Millis = 50;
 const TIMEOUT_MS: Millis = 60_000;
 
 /// How a store failed the suite.
@@ -55,6 +60,10 @@ enum Check {
         found: Vec<String>,
         tries: u32,
     },
+    List {
+        listing: Listing,
+        tries: u32,
+    },
 }
 
 /// One run of the suite. It touches only keys that start with its prefix, and deletes them at the end.
@@ -70,6 +79,12 @@ impl Conformance {
     pub fn new(seed: u64) -> Conformance {
         let prefix = format!("leasekit-conformance-{seed:x}-");
         Conformance { checks: script(&prefix).into(), prefix, model: Map::default() }
+    }
+
+    /// The same for a scheduler's rows, and their index.
+    pub fn of_index(seed: u64) -> Conformance {
+        let prefix = format!("leasekit-conformance-{seed:x}-");
+        Conformance { checks: index_script(&prefix).into(), prefix, model: Map::default() }
     }
 
     /// Returns the round that continues this one, if any does.
@@ -89,6 +104,7 @@ impl Conformance {
                 }
             }
             (Check::Scan { found, tries, .. }, [Reply::Page(page)]) => self.scanned(page, found, tries),
+            (Check::List { listing, tries }, [Reply::Listed(listed)]) => self.listed(listing, listed, tries),
             _ => Err("the replies do not match the requests".into()),
         }
     }
@@ -117,6 +133,24 @@ impl Conformance {
             _ => expected == *reply,
         };
         if agrees { Ok(()) } else { Err(format!("expected {}, but got {}", describe(&expected), describe(reply))) }
+    }
+
+    fn listed(&self, listing: Listing, listed: &Listed, tries: u32) -> Result<Option<Check>, String> {
+        let is_asked =
+            |(lane, at): &(String, Millis)| *lane == listing.lane && (listing.from_ms..=listing.until_ms).contains(at);
+        let matching: BTreeSet<_> = self.model.values().filter_map(index_entry).filter(is_asked).collect();
+        let expected: Vec<Millis> =
+            matching.iter().take(listing.limit.unwrap_or(0) as usize).map(|(_, at)| *at).collect();
+        let found: Vec<Millis> =
+            listed.rows.iter().map(|row| index_entry(row).filter(is_asked).map_or(0, |it| it.1)).collect();
+        let fault = match listing.limit {
+            None if listed.count != matching.len() as u64 => {
+                format!("it counts {}, not {}", listed.count, matching.len())
+            }
+            Some(_) if found != expected => format!("it has the times {found:?}, not {expected:?}"),
+            _ => return Ok(None),
+        };
+        if tries < SCAN_TRIES { Ok(Some(Check::List { listing, tries: tries + 1 })) } else { Err(fault) }
     }
 
     fn scanned(&self, page: &crate::store::Page, mut found: Vec<String>, tries: u32) -> Result<Option<Check>, String> {
@@ -161,9 +195,11 @@ impl Procedure for Conformance {
         let requests = match self.checks.front() {
             Some((_, Check::Agree(requests) | Check::Race(requests))) => requests.clone(),
             Some((_, Check::Scan { after, .. })) => vec![Request::Scan { after: after.clone() }],
+            Some((_, Check::List { listing, .. })) => vec![Request::List(listing.clone())],
             None => return Ok(Round::Done(())),
         };
-        Ok(Round::Send { delay_ms: 0, timeout_ms: TIMEOUT_MS, requests })
+        let delay_ms = if let Some((_, Check::List { tries: 2.., .. })) = self.checks.front() { LAG_MS } else { 0 };
+        Ok(Round::Send { delay_ms, timeout_ms: TIMEOUT_MS, requests })
     }
 }
 
@@ -173,7 +209,7 @@ fn describe(reply: &Reply) -> String {
         Reply::Written(Outcome::Applied(row)) => ("applied", row.as_ref()),
         Reply::Written(Outcome::Rejected(row)) => ("rejected", row.as_ref()),
         Reply::Missing => ("no row", None),
-        Reply::Page(_) | Reply::Failed(_) => ("another kind of reply", None),
+        Reply::Page(_) | Reply::Listed(_) | Reply::Failed(_) => ("another kind of reply", None),
     };
     let members = row.and_then(|row| RawObject::parse(row.as_str()).ok()).unwrap_or_default();
     members.iter().fold(name.to_owned(), |text, (name, json)| format!("{text} {name}={}", excerpt(json)))
@@ -255,4 +291,32 @@ fn script(prefix: &str) -> Vec<(&'static str, Check)> {
     rounds.extend(deletes.chunks(RACERS).map(|batch| ("a delete removes the row", Check::Agree(batch.to_vec()))));
     rounds.push(("a scan leaves deleted rows out", scan()));
     rounds
+}
+
+fn index_script(prefix: &str) -> Vec<(&'static str, Check)> {
+    // As text they would sort differently.
+    const TIMES: [Millis; 6] = [1_800_000_000_000, 9, 10, 1 << 52, 1_799_999_999_999, 200];
+    let row = |index: usize| Write::to(&format!("{prefix}{index}"));
+    let lane = |name: &str| format!("{prefix}{name}");
+    let all = |writes: Vec<Write>| Check::Agree(writes.into_iter().map(Request::Write).collect());
+    let list =
+        |name, from, until, limit| Check::List { listing: Listing::new(lane(name), from, until, limit), tries: 1 };
+    let enter = |(index, time)| row(index).set(LANE, Value::Text(lane("a"))).set(LOOK_AT, Value::number(time));
+    let moves = vec![
+        row(0).set(LANE, Value::Text(lane("b"))),
+        row(1).set(LOOK_AT, Value::number(300)),
+        row(2).remove(LANE).remove(LOOK_AT),
+        Write { delete: true, ..row(3) },
+    ];
+    vec![
+        ("a scheduler's rows are written", all(TIMES.into_iter().enumerate().map(enter).collect())),
+        ("a listing is in the order of time", list("a", 0, 1 << 52, Some(10))),
+        ("a listing keeps to its limit", list("a", 0, 1 << 52, Some(2))),
+        ("a listing includes both its bounds", list("a", 10, TIMES[4], Some(10))),
+        ("a listing without a limit counts", list("a", 10, TIMES[0], None)),
+        ("a scheduler's rows are written", all(moves)),
+        ("a listing follows its rows", list("a", 0, 1 << 52, Some(10))),
+        ("each lane is listed apart", list("b", 0, 1 << 52, Some(10))),
+        ("a delete removes the row", all((0..TIMES.len()).map(|index| Write { delete: true, ..row(index) }).collect())),
+    ]
 }

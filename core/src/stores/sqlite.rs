@@ -37,6 +37,34 @@ pub const PUT: &str = "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT DO UPDATE
 /// Takes the scope and the key.
 pub const DELETE: &str = "DELETE FROM leases WHERE scope = ? AND key = ?";
 
+/// Run when a scheduler's rows are opened. Other scopes stay out of the index.
+pub const CREATE_INDEX: &str = "CREATE INDEX IF NOT EXISTS lanes \
+                                ON leases (scope, item ->> '$.lane.S', CAST(item ->> '$.lookAt.N' AS INTEGER), key) \
+                                WHERE scope GLOB '*/*.scheduler-leasekit' AND instr(item, '\"lane\"') AND json_valid(item)";
+
+macro_rules! lane {
+    ($columns:literal, $ending:literal) => {
+        concat!(
+            "SELECT ",
+            $columns,
+            " FROM leases INDEXED BY lanes \
+             WHERE scope GLOB '*/*.scheduler-leasekit' AND instr(item, '\"lane\"') AND json_valid(item) \
+             AND scope = ? AND item ->> '$.lane.S' = ? AND CAST(item ->> '$.lookAt.N' AS INTEGER) BETWEEN ? AND ?",
+            $ending
+        )
+    };
+}
+
+/// Takes the scope, and a listing's lane, first time, last time and limit. Returns items.
+pub const LIST: &str = lane!("item", " ORDER BY CAST(item ->> '$.lookAt.N' AS INTEGER), key LIMIT ?");
+/// Takes the same without the limit. Returns a number.
+pub const COUNT: &str = lane!("count(*)", "");
+
+/// The scope of a scheduler's rows. No user's scope has its ending.
+pub fn scheduler_scope(scope: &str, name: &str) -> String {
+    format!("{scope}/{name}.scheduler-leasekit")
+}
+
 /// All of the above, for a host in another language.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SqliteFormat"))]
@@ -53,6 +81,9 @@ pub(crate) struct Format {
     get: &'static str,
     put: &'static str,
     delete: &'static str,
+    create_index: &'static str,
+    list: &'static str,
+    count: &'static str,
 }
 
 pub(crate) const FORMAT: Format = Format {
@@ -67,6 +98,9 @@ pub(crate) const FORMAT: Format = Format {
     get: GET,
     put: PUT,
     delete: DELETE,
+    create_index: CREATE_INDEX,
+    list: LIST,
+    count: COUNT,
 };
 
 const APPLICATION_ID: i64 = u32::from_be_bytes(*b"LKIT") as i64;

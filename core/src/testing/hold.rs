@@ -5,6 +5,7 @@ use crate::{
     base::{EndReason, InvalidSetting, SaveError},
     hold::{Grant, Progress, progress::PendingProgress},
     lease::{Lease, attribute::CURSOR, decode, writes},
+    scheduler::worker::NO_FINISH,
     store::{Outcome, Row, Value, Write, apply},
 };
 
@@ -16,6 +17,7 @@ const NEVER: Now = Now { monotonic: 1 << 38, wall: 1 << 45 };
 pub struct TestHold {
     row: Row,
     progress: PendingProgress,
+    is_run: bool,
     /// What a handler starts with.
     pub grant: Grant,
     /// Each checkpoint that changed the row, in order.
@@ -49,7 +51,19 @@ impl TestHold {
             prepared: None,
             until: NEVER,
         };
-        Ok(TestHold { row, progress: PendingProgress::new(&lease), grant, checkpoints: Vec::new(), ended: None })
+        Ok(TestHold {
+            row,
+            progress: PendingProgress::new(&lease),
+            is_run: false,
+            grant,
+            checkpoints: Vec::new(),
+            ended: None,
+        })
+    }
+
+    /// A scheduler's run, which refuses to finish.
+    pub fn run(key: &str, cursor: Option<&str>) -> Result<TestHold, InvalidSetting> {
+        Ok(TestHold { is_run: true, ..TestHold::new(key, cursor, false)? })
     }
 
     /// Stores progress, or says why it is refused.
@@ -58,6 +72,9 @@ impl TestHold {
             return Err(SaveError { lost: Some(reason), message: reason.describe(&self.grant.key) });
         }
         let (is_checkpoint, is_finish) = (matches!(progress, Progress::Checkpoint(_)), progress == Progress::Finish);
+        if is_finish && self.is_run {
+            return Err(SaveError { lost: None, message: NO_FINISH.into() });
+        }
         if !self.progress.record(0, progress).map_err(|message| SaveError { lost: None, message })? {
             return Ok(());
         }

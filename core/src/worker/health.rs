@@ -22,7 +22,7 @@ enum Writes {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Health {
+pub(crate) struct Health {
     has_read: bool,
     writes: Writes,
     /// Since one was answered.
@@ -34,7 +34,7 @@ pub(super) struct Health {
 
 /// What follows from a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Verdict {
+pub(crate) struct Verdict {
     pub is_fatal: bool,
     pub is_news: bool,
 }

@@ -42,6 +42,7 @@ use balancing::Balancing;
 use context::Context;
 pub use event::Event;
 use following::Following;
+pub(crate) use health::Health;
 use kcl_member::Membership;
 pub use kcl_member::{KclMode, KclSettings};
 use leaving::{Leave, Progress};
@@ -92,7 +93,7 @@ pub struct Worker {
     stopped: bool,
 }
 
-fn new_id(name: &str, rng: &mut Rng) -> String {
+pub(crate) fn new_id(name: &str, rng: &mut Rng) -> String {
     format!("{name}#{:012x}", rng.next() >> 16)
 }
 

@@ -34,7 +34,7 @@ pub struct Snapshot {
     pub spillover: u32,
     /// How long ago its last complete scan ended.
     pub scan_age_ms: Option<Millis>,
-    /// How far the slowest of its Kinesis shards is behind.
+    /// How far the slowest of its Kinesis shards is behind, or how late a scheduler's latest run began.
     pub lag_ms: Option<Millis>,
     /// What it has done since it started.
     pub counts: Counts,
@@ -150,7 +150,7 @@ pub struct Durations {
 }
 
 impl Durations {
-    pub(super) fn add(&mut self, duration: Millis) {
+    pub(crate) fn add(&mut self, duration: Millis) {
         self.count += 1;
         self.total_ms += duration;
     }

@@ -65,6 +65,15 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text).map_err(|_| "write a positive number and a unit, such as 500ms, 10s or 2m".into())
 }
 
+/// A time with its offset, or how long from now.
+pub fn future_time(text: &str) -> Result<SystemTime, String> {
+    let later = humantime::parse_duration(text).ok().and_then(|delay| SystemTime::now().checked_add(delay));
+    let time = later.or_else(|| Some(OffsetDateTime::parse(text, &Rfc3339).ok()?.into()));
+    time.ok_or_else(|| {
+        "write a time with its offset, such as 2027-02-01T09:00:00Z, or how long from now, such as 15m".into()
+    })
+}
+
 /// A place in a stream, for `consume --from` and `rewind --to`.
 pub fn start(text: &str) -> Result<Start, &'static str> {
     match text {

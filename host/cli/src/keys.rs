@@ -58,9 +58,5 @@ fn clean<'a>(pieces: impl Iterator<Item = &'a str>, unit: &str) -> Result<Vec<St
             size => return Err(format!("has a key of {size} bytes at {unit} {number}; shorten it to {MAX_KEY_BYTES}")),
         }
     }
-    if keys.is_empty() {
-        Err("has no keys; give one, or leave the flag out to share the rows that exist".into())
-    } else {
-        Ok(keys)
-    }
+    if keys.is_empty() { Err("has no keys; give one, or leave the flag out".into()) } else { Ok(keys) }
 }

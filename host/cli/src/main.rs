@@ -39,6 +39,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<commands::run::Run>),
+    Wake(Box<commands::schedule::Wake>),
+    Schedule(Box<commands::schedule::Schedule>),
+    Work(Box<commands::work::Work>),
     Plan(Box<commands::plan::Plan>),
     Lock(Box<commands::lock::Lock>),
     Once(Box<commands::once::Once>),
@@ -80,6 +83,9 @@ fn main() -> ExitCode {
         let outcome = runtime.block_on(async {
             match command {
                 Command::Run(run) => run.execute().await?,
+                Command::Wake(wake) => wake.execute().await?,
+                Command::Schedule(schedule) => schedule.execute().await?,
+                Command::Work(work) => work.execute().await?,
                 Command::Plan(plan) => plan.execute()?,
                 Command::Lock(lock) => return lock.execute().await,
                 Command::Once(once) => return once.execute().await,

@@ -18,7 +18,8 @@ fn check(place: &str, script: &str) -> usize {
             if command.first().is_some_and(|program| program == "leasekit") {
                 Cli::try_parse_from(command).unwrap_or_else(|error| panic!("{place}: {line}{error}"));
                 let has = |word: &str| command.iter().any(|it| it == word);
-                let needs_store = ["run", "consume", "lock", "elect", "once"].contains(&&*command[1]);
+                let needs_store =
+                    ["run", "wake", "schedule", "work", "consume", "lock", "elect", "once"].contains(&&*command[1]);
                 assert!(!needs_store || has("--store") || has("--properties"), "{place} names no store: {line}");
                 count += 1;
             }

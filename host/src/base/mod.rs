@@ -19,3 +19,7 @@ pub(crate) fn log(level: Level, message: &str) {
         _ => tracing::warn!(target: "leasekit", "{message}"),
     }
 }
+
+pub(crate) fn logs_info() -> bool {
+    tracing::enabled!(target: "leasekit", tracing::Level::INFO)
+}

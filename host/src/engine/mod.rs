@@ -12,6 +12,7 @@ use leasekit_core::{
     Now,
     base::{Machine, Step},
     fleet::directory::Holder,
+    scheduler::worker as scheduling,
     stream::StreamWorker,
     worker::{Action, Input, Settings, Snapshot, Worker},
 };
@@ -45,7 +46,21 @@ impl Engine {
         match self {
             Engine::Native => Ok(Arc::new(Mutex::new(Worker::new(settings, seed)?))),
             #[cfg(feature = "component")]
-            Engine::Component(component) => Ok(Arc::new(Mutex::new(component.start(&settings, seed)?))),
+            Engine::Component(component) => Ok(Arc::new(Mutex::new(component.start("worker", &settings, seed)?))),
+        }
+    }
+
+    pub fn start_scheduler(
+        &self,
+        settings: scheduling::Settings,
+        seed: u64,
+    ) -> Result<Shared<scheduling::Input, scheduling::Action>, Error> {
+        match self {
+            Engine::Native => Ok(Arc::new(Mutex::new(scheduling::Worker::new(settings, seed)?))),
+            #[cfg(feature = "component")]
+            Engine::Component(component) => {
+                Ok(Arc::new(Mutex::new(component.start("schedulerWorker", &settings, seed)?)))
+            }
         }
     }
 }
@@ -84,5 +99,19 @@ impl Watched for StreamWorker {
 
     fn holder_of(&mut self, key: &str, now: Now) -> Option<Holder> {
         self.worker().holder_of(key, now)
+    }
+}
+
+impl Watched for scheduling::Worker {
+    fn snapshot(&mut self, now: Now) -> Option<Snapshot> {
+        Some(scheduling::Worker::snapshot(self, now))
+    }
+
+    fn held_keys(&mut self, now: Now) -> Option<Vec<String>> {
+        Some(scheduling::Worker::held_keys(self, now))
+    }
+
+    fn holder_of(&mut self, key: &str, now: Now) -> Option<Holder> {
+        scheduling::Worker::holder_of(self, key, now)
     }
 }

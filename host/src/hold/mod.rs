@@ -6,7 +6,7 @@ mod validity;
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -35,6 +35,7 @@ pub struct Hold(Arc<Inner>);
 struct Inner {
     grant: Grant,
     has_heartbeats: bool,
+    scheduler: OnceLock<Arc<str>>,
     #[cfg(feature = "postgres")]
     links: links::Waiting,
     validity: Validity,
@@ -50,6 +51,7 @@ impl Hold {
             validity: Validity::new(grant.key.clone(), clock, grant.until, on_lapse),
             grant,
             has_heartbeats,
+            scheduler: OnceLock::new(),
             #[cfg(feature = "postgres")]
             links: links::Waiting::default(),
             inbox,
@@ -58,6 +60,11 @@ impl Hold {
 
     pub(crate) fn validity(&self) -> &Validity {
         &self.0.validity
+    }
+
+    /// For a run, the name of its scheduler.
+    pub(crate) fn scheduler(&self) -> &OnceLock<Arc<str>> {
+        &self.0.scheduler
     }
 
     /// Tells the worker that the transaction of the record at `position` counts as rolled back.

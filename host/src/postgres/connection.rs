@@ -1,8 +1,11 @@
 //! One connection of the store's own.
 
+use std::future::poll_fn;
+
 use leasekit_core::stores::postgres::{Fault, Statement};
+use tokio::sync::broadcast;
 use tokio_postgres::{
-    Client, Config, Error, SimpleQueryMessage, Socket,
+    AsyncMessage, Client, Config, Error, SimpleQueryMessage, Socket,
     tls::{MakeTlsConnect, TlsConnect},
     types::Type,
 };
@@ -31,14 +34,21 @@ pub(super) fn own_fault(message: impl Into<String>) -> Fault {
 }
 
 impl Connection {
-    /// It has no time limit.
-    pub async fn open<T>(config: Config, tls: T) -> Result<Connection, Fault>
+    /// It has no time limit. The payloads of its `notifications` are passed on.
+    pub async fn open<T>(config: Config, tls: T, notifications: broadcast::Sender<String>) -> Result<Connection, Fault>
     where
         T: MakeTlsConnect<Socket, Stream: Send, TlsConnect: Send + TlsConnect<Socket, Future: Send>>,
         T: Send + 'static,
     {
-        let (client, connection) = config.connect(tls).await.map_err(|error| fault(&error))?;
-        let task = AbortOnDropHandle::new(tokio::spawn(connection));
+        let (client, mut connection) = config.connect(tls).await.map_err(|error| fault(&error))?;
+        let task = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
+                if let AsyncMessage::Notification(notification) = message? {
+                    _ = notifications.send(notification.payload().into());
+                }
+            }
+            Ok(())
+        }));
         Ok(Connection { tag: random_seed(), client, _task: task })
     }
 

@@ -23,11 +23,12 @@
 //! # Ok(worker.await?)
 //! # }
 //! ```
-// It may use `recipes`, `stream` and the layers below those.
+// It may use `scheduler`, `recipes`, `stream` and the layers below those.
 
 mod connection;
 mod connector;
 mod queue;
+mod scheduler;
 mod servers;
 mod session;
 pub(crate) mod store;

@@ -12,7 +12,7 @@ use leasekit_core::{
     store::{Reply, Request},
     stores::postgres::{Names, Table},
 };
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio_postgres::{
     Config, Socket,
     tls::{MakeTlsConnect, TlsConnect},
@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     base::{error::BoxError, panics::locked},
-    store::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait},
+    store::{BulkCalls, Listed, Listing, Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait},
 };
 
 /// A store in the PostgreSQL database of `config`. Its tables are created on first use, and its workers have heartbeats.
@@ -38,7 +38,9 @@ where
     T: MakeTlsConnect<Socket, Stream: Send, TlsConnect: Send + TlsConnect<Socket, Future: Send>>,
     T: Clone + Send + Sync + 'static,
 {
-    let open = move |config| Connection::open(config, tls.clone()).boxed();
+    let notifications = broadcast::Sender::new(64);
+    let heard = notifications.clone();
+    let open = move |config| Connection::open(config, tls.clone(), heard.clone()).boxed();
     PostgresStore {
         connector: Connector::new(&config, Arc::new(open)),
         names: Names::default(),
@@ -48,6 +50,7 @@ where
         opening: Arc::default(),
         sessions: Arc::default(),
         queues: Arc::default(),
+        notifications,
     }
 }
 
@@ -60,9 +63,10 @@ pub struct PostgresStore {
     creates: bool,
     is_of_workers: bool,
     opening: Arc<tokio::sync::Mutex<Option<Opening>>>,
-    /// For the leases and for the worker rows. A heartbeat never waits behind a batch of keys.
-    sessions: Arc<Mutex<[Option<Session>; 2]>>,
+    /// For the leases, the worker rows, and the claims of schedulers. A heartbeat never waits behind a batch of keys.
+    sessions: Arc<Mutex<[Option<Session>; 3]>>,
     queues: Arc<Mutex<[Option<Queue>; 2]>>,
+    pub(super) notifications: broadcast::Sender<String>,
 }
 
 /// The latest opening that ran to its end.
@@ -145,8 +149,16 @@ impl PostgresStore {
         Ok(if self.is_of_workers { table.of_workers() } else { table })
     }
 
-    fn session(&self) -> Session {
-        let session = &mut locked(&self.sessions)[usize::from(self.is_of_workers)];
+    pub(super) fn session(&self) -> Session {
+        self.session_at(usize::from(self.is_of_workers))
+    }
+
+    pub(super) fn claiming_session(&self) -> Session {
+        self.session_at(2)
+    }
+
+    fn session_at(&self, index: usize) -> Session {
+        let session = &mut locked(&self.sessions)[index];
         session.take_if(|session| session.has_ended());
         session.get_or_insert_with(|| Session::start(self.connector.clone())).clone()
     }
@@ -232,6 +244,21 @@ impl Store for PostgresStore {
 
     fn worker_rows(&self) -> Option<Arc<dyn Store>> {
         Some(Arc::new(PostgresStore { is_of_workers: true, ..self.clone() }))
+    }
+
+    fn scheduler_rows(&self, name: &str) -> Option<Arc<dyn Store>> {
+        let mut rows = PostgresStore { queues: Arc::default(), ..self.clone() };
+        rows.names.scheduler = Some(name.into());
+        Some(Arc::new(rows))
+    }
+
+    async fn list(&self, listing: Listing) -> Result<Listed, StoreError> {
+        let table = self.lease_table()?;
+        table.listed(self.session().run(table.list(&listing), true).await)
+    }
+
+    fn as_postgres(&self) -> Option<&dyn BulkCalls> {
+        Some(self)
     }
 
     fn heartbeats_by_default(&self) -> bool {

@@ -12,16 +12,17 @@ use crate::{
     base::error::{CheckpointError, LeaseLost},
     hold::Hold,
     recipes::{Leadership, Run, Turn},
+    scheduler,
 };
 
-/// Why a checkpoint or a fence is not in the transaction. Roll that back.
+/// Why a checkpoint, a fence, a wake or a timer is not in the transaction. Roll that back.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TransactionError {
     /// The hold is over, or is of another store.
     #[error("{0}")]
     Lost(#[source] LeaseLost),
-    /// The cursor cannot be stored, or the client is in no transaction.
+    /// What was given cannot be stored, a scheduler's tables cannot be opened, or the client is in no transaction.
     #[error("{0}")]
     Refused(String),
     /// The statement failed for another reason, such as a serialization failure.
@@ -43,17 +44,18 @@ impl From<CheckpointError> for TransactionError {
 pub struct Fence<'a> {
     key: &'a str,
     token: u64,
+    scheduler: Option<&'a str>,
 }
 
 impl<'a> From<&'a Hold> for Fence<'a> {
     fn from(hold: &'a Hold) -> Fence<'a> {
-        Fence { key: hold.key(), token: hold.token() }
+        Fence { key: hold.key(), token: hold.token(), scheduler: hold.scheduler().get().map(|name| &**name) }
     }
 }
 
 impl<'a> From<&'a Turn> for Fence<'a> {
     fn from(turn: &'a Turn) -> Fence<'a> {
-        Fence { key: turn.key(), token: turn.token() }
+        Fence { key: turn.key(), token: turn.token(), scheduler: None }
     }
 }
 
@@ -65,6 +67,12 @@ impl<'a> From<&'a Leadership> for Fence<'a> {
 
 impl<'a> From<&'a Run> for Fence<'a> {
     fn from(run: &'a Run) -> Fence<'a> {
+        Fence::from(&**run)
+    }
+}
+
+impl<'a> From<&'a scheduler::Run> for Fence<'a> {
+    fn from(run: &'a scheduler::Run) -> Fence<'a> {
         Fence::from(&**run)
     }
 }
@@ -150,11 +158,13 @@ impl PostgresStore {
     async fn add(
         &self,
         transaction: &impl GenericClient,
-        Fence { key, token }: Fence<'_>,
+        Fence { key, token, scheduler }: Fence<'_>,
         is_shard: bool,
         link: Option<&Link>,
     ) -> Result<bool, TransactionError> {
         let table = self.lease_table().map_err(|error| TransactionError::Refused(error.message))?;
+        let table = scheduler.map_or(Ok(table.clone()), |name| table.of_scheduler(name));
+        let table = table.map_err(|error| TransactionError::Refused(error.to_string()))?;
         let statement = table.checkpoint(key, token, is_shard, link);
         let answers = transaction.simple_query(&statement).await;
         let answers = answers.map_err(|error| match fault(&error).of_checkpoint(key) {

@@ -18,13 +18,16 @@ pub(crate) use away::open_patiently;
 pub use conformance::check_conformance;
 #[cfg(feature = "dynamodb")]
 pub use dynamodb::DynamodbStore;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, stream::BoxStream};
 use leasekit_core::{
     base::InvalidSetting,
     store::{RawDynamodbCall, Reply, Request},
 };
 pub use leasekit_core::{
-    store::{Change, Condition, Edit, Outcome, Page, Row, StoreError, StoreErrorKind, Value, Write, apply},
+    store::{
+        Change, Condition, Edit, Listed, Listing, Outcome, Page, Row, StoreError, StoreErrorKind, Value, Write, apply,
+        index_entry,
+    },
     stores::conformance::Nonconformance,
 };
 pub use memory::MemoryStore;
@@ -103,6 +106,18 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
+    /// The rows of the scheduler with this name: a table of their own, which can also [`list`](Store::list).
+    ///
+    /// The name has only ASCII letters, digits, `_`, `.` and `-`. Whoever asks opens the table as it does this one.
+    fn scheduler_rows(&self, _name: &str) -> Option<Arc<dyn Store>> {
+        None
+    }
+
+    /// Reads the index of a scheduler's rows. [`index_entry`] says where a row is in that. It may be stale.
+    async fn list(&self, _listing: Listing) -> Result<Listed, StoreError> {
+        Err(StoreError::new(StoreErrorKind::Invalid, "this store's rows have no index; give it the method list"))
+    }
+
     /// Whether a worker on this store has heartbeats unless it says otherwise.
     fn heartbeats_by_default(&self) -> bool {
         false
@@ -123,6 +138,26 @@ pub trait Store: Send + Sync + 'static {
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
         None
     }
+
+    /// Only leasekit's PostgreSQL store takes a scheduler's calls in bulk.
+    #[doc(hidden)]
+    fn as_postgres(&self) -> Option<&dyn BulkCalls> {
+        None
+    }
+}
+
+/// What a scheduler's rows on PostgreSQL can do.
+#[doc(hidden)]
+#[async_trait]
+pub trait BulkCalls: Send + Sync {
+    /// A worker's calls have a connection of their own.
+    async fn bulk(&self, text: String, is_of_worker: bool) -> Result<String, StoreError>;
+
+    /// Yields whenever the server says that keys are due.
+    fn nudges(&self) -> BoxStream<'static, ()>;
+
+    /// The SQL that posts `letters` in a transaction.
+    fn mail(&self, letters: &str) -> Result<String, StoreError>;
 }
 
 /// Carries out a [`Request::Direct`].
@@ -133,6 +168,9 @@ pub trait DirectCalls: Send + Sync {
 
     /// Carries out any other request, without the SDK's retries of a throttled call.
     async fn call_once(&self, request: Request) -> Reply;
+
+    /// The table's name or ARN.
+    fn table(&self) -> &str;
 }
 
 #[async_trait]
@@ -161,6 +199,14 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         (**self).worker_rows()
     }
 
+    fn scheduler_rows(&self, name: &str) -> Option<Arc<dyn Store>> {
+        (**self).scheduler_rows(name)
+    }
+
+    async fn list(&self, listing: Listing) -> Result<Listed, StoreError> {
+        (**self).list(listing).await
+    }
+
     fn heartbeats_by_default(&self) -> bool {
         (**self).heartbeats_by_default()
     }
@@ -175,6 +221,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
         (**self).as_dynamodb()
+    }
+
+    fn as_postgres(&self) -> Option<&dyn BulkCalls> {
+        (**self).as_postgres()
     }
 }
 
@@ -198,6 +248,7 @@ pub(crate) async fn carry_out(store: &dyn Store, request: Request) -> Reply {
             Request::Scan { after } => store.scan(after.as_deref()).await.map(Reply::Page),
             Request::Get { key } => store.get(&key).await.map(|row| row.map_or(Reply::Missing, Reply::Found)),
             Request::Write(write) => store.write(write).await.map(Reply::Written),
+            Request::List(listing) => store.list(listing).await.map(Reply::Listed),
             Request::Direct(direct) => match store.as_dynamodb() {
                 Some(dynamodb) => Ok(dynamodb.call(direct).await),
                 None => Ok(Reply::Missing),

@@ -53,7 +53,7 @@ impl TestHold {
         TestHold::start(core::TestHold::new(key, cursor, false).unwrap_or_else(|error| panic!("{error}")))
     }
 
-    fn start(row: core::TestHold) -> TestHold {
+    pub(super) fn start(row: core::TestHold) -> TestHold {
         let (grant, row) = (row.grant.clone(), Arc::new(Mutex::new(row)));
         let own: Arc<OnceLock<Weak<Hold>>> = Arc::default();
         let (stored, held) = (row.clone(), own.clone());

@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Holds {
+pub(crate) struct Holds {
     all: HashMap<Id, Hold>,
     shared: SharedDeadline,
     /// Those that have a deadline of their own.

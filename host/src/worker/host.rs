@@ -22,8 +22,8 @@ use crate::{
     store::carry_out_once,
 };
 
-/// What the worker runs: a handler for each key, or one for batches of records.
-pub(super) trait Application: Send {
+/// What the worker runs: a handler for each key, for batches of records, or for a scheduler's runs.
+pub(crate) trait Application: Send {
     /// Those of its machine.
     type Input: Default + From<Input> + Send + 'static;
     type Action: 'static;
@@ -32,6 +32,9 @@ pub(super) trait Application: Send {
 
     /// Carries out an action, or returns it if it is the same for all.
     fn act(&mut self, action: Self::Action, holds: &Holds, driver: &mut Driver<Self::Input>) -> Option<Action>;
+
+    /// Takes in the driver of a machine that is about to start.
+    fn attach(&mut self, _driver: &mut Driver<Self::Input>) {}
 
     /// Takes in a new hold.
     fn started(&mut self, _id: Id, _hold: &Hold, _driver: &mut Driver<Self::Input>) {}
@@ -57,6 +60,7 @@ impl Share {
         if let Some(monitor) = &self.monitor {
             monitor.attach(&(machine.clone() as _), driver.clock, driver.inbox());
         }
+        application.attach(&mut driver);
         driver.on_cancel(&self.hurry, Input::Stop { hurry: true }.into());
         driver.on_cancel(&self.cancel, Input::Stop { hurry: false }.into());
 

@@ -2,8 +2,8 @@
 
 #[cfg(feature = "_streams")]
 pub(crate) mod consume;
-mod holds;
-mod host;
+pub(crate) mod holds;
+pub(crate) mod host;
 #[cfg(feature = "_streams")]
 pub(crate) mod reading;
 pub(crate) mod share;

@@ -53,10 +53,10 @@ pub fn share(store: impl Store) -> Share {
 #[must_use = "a worker does nothing until `run` is awaited"]
 pub struct Share {
     pub(super) tables: Tables,
-    pub(super) settings: Settings,
-    engine: Engine,
+    pub(crate) settings: Settings,
+    pub(crate) engine: Engine,
     pub(super) lister: Option<Lister>,
-    pub(super) listener: Option<Listener>,
+    pub(crate) listener: Option<Listener>,
     pub(super) monitor: Option<Monitor>,
     pub(super) cancel: CancellationToken,
     pub(super) hurry: CancellationToken,
@@ -240,19 +240,29 @@ impl Share {
         self.keep_running(&mut Sharing { engine: self.engine.clone(), settings: self.settings.clone(), start }).await
     }
 
-    /// Replaces the worker whenever its engine fails.
-    pub(super) async fn keep_running(&mut self, application: &mut impl Application) -> Result<(), Error> {
-        let mut machine = application.start(random_seed())?;
+    /// Opens the store, which it waits for, and runs the worker.
+    pub(crate) async fn keep_running(&mut self, application: &mut impl Application) -> Result<(), Error> {
+        let machine = application.start(random_seed())?;
         self.tables.leases.check_scope()?;
         if self.settings.heartbeats {
             self.tables.workers = Some(self.tables.leases.worker_rows().ok_or_else(|| no_worker_rows("worker_rows"))?);
         }
-        let (cancel, hurry, restart) = (self.cancel.clone(), self.hurry.clone(), self.settings.restart());
+        let (cancel, hurry) = (&self.cancel, &self.hurry);
         let Some(opened) = cancel.run_until_cancelled(hurry.run_until_cancelled(self.tables.open())).await.flatten()
         else {
             return Ok(());
         };
         opened?;
+        self.keep_hosting(machine, application).await
+    }
+
+    /// Replaces the worker whenever its engine fails.
+    pub(crate) async fn keep_hosting<A: Application>(
+        &mut self,
+        mut machine: Shared<A::Input, A::Action>,
+        application: &mut A,
+    ) -> Result<(), Error> {
+        let (cancel, hurry, restart) = (self.cancel.clone(), self.hurry.clone(), self.settings.restart());
         loop {
             let mut handlers = match self.host(machine, application).await {
                 Exit::Stopped(error) => return error.map_or(Ok(()), Err),
@@ -292,19 +302,28 @@ impl Application for Sharing<'_> {
     }
 
     fn started(&mut self, id: Id, hold: &Hold, driver: &mut Driver<Input>) {
-        let work = catch_handler_panic(|| {
-            let (signal, work) = (hold.signal().clone(), (self.start)(hold.clone()));
-            // The end of the hold has an event of its own.
-            async move {
-                work.await.or_else(|error| if signal.is_cancelled() && is_loss(&*error) { Ok(()) } else { Err(error) })
-            }
-        });
-        let (hold, work, inbox) = (id, driver.pacer.pace(work), driver.inbox());
-        driver.spawn(
-            hold,
-            async move { Input::Returned { hold, error: work.await.err().map(|it| it.tell(hold, &inbox)) } },
-        );
+        spawn_handler(id, hold, driver, || (self.start)(hold.clone()));
     }
+}
+
+/// Runs a hold's handler as a task, and tells the machine how it has ended.
+pub(crate) fn spawn_handler<I: Default + From<Input> + Send + 'static>(
+    id: Id,
+    hold: &Hold,
+    driver: &mut Driver<I>,
+    start: impl FnOnce() -> BoxFuture<'static, Result<(), BoxError>>,
+) {
+    let work = catch_handler_panic(|| {
+        let (signal, work) = (hold.signal().clone(), start());
+        // The end of the hold has an event of its own.
+        async move {
+            work.await.or_else(|error| if signal.is_cancelled() && is_loss(&*error) { Ok(()) } else { Err(error) })
+        }
+    });
+    let (hold, work, inbox) = (id, driver.pacer.pace(work), driver.inbox());
+    driver.spawn(hold, async move {
+        Input::Returned { hold, error: work.await.err().map(|it| it.tell(hold, &inbox)) }.into()
+    });
 }
 
 impl fmt::Debug for Share {

@@ -6,10 +6,14 @@ export type WindUpReason =
   | "handoff"
   /** This worker is stopping. */
   | "stopping"
-  /** The key is no longer listed. */
+  /** The key is no longer listed, or a scheduler's key is being removed. */
   | "removed"
   /** This worker is draining, or its `maxLeases` was lowered, and no peer has asked for the lease. */
-  | "shed";
+  | "shed"
+  /** A scheduler's run has lasted for its `timeoutMs`. This counts as its failure. */
+  | "timedOut"
+  /** A scheduler's key is being paused or rewound. */
+  | "paused";
 
 /** Why a hold is over. Later versions may add reasons. */
 export type EndReason =

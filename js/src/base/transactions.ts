@@ -4,6 +4,8 @@ import { isObject } from "./arguments.js";
 export interface TransactingHold {
   readonly key: string;
   readonly isShard: boolean;
+  /** For a run, the name of its scheduler. */
+  readonly scheduler: string | undefined;
   /** Gives `send` the core's `Link`: at once if it can, so that a `COMMIT` that does not wait still comes after. */
   link(cursor: string, send: (link: Link) => void): Promise<void>;
   /** Says that the transaction of this link had written nothing before it. */

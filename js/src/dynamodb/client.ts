@@ -33,7 +33,7 @@ export async function send(
   const command = new (sdk[`${operation}Command`] as typeof Sdk.ScanCommand)(readInput(body));
   const isForeign = !(client instanceof sdk.DynamoDBClient);
   return exchange(client, command, {
-    isPage: operation === "Scan",
+    isPage: operation === "Scan" || operation === "Query",
     once: options?.[ONCE],
     isForeign,
     signal: options?.signal,

@@ -6,7 +6,8 @@ import type { Call, Reply, Request } from "../engine/messages.js";
 import { readOutcome } from "../store/apply.js";
 import { carryOut, DIRECT } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";
-import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
+import { SCHEDULING, type Scheduling } from "../store/scheduling.js";
+import type { CallOptions, Listed, Listing, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
 import { isPage, loadSdk, type Response, regionOf, send, unanswered } from "./client.js";
 
 /** Where a DynamoDB store keeps its rows. */
@@ -41,7 +42,7 @@ export function dynamodb(options: DynamoDBOptions): Store {
   });
 }
 
-/** What the table of leases and that of workers have in common. */
+/** What the table of leases has in common with those of its workers and its schedulers. */
 interface Setup {
   send(call: Call, options: CallOptions | undefined): Promise<Response>;
   region(): Promise<string | undefined>;
@@ -52,8 +53,10 @@ interface Setup {
 class DynamoDBStore implements Store {
   readonly #table: string;
   readonly #setup: Setup;
+  readonly #isIndexed: boolean;
 
-  constructor(table: string, setup: Setup) {
+  constructor(table: string, setup: Setup, isIndexed = false) {
+    this.#isIndexed = isIndexed;
     this.#setup = setup;
     this.#table = table;
   }
@@ -62,7 +65,7 @@ class DynamoDBStore implements Store {
     const { creates, homeRegion } = this.#setup;
     const region = await this.#setup.region();
     const instance = engine();
-    const settings = { table: this.#table, create: create && creates, region, homeRegion };
+    const settings = { table: this.#table, create: create && creates, region, homeRegion, indexed: this.#isIndexed };
     const opening = instance.call((core) => core.start("table", settings));
     const news = await runRounds(instance, opening, {
       send: (request, signal) => carryOut(this, request, signal),
@@ -96,6 +99,21 @@ class DynamoDBStore implements Store {
     return new DynamoDBStore(table, this.#setup);
   }
 
+  schedulerRows(name: string): Store {
+    const table = engine().call((core) => core.dynamodbSchedulerTable(this.#table, name));
+    return new DynamoDBStore(table, this.#setup, true);
+  }
+
+  async list(listing: Listing, options?: CallOptions): Promise<Listed> {
+    const reply = await this.#request({ list: listing }, options);
+    if (reply !== "missing" && "listed" in reply) return reply.listed;
+    throw this.#error(reply);
+  }
+
+  [SCHEDULING](): Scheduling {
+    return { kind: "dynamodb", table: this.#table };
+  }
+
   [DIRECT](request: Request, signal: AbortSignal): Promise<Reply> {
     return this.#request(request, { signal });
   }
@@ -108,7 +126,11 @@ class DynamoDBStore implements Store {
     });
     // A page crosses into WASM once, when the worker takes it.
     if (isPage(call.operation, response)) return { page: { dynamodb: response.body } };
-    return engine().call((core) => core.dynamodbReadReply(table, call.operation, response.status, response.body));
+    const reply = engine().call((core) =>
+      core.dynamodbReadReply(table, call.operation, response.status, response.body),
+    );
+    if (reply === "missing" || !("listed" in reply)) return reply;
+    return { listed: { ...reply.listed, timeMs: Date.parse(response.date ?? "") || null } };
   }
 
   #error(reply: Reply): StoreError {

@@ -24,6 +24,26 @@ export interface BucketsMachine extends Resource {
   keyOf(now: Now, text: string): string;
 }
 export type Call = { operation: Operation; body: string };
+export type CallerAction =
+  | { type: "call"; id: number; call: SchedulerCall }
+  | { type: "cancel"; id: number }
+  | { type: "done"; call: number; outcome: OrderResult }
+  | { type: "nudge" };
+export type CallerInput =
+  "tick" | { order: { call: number; order: CallerOrder } } | { answered: { id: number; answer: SchedulerAnswer } };
+export type CallerMachine = Machine<CallerInput, CallerAction>;
+export type CallerOrder =
+  | { wake: ReadonlyArray<string> }
+  | { schedule: { keys: ReadonlyArray<string>; when: When } }
+  | { unschedule: ReadonlyArray<string> }
+  | { remove: ReadonlyArray<string> }
+  | { pause: ReadonlyArray<string> }
+  | { resume: ReadonlyArray<string> }
+  | { rewind: { key: string; cursor: string | null } }
+  | { get: string }
+  | "status"
+  | { letters: { keys: ReadonlyArray<string>; when: When | null } }
+  | { wakeRow: string };
 export type Capacity = { read: number; write: number };
 export type Change = { attribute: string; edit: Edit };
 export type ClaimAction =
@@ -156,6 +176,16 @@ export type JobMachine = Machine<RoundsInput, RoundsAction<null, Answer, Leasing
 export type KclMode = "auto" | "member" | "leaderless";
 export type KclSettings = { mode: KclMode; coordinatorTable: string | null; metricsTable: string | null };
 export type Key = { key: string; parents: ReadonlyArray<string>; weight?: number };
+export type KeyInfo = {
+  key: string;
+  state: SchedulerKeyState;
+  nextAtMs: number | null;
+  when: When | null;
+  cursor: string | null;
+  attempts: number;
+  holder: string | null;
+  lastRun: LastRun | null;
+};
 export type Keys = "existing" | { fixed: ReadonlyArray<Key> } | "polled" | { prefixed: ReadonlyArray<string> };
 export type KinesisCall = { operation: KinesisOperation; body: string; arn: string | null };
 export type KinesisError = { kind: KinesisErrorKind; message: string };
@@ -182,6 +212,7 @@ export type KinesisResponse =
   | { http: { status: number; body: Uint8Array; date: number | null } }
   | { unanswered: { code: string; detail: string } };
 export type LastBatch = "shardEnd" | "windUp";
+export type LastRun = { atMs: number; outcome: RunOutcome; error: string | null };
 export type Leader = { value: string; token: string; services: ReadonlyArray<[string, string]> };
 export type Lease = {
   key: string;
@@ -215,6 +246,8 @@ export type LeasingError =
   | { kind: "invalidArgument"; message: string };
 export type Level = "info" | "warn";
 export type Link = { follows: string | null; cursor: string; isRetry: boolean; repeats: number; hasWritten: boolean };
+export type Listed = { rows: ReadonlyArray<Row>; count: number; next: string | null; timeMs: number | null };
+export type Listing = { lane: string; fromMs: number; untilMs: number; limit: number | null; after: string | null };
 export interface MainModule {
   start(kind: "worker", settings: Given<Settings>, seed?: bigint): WorkerMachine;
   start(kind: "stream", settings: Given<StreamSettings>, seed?: bigint): StreamMachine;
@@ -223,6 +256,7 @@ export interface MainModule {
   start(kind: "buckets", settings: Given<BucketSettings>, seed?: bigint): BucketsMachine;
   start(kind: "table", settings: Given<TableSettings>, seed?: bigint): TableMachine;
   start(kind: "conformance", settings: Given<object>, seed?: bigint): ConformanceMachine;
+  start(kind: "indexConformance", settings: Given<object>, seed?: bigint): ConformanceMachine;
   start(kind: "kclJob", settings: Given<Task>, seed?: bigint): JobMachine;
   start(kind: "kclTaker", settings: Given<TakerSettings>, seed?: bigint): TakerMachine;
   checkSettings(settings: Given<Settings>): Restart;
@@ -251,9 +285,11 @@ export interface MainModule {
   workersTable(leaseTable: string): string;
   dynamodbRender(table: string, request: Request): Call;
   dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
+  dynamodbSchedulerTable(leaseTable: string, name: string): string;
   dynamodbFailure(table: string, operation: Operation, code: string, detail: string): Failure;
   sqliteFormat(): SqliteFormat;
   sqliteInspect(path: string, applicationId: number, version: number, objects: number): boolean;
+  sqliteSchedulerScope(scope: string, name: string): string;
   sqliteCreated(path: string): string;
   sqliteCheckVersion(version: string): void;
   sqliteIsBusy(code: string): boolean;
@@ -277,6 +313,7 @@ export interface MemoryStreamMachine extends Resource {
   serve(now: Now, call: KinesisCall): KinesisResponse;
 }
 export type Metric = { name: string; help: string; isCounter: boolean; kind: string | null; value: number | null };
+export type NextTimes = { times: ReadonlyArray<number> } | { needs: ZoneQuery };
 export type Notice = { kind: NoticeKind; key: string; level: Level; message: string };
 export type NoticeKind =
   | "shardAdded"
@@ -298,9 +335,17 @@ export interface OperateModule {
   statusOfRows(rows: ReadonlyArray<Row>): unknown;
   diagnosisOfRows(rows: ReadonlyArray<Row>): unknown;
 }
-export type Operation = "Scan" | "GetItem" | "UpdateItem" | "DeleteItem" | "DescribeTable" | "CreateTable";
+export type Operation = "Scan" | "GetItem" | "UpdateItem" | "DeleteItem" | "DescribeTable" | "CreateTable" | "Query";
 export type OperatorError = { invalid: string } | { refused: string } | { store: Failure } | "cancelled";
 export type Order = "renew" | { checkpoint: string } | "finish" | "release";
+export type OrderResult =
+  | { found: number }
+  | { key: KeyInfo | null }
+  | { status: SchedulerStatus }
+  | { letters: string }
+  | { row: Row }
+  | { refused: string }
+  | { failed: Failure };
 export type Outcome = { applied: Row | null } | { rejected: Row | null };
 export type Page = { rows: { rows: ReadonlyArray<Row>; next: string | null } } | { dynamodb: Uint8Array };
 export type Period = { fixed: { everyMs: number; offsetMs: number } } | { named: string };
@@ -360,20 +405,28 @@ export interface PostgresModule {
   ): string;
   postgresFailTransaction(): string;
   postgresCheckpointFailed(key: string, fault: PostgresFault): SaveError | null;
+  postgresList(place: PostgresPlace, listing: Listing): Statement;
+  postgresListed(place: PostgresPlace, outcome: PostgresOutcome): Listed;
+  postgresBulk(place: PostgresPlace): [string, string];
+  postgresFailure(place: PostgresPlace, fault: PostgresFault): Failure;
+  postgresMail(place: PostgresPlace, letters: string): string;
+  postgresMailFailed(fault: PostgresFault): string | null;
 }
 export type PostgresOutcome = string | PostgresFault;
-export type PostgresPlace = [Partial<Record<"schema" | "table" | "scope", string>>, boolean];
+export type PostgresPlace = [Partial<Record<"schema" | "table" | "scope" | "scheduler", string>>, boolean];
 export type Prepared = { cursor: string; state: Uint8Array | null };
 export type Problem = { key: string; attribute: string; message: string };
 export type Progress = { checkpoint: string } | { prepare: { cursor: string; state: Uint8Array | null } } | "finish";
 export type RawDynamodbCall = { operation: Operation; table: string | null; suffix: string; members: string };
 export type RecordFailure = { givesUp: boolean; checkpointAt: number | null };
 export type Reopening = { pauseMs: number; warning: string | null };
-export type Reply = { page: Page } | { found: Row } | "missing" | { written: Outcome } | { failed: Failure };
+export type Reply =
+  { page: Page } | { found: Row } | "missing" | { written: Outcome } | { listed: Listed } | { failed: Failure };
 export type Request =
   | { scan: { after: string | null } }
   | { get: { key: string } }
   | { write: Write }
+  | { list: Listing }
   | { direct: RawDynamodbCall }
   | { workers: Request };
 export type Requests = {
@@ -397,7 +450,81 @@ export type RoundsAction<R, O, E> =
   | { type: "failed"; error: E };
 export type RoundsInput = "tick" | { replied: { id: number; reply: Reply } } | "resume" | "cancel";
 export type Row = string;
+export type RunOutcome = "completed" | "failed" | "interrupted";
 export type SaveError = { lost: EndReason | null; message: string };
+export type SchedulerAction =
+  | { type: "call"; id: number; call: SchedulerCall }
+  | { type: "run"; grant: Grant; attempt: number; scheduledForMs: number }
+  | { type: "tally"; tally: Tally }
+  | Action;
+export type SchedulerAnswer = { store: Reply } | { bulk: string } | { zone: ZoneOffsets | null } | "turn";
+export type SchedulerCall = { store: Request } | { bulk: string } | { zone: ZoneQuery } | "turn";
+export type SchedulerEntry = {
+  key: string;
+  atMs: number;
+  attempts: number;
+  holder: string | null;
+  error: string | null;
+};
+export type SchedulerFinding = {
+  kind: string;
+  severity: "error" | "warning" | "note";
+  message: string;
+  remedy: string;
+  keys: ReadonlyArray<string>;
+};
+export type SchedulerGroup = { count: number; keys: ReadonlyArray<SchedulerEntry> };
+export type SchedulerInput =
+  | "tick"
+  | { worker: Input }
+  | { answered: { id: number; answer: SchedulerAnswer } }
+  | "nudged"
+  | { runAgainAt: { hold: number; timeMs: number } }
+  | { remove: { hold: number } };
+export type SchedulerKeyState = "asleep" | "due" | "running" | "retrying" | "failed" | "paused";
+export type SchedulerMachine = SchedulerQuestions & Machine<SchedulerInput, SchedulerAction>;
+export interface SchedulerModule {
+  start(kind: "schedulerWorker", settings: Given<SchedulerSettings>, seed?: bigint): SchedulerMachine;
+  start(kind: "schedulerCaller", settings: Given<StoreKind>, seed?: bigint): CallerMachine;
+  checkSchedulerName(name: string): void;
+  checkSchedulerSettings(settings: Given<SchedulerSettings>): Restart;
+  checkOrder(order: CallerOrder, wall: number): void;
+  checkTime(timeMs: number, wall: number): number;
+  parseInterval(text: string): number;
+  schedulerTimes(): [number, number, number];
+  noSchedulerRows(method: string): string;
+  nextTimes(
+    when: When,
+    key: string,
+    fromMs: number,
+    count: number,
+    zone: [ZoneQuery, ZoneOffsets] | null | undefined,
+  ): NextTimes;
+}
+export interface SchedulerQuestions extends Resource {
+  snapshot(now: Now): Snapshot;
+  readings(now: Now): [Snapshot, Array<Metric>];
+  heldKeys(now: Now): Array<string>;
+  holderOf(now: Now, key: string): Holder | null;
+}
+export type SchedulerSettings = {
+  worker: Settings;
+  store: StoreKind;
+  concurrency: number | null;
+  timeoutMs: number | null;
+  forMs: number | null;
+  isQuiet: boolean;
+};
+export type SchedulerStatus = {
+  timeMs: number;
+  due: SchedulerGroup;
+  running: SchedulerGroup;
+  retrying: SchedulerGroup;
+  failed: SchedulerGroup;
+  paused: SchedulerGroup;
+  next: SchedulerEntry | null;
+  findings: ReadonlyArray<SchedulerFinding>;
+};
 export type Settings = {
   worker: string | null;
   keys: Keys;
@@ -441,11 +568,15 @@ export type SqliteFormat = {
   get: string;
   put: string;
   delete: string;
+  createIndex: string;
+  list: string;
+  count: string;
 };
 export type Start = "oldest" | "latest" | { time: number };
 export type Statement = { text: string; parameter: string | null };
 export type Step<A> = { actions: ReadonlyArray<A>; wakeAt: number | null };
 export type StoreErrorKind = "unavailable" | "throttled" | "denied" | "missingTable" | "invalid";
+export type StoreKind = "plain" | "dynamodb" | "postgres";
 export type StreamAction =
   | { type: "call"; id: number; call: KinesisCall }
   | { type: "pull"; id: number }
@@ -487,7 +618,13 @@ export type StreamSettings = {
   worker: Settings;
 };
 export type TableMachine = Machine<RoundsInput, RoundsAction<null, string | null, Failure>>;
-export type TableSettings = { table: string; region: string | null; homeRegion: string | null; create: boolean | null };
+export type TableSettings = {
+  table: string;
+  region: string | null;
+  homeRegion: string | null;
+  create: boolean | null;
+  indexed: boolean | null;
+};
 export interface TakerMachine extends Machine<RoundsInput, RoundsAction<null, Answer, LeasingError>> {
   restart(now: Now): void;
   leases(now: Now): Lease[];
@@ -500,6 +637,7 @@ export type TakerSettings = {
   veryOldMultiplier: number | null;
   consistentReads: boolean;
 };
+export type Tally = { completed: number; failed: number; interrupted: number };
 export type Target = "oldest" | "latest" | { time: number } | { checkpoint: string };
 export type Task =
   | { createTable: Capacity | null }
@@ -523,6 +661,7 @@ export interface TestHoldMachine extends Resource {
 }
 export interface TestingModule {
   start(kind: "testHold", settings: Given<[string, string | null]>, seed?: bigint): TestHoldMachine;
+  start(kind: "testRun", settings: Given<[string, string | null]>, seed?: bigint): TestHoldMachine;
   start(kind: "testBatch", settings: Given<[[string, Uint8Array][], number]>, seed?: bigint): TestHoldMachine;
   start(kind: "memoryStream", settings: Given<number>, seed?: bigint): MemoryStreamMachine;
 }
@@ -585,7 +724,8 @@ export type Value =
   | { textSet: ReadonlyArray<string> }
   | { bool: boolean }
   | "null";
-export type WindUpReason = "handoff" | "stopping" | "removed" | "shed";
+export type When = { atMs: number } | { everyMs: number } | { cron: { pattern: string; timeZone: string | null } };
+export type WindUpReason = "handoff" | "stopping" | "removed" | "shed" | "timedOut" | "paused";
 export interface WorkerMachine extends Machine<Input, Action> {
   snapshot(now: Now): Snapshot;
   readings(now: Now): [Snapshot, Array<Metric>];

@@ -30,6 +30,10 @@ export class Connection {
     });
   }
 
+  onNotification(listener: (payload: string | undefined) => void): void {
+    this.#client.on("notification", ({ payload }) => listener(payload));
+  }
+
   get isOpen(): boolean {
     return this.#isOpen;
   }

@@ -44,7 +44,8 @@ export interface Recipe extends ErrorSource {
 }
 
 /** A client that the store has made. `pg-native`'s has no `connection`. */
-export interface OwnClient extends Client, ErrorSource {
+export interface OwnClient extends Client {
+  on(event: "error" | "notification", listener: (notification: { payload?: string }) => void): unknown;
   readonly connection?: { readonly stream: { destroy(): unknown } };
   connect(): Promise<unknown>;
   end(): unknown;

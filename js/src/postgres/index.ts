@@ -4,12 +4,14 @@ import { checkFlag, checkOptions, checkText, wrongType } from "../base/arguments
 import { StoreError } from "../base/errors.js";
 import type { Page as CorePage, Reply, Request } from "../engine/messages.js";
 import { readOutcome } from "../store/apply.js";
-import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
+import { SCHEDULING, type Scheduling } from "../store/scheduling.js";
+import type { CallOptions, Listed, Listing, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
 import { ignore } from "./connection.js";
 import { type Client, isRecipe, type Pool, type Recipe } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
 import { Queue } from "./queue.js";
-import { type Session, sessionOf } from "./session.js";
+import { scheduling } from "./scheduling.js";
+import { type Session, sessionsOf } from "./session.js";
 import { checkpointIn } from "./transaction.js";
 
 export type { Client, ErrorSource, Pool, PoolClient } from "./driver.js";
@@ -17,7 +19,7 @@ export { init } from "./engine.js";
 
 /** Where a PostgreSQL store keeps its rows. */
 export interface PostgresOptions {
-  /** Your `pg.Pool`. The store takes none of its connections, and makes two of its own from its options and hooks. */
+  /** Your `pg.Pool`. The store takes none of its connections, and makes up to three of its own from its options and hooks. */
   readonly pool: Pool;
   /** The schema that has the tables; `leasekit` by default. */
   readonly schema?: string | undefined;
@@ -39,7 +41,7 @@ export interface PostgresStore extends Store {
    * begun, and the hold's checkpoint before this one has committed. The next holder resumes from exactly what was
    * committed. The same cursor again is a retry, which is refused if the first try has committed and this one writes.
    *
-   * For a hold, `cursor` is the checkpoint. For a batch it is one of its records: by default the last, or under
+   * For a hold or a run, `cursor` is the checkpoint. For a batch it is one of its records: by default the last, or under
    * `eachRecord` the current one. Without one, a hold or a lock's turn only fences the transaction.
    *
    * A refusal rejects with `LeaseLost`, makes the transaction fail and ends the hold, so that work starts again from
@@ -108,13 +110,13 @@ class Postgres implements PostgresStore {
     this.#pool = pool;
     this.#place = place;
     this.#creates = creates;
-    this.#session = sessionOf(pool, place[1]);
+    this.#session = sessionsOf(pool)[place[1] ? "workers" : "leases"];
     this.#queue = new Queue(this.#session, place);
   }
 
   async open(options: OpenOptions = {}): Promise<void> {
-    const [session, { schema, table }] = [this.#session, this.#place[0]];
-    const key = JSON.stringify([schema, table, options.create !== false && this.#creates]);
+    const [session, { schema, table, scheduler }] = [this.#session, this.#place[0]];
+    const key = JSON.stringify([schema, table, scheduler !== undefined, options.create !== false && this.#creates]);
     session.retain();
     try {
       await session.openings.run(key, options.signal, () => this.#prepare(options));
@@ -190,6 +192,22 @@ class Postgres implements PostgresStore {
   workerRows(): Store {
     this.#workers ??= new Postgres(this.#pool, [this.#place[0], true], this.#creates);
     return this.#workers;
+  }
+
+  schedulerRows(scheduler: string): Store {
+    const place: PostgresPlace = [{ ...this.#place[0], scheduler }, false];
+    engine().checkRange((core) => core.postgresInspect(place));
+    return new Postgres(this.#pool, place, this.#creates);
+  }
+
+  async list(listing: Listing, { signal }: CallOptions = {}): Promise<Listed> {
+    const statement = engine().call((core) => core.postgresList(this.#place, listing));
+    const outcome = await this.#session.run(statement, signal, true);
+    return engine().call((core) => core.postgresListed(this.#place, outcome));
+  }
+
+  [SCHEDULING](): Scheduling {
+    return scheduling(this.#pool, this.#place);
   }
 
   checkpointIn(client: Client, lease: unknown, cursor?: unknown): Promise<void> {

@@ -22,6 +22,8 @@ async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
 
 export class Session {
   readonly openings = new Openings();
+  /** They get the payload of each notification. */
+  readonly listeners = new Set<(payload: string | undefined) => void>();
   readonly #pool: Recipe;
   readonly #limits = limits();
   #connection: Connection | undefined;
@@ -115,6 +117,9 @@ export class Session {
         if (warning !== null) this.#warn(warning);
         if (controller.signal.aborted) return connection.close();
         this.#abandoned = undefined;
+        connection.onNotification((payload) => {
+          for (const listener of this.listeners) listener(payload);
+        });
         this.#keep(connection);
       })
       .finally(() => {
@@ -156,11 +161,15 @@ function isAnswer(outcome: PostgresOutcome | undefined): boolean {
   return typeof outcome === "string" || (!!outcome && engine().call((core) => core.postgresIsAnswer(outcome)));
 }
 
-const sessions = new WeakMap<Recipe, [leases: Session, workers: Session]>();
+const sessions = new WeakMap<Recipe, Record<"leases" | "workers" | "claims", Session>>();
 
-/** All stores on one pool share two connections. Worker rows have their own, so a heartbeat never waits behind keys. */
-export function sessionOf(pool: Recipe, isOfWorkers: boolean): Session {
-  const both = sessions.get(pool) ?? [new Session(pool), new Session(pool)];
-  sessions.set(pool, both);
-  return both[isOfWorkers ? 1 : 0];
+/** All stores on one pool share these. Worker rows and schedulers' claims have their own, so they never wait behind keys. */
+export function sessionsOf(pool: Recipe): Record<"leases" | "workers" | "claims", Session> {
+  const all = sessions.get(pool) ?? {
+    leases: new Session(pool),
+    workers: new Session(pool),
+    claims: new Session(pool),
+  };
+  sessions.set(pool, all);
+  return all;
 }

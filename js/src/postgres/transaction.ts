@@ -6,12 +6,13 @@ import { engine, type PostgresPlace } from "./engine.js";
 import { checkHeard } from "./unheard.js";
 
 export async function checkpointIn(
-  place: PostgresPlace,
+  [names]: PostgresPlace,
   client: Client,
   lease: unknown,
   given: unknown,
 ): Promise<void> {
   const { hold, cursorOf } = transactionsOf(lease) ?? {};
+  const place: PostgresPlace = [hold?.scheduler === undefined ? names : { ...names, scheduler: hold.scheduler }, false];
   if (!isObject(client) || typeof client.query !== "function") {
     hold?.refused(false);
     throw wrongType("the client", client, "the pg client on which you have sent BEGIN");
@@ -25,7 +26,7 @@ export async function checkpointIn(
   try {
     const [key, token] = [hold?.key ?? (isObject(lease) && lease.key), isObject(lease) && lease.token];
     if (typeof key !== "string" || typeof token !== "bigint") {
-      throw wrongType("the lease", lease, "the hold, batch or turn that leasekit gave you");
+      throw wrongType("the lease", lease, "the hold, run, batch or turn that leasekit gave you");
     }
     if (given !== undefined && !hold)
       throw new TypeError("only a worker's hold or batch has a checkpoint; give no cursor");

@@ -7,7 +7,7 @@ import type { Input, Now, WorkerMachine } from "../engine/messages.js";
 export type Questions = Omit<WorkerMachine, "step">;
 
 interface Source {
-  engine: Engine;
+  engine: Engine<unknown>;
   machine: Questions;
   driver: Pick<Driver<Input, unknown>, "closed" | "send">;
 }

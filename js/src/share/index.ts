@@ -1,7 +1,6 @@
 /** The worker, and sharing keys with it. This folder may use `store` and the layers below that. */
 
 import { checkFunction, explain } from "../base/arguments.js";
-import { isAbort } from "../base/errors.js";
 import { checkStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import type { Hold } from "./hold.js";
@@ -32,18 +31,10 @@ export async function share(store: Store, options: ShareOptions, handler: Handle
   checkFunction("the handler", handler);
   const { keys } = options;
   await run(store, settings, options, (action, worker) => {
-    if (action.type === "start") void handle(action.hold, handler, worker);
+    const lease = action.type === "start" && worker.holds.get(action.hold)?.lease;
+    if (lease) void worker.handle(action.hold, lease, handler);
     if (action.type === "listKeys" && typeof keys === "function") list(action.id, keys, worker);
   });
-}
-
-async function handle(hold: number, handler: Handler, worker: Worker): Promise<void> {
-  const lease = worker.holds.get(hold)?.lease;
-  if (!lease) return;
-  // A handler that starts after the abort would wait for it in vain.
-  let thrown = await worker.runHandler(lease, () => lease.signal.aborted || handler(lease));
-  if (lease.signal.aborted && isAbort(thrown?.error)) thrown = undefined;
-  worker.sendOutcome("returned", hold, thrown);
 }
 
 function list(id: number, keys: (options: { signal: AbortSignal }) => unknown, worker: Worker): void {

@@ -17,6 +17,7 @@ const cursorOf = (given: unknown): string | undefined => (given === undefined ? 
 export class Links implements TransactingHold {
   readonly key: string;
   readonly isShard: boolean;
+  scheduler: string | undefined;
   readonly #hold: number;
   readonly #validity: Validity;
   readonly #send: (input: Input) => void;

@@ -42,7 +42,7 @@ export interface Snapshot {
   readonly spillover: number;
   /** How long ago its last complete scan ended. */
   readonly scanAgeMs: number | null;
-  /** How far the slowest of its Kinesis shards is behind. */
+  /** How far the slowest of its Kinesis shards is behind, or how late a scheduler's latest run began. */
   readonly lagMs: number | null;
   /** What it has done since it started. */
   readonly counts: {

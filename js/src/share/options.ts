@@ -101,7 +101,7 @@ export const WORKER_OPTIONS = [
 ];
 
 /** Checks every option, and returns those that the core takes. */
-export function readOptions(given: unknown, store: Store): Given<core.Settings> {
+export function readOptions(given: unknown, store: Pick<Store, "heartbeatsByDefault">): Given<core.Settings> {
   const options = checkOptions("the options", given, ["keys", "maxAttempts", ...WORKER_OPTIONS]);
   const { keys, worker = hostName(), onEvent, logger } = options;
   checkSignal(options.signal);

@@ -1,21 +1,11 @@
 import { explain, kindOf } from "../base/arguments.js";
-import { CheckpointRefused, GaveUp, LeaseLost, StoreError, WindUp } from "../base/errors.js";
+import { CheckpointRefused, GaveUp, isAbort, LeaseLost, StoreError, WindUp } from "../base/errors.js";
 import { Pacer } from "../base/pace.js";
 import { deferred } from "../base/time.js";
 import { TRANSACTIONS } from "../base/transactions.js";
 import { Driver } from "../engine/driver.js";
-import { engine, randomSeed } from "../engine/index.js";
-import type {
-  StreamAction as Action,
-  Grant,
-  Input,
-  MainModule,
-  Now,
-  Progress,
-  Settings,
-  StreamInput,
-  StreamSettings,
-} from "../engine/messages.js";
+import { type Engine, engine, randomSeed } from "../engine/index.js";
+import type { Action, Grant, Input, Now, Progress, Settings, StreamAction, StreamInput } from "../engine/messages.js";
 import type { Given, Machine } from "../engine/module.js";
 import { carryOut, route } from "../store/requests.js";
 import type { Store } from "../store/types.js";
@@ -26,37 +16,49 @@ import { Links } from "./links.js";
 import { type Deadline, Validity } from "./validity.js";
 
 /** The inputs that only a worker with streams takes. */
-type ReadingInput = Exclude<StreamInput, "tick" | { worker: Input }>;
+export type ReadingInput = Exclude<StreamInput, "tick" | { worker: Input }>;
 
 /** What the application threw. */
 export type Thrown = { error: unknown } | undefined;
 
-/** Carries out the actions that differ between keys and streams. At a `start` the hold is there already. */
-export type Application = (action: Action, worker: Worker) => void;
+/** Carries out the actions that differ between the kinds of worker. At a `start` the hold is there already. */
+export type Application<I = ReadingInput, A = StreamAction> = (action: Action | A, worker: Worker<I, A>) => void;
+
+/** A machine that has not stepped yet, and where it lives. */
+export type Launched<I, A> = [engine: Engine<unknown>, machine: Questions & Machine<Input | I, Action | A>];
 
 /** What stays the same when a worker is replaced after an engine failure. */
-export interface Job {
+export interface Job<I = ReadingInput, A = StreamAction> {
   store: Store;
   workers: Store | undefined;
   settings: Given<Settings>;
-  streams: Given<StreamSettings> | undefined;
-  application: Application;
+  /** Whether a backlog can make all its work ready at once. */
+  isCautious: boolean;
+  launch(seed: bigint): Launched<I, A>;
+  application: Application<I, A>;
   reporter: Reporter;
   feed: Feed | undefined;
   /** The keys whose handler has not returned, including those that an earlier worker started. */
   running: Map<string, Promise<Thrown>>;
 }
 
-/** The host of one worker machine, from its first step to its stop or its engine's failure. */
-export class Worker {
-  readonly job: Job;
-  readonly driver: Driver<Input | ReadingInput, Action>;
-  readonly holds = new Map<number, { lease: Hold; validity: Validity; links: Links }>();
+/** A hold that has not ended. */
+interface Held {
+  lease: Hold;
+  validity: Validity;
+  links: Links;
+}
+
+/** The host of one worker machine, from its first step to its stop or its engine's failure. `I` and `A` are what its kind adds. */
+export class Worker<I = ReadingInput, A = StreamAction> {
+  readonly job: Job<I, A>;
+  readonly driver: Driver<Input | I, Action | A>;
+  readonly holds = new Map<number, Held>();
   readonly pacer: Pacer;
   readonly #shared: Deadline = { until: { monotonic: 0, wall: 0 } };
   /** The holds that have a deadline of their own. */
   readonly #apart = new Set<number>();
-  readonly #engine = engine();
+  readonly #engine: Engine<unknown>;
   readonly #stopped = deferred<void>();
   readonly stopped = this.#stopped.promise;
   /** What `stopped` rejects with, if the worker is stopping because it cannot go on. */
@@ -64,13 +66,14 @@ export class Worker {
   /** What the application threw, while the core takes in its words and reports them. */
   thrown: Thrown;
 
-  constructor(job: Job) {
-    const seed = randomSeed();
-    const machine = this.#engine.call((core) => start(core, job, seed));
+  constructor(job: Job<I, A>) {
+    const [instance, machine] = job.launch(randomSeed());
+    this.#engine = instance;
     this.job = job;
-    this.pacer = new Pacer(job.streams !== undefined);
-    this.driver = new Driver<Input | ReadingInput, Action>(this.#engine, machine, {
-      act: (action) => this.#act(action),
+    this.pacer = new Pacer(job.isCautious);
+    this.driver = new Driver<Input | I, Action | A>(instance, machine, {
+      // What is no `Action` falls through to the application.
+      act: (action) => this.#act(action as Action),
       failed: (error) => this.#fail(error),
       isHolding: () => this.holds.size > 0,
       blocked: (ms) => this.pacer.wasBlocked(ms),
@@ -80,9 +83,9 @@ export class Worker {
     if (job.feed.isAttached)
       job.reporter.log(
         "warn",
-        this.#engine.call((core) => core.monitorReused()),
+        engine().call((core) => core.monitorReused()),
       );
-    job.feed.attach({ engine: this.#engine, machine, driver: this.driver });
+    job.feed.attach({ engine: instance, machine, driver: this.driver });
   }
 
   /** Runs a handler in its turn, so that one that computes for a while holds up neither this step nor a renewal. */
@@ -101,12 +104,19 @@ export class Worker {
     return thrown;
   }
 
+  /** Runs the handler of a whole hold, and tells the machine how it has ended. */
+  async handle<H extends Hold>(hold: number, lease: H, handler: (lease: H) => unknown): Promise<void> {
+    // A handler that starts after the abort would wait for it in vain.
+    const thrown = await this.runHandler(lease, () => lease.signal.aborted || handler(lease));
+    this.sendOutcome("returned", hold, thrown && lease.signal.aborted && isAbort(thrown.error) ? undefined : thrown);
+  }
+
   /** Called only from a microtask of its own, so the driver is idle and takes the input at once. */
   sendOutcome(type: "returned" | "handled", hold: number, thrown: Thrown): void {
     if (thrown) this.driver.send({ threw: { hold, kind: kindOf(thrown.error) } });
     const outcome = { hold, error: thrown ? explain(thrown.error) : null };
     this.thrown = thrown;
-    this.driver.send(type === "returned" ? { returned: outcome } : { handled: outcome });
+    this.driver.send(type === "returned" ? { returned: outcome } : ({ handled: outcome } as I));
     this.thrown = undefined;
   }
 
@@ -124,7 +134,7 @@ export class Worker {
         this.driver.cancel(action.id);
         break;
       case "start":
-        this.#grant(action);
+        this.grant(action);
         this.job.application(action, this);
         break;
       case "extend":
@@ -136,7 +146,7 @@ export class Worker {
       case "windUp": {
         const hold = this.holds.get(action.hold);
         const key = hold?.lease.key ?? "";
-        const message = this.#engine.call((core) => core.describeWindUp(action.reason, key));
+        const message = engine().call((core) => core.describeWindUp(action.reason, key));
         hold?.validity.windUp(new WindUp(action.reason, message));
         break;
       }
@@ -189,7 +199,7 @@ export class Worker {
     }
   }
 
-  #grant(grant: Grant): void {
+  grant(grant: Grant): Held {
     const { hold, key } = grant;
     this.#apart.add(hold);
     const validity = new Validity(this.#engine, grant.until, () => this.driver.send({ lapsed: { hold } }));
@@ -205,7 +215,9 @@ export class Worker {
     };
     const links = new Links(grant, validity, (input) => this.driver.send(input));
     const lease = createHold(grant, validity, save, report, () => this.pacer.turn(validity.signal));
-    this.holds.set(hold, { lease: Object.assign(lease, { [TRANSACTIONS]: links.transactions() }), validity, links });
+    const held = { lease: Object.assign(lease, { [TRANSACTIONS]: links.transactions() }), validity, links };
+    this.holds.set(hold, held);
+    return held;
   }
 
   #fail(error: unknown): void {
@@ -221,19 +233,17 @@ export class Worker {
   }
 }
 
-function start(
-  core: MainModule,
-  { settings, streams }: Job,
-  seed: bigint,
-): Questions & Machine<Input | ReadingInput, Action> {
-  if (!streams) return core.start("worker", settings, seed);
-  const machine = core.start("stream", { ...streams, worker: settings }, seed);
+/** Lets a machine that has a worker inside take that one's inputs as they are. `own` names its other inputs. */
+export function aroundWorker<I, A>(
+  machine: Questions & Machine<I | { worker: Input }, A>,
+  own: readonly string[],
+): Questions & Machine<Input | I | "tick", A> {
   const { step } = machine;
-  const isOwn = (input: Input | ReadingInput): input is ReadingInput | "tick" =>
-    input === "tick" || "responded" in input || "handled" in input;
+  const isOwn = (input: Input | I): input is I | "tick" =>
+    typeof input === "string" || own.some((name) => name in (input as object));
   return Object.assign(machine, {
-    step: (monotonic: number, wall: number, input: Input | ReadingInput) =>
-      step(monotonic, wall, isOwn(input) ? input : { worker: input }),
+    step: (monotonic: number, wall: number, input: Input | I) =>
+      step(monotonic, wall, isOwn(input) ? input : { worker: input as Input }),
   });
 }
 

@@ -9,7 +9,7 @@ import { missingDriver } from "../base/peer.js";
 import { engine } from "../engine/index.js";
 import type { SqliteFormat } from "../engine/messages.js";
 import { apply } from "../store/apply.js";
-import type { Outcome, Page, Row, Write } from "../store/types.js";
+import type { Listed, Listing, Outcome, Page, Row, Write } from "../store/types.js";
 
 /** Long enough for most commits of another process, and too short to matter to the event loop. */
 const BUSY_TIMEOUT_MS = 2;
@@ -43,7 +43,8 @@ export class Connection {
   /** The file and its write-ahead log, as they were when it was opened. */
   readonly #files: [path: string, id: string][];
   readonly #scope: string;
-  readonly #pageRows: number;
+  readonly #format: SqliteFormat;
+  #index: { list: Database.Statement<unknown[], Row>; count: Database.Statement<unknown[], number> } | undefined;
   readonly #scan: Database.Statement<[string, string, number], [string, Row]>;
   readonly #get: Database.Statement<[string, string], Row>;
   readonly #put: Database.Statement<[string, string, Row]>;
@@ -72,7 +73,7 @@ export class Connection {
     this.#database = database;
     this.#path = path;
     this.#scope = scope ?? format.defaultScope;
-    this.#pageRows = format.pageRows;
+    this.#format = format;
   }
 
   /** Whether other processes would now open another file. SQLite works on with the old one, and says nothing. */
@@ -87,8 +88,20 @@ export class Connection {
   }
 
   scan(after: string | undefined): Page {
-    const found = this.#checked(this.#scan.all(this.#scope, after ?? "", this.#pageRows));
-    return { rows: found.map(([, row]) => row), next: found[this.#pageRows - 1]?.[0] };
+    const { pageRows } = this.#format;
+    const found = this.#checked(this.#scan.all(this.#scope, after ?? "", pageRows));
+    return { rows: found.map(([, row]) => row), next: found[pageRows - 1]?.[0] };
+  }
+
+  /** The index is made when it is first needed, so a file without schedulers has none. */
+  list({ lane, fromMs, untilMs, limit }: Listing): Listed {
+    const [database, format] = [this.#database, this.#format];
+    this.#index ??= {
+      list: database.exec(format.createIndex).prepare<unknown[], Row>(format.list).pluck(),
+      count: database.prepare<unknown[], number>(format.count).pluck(),
+    };
+    const [{ list, count }, values] = [this.#index, [this.#scope, lane, BigInt(fromMs), BigInt(untilMs)]];
+    return this.#checked(limit === null ? { count: count.get(...values) } : { rows: list.all(...values, limit) });
   }
 
   get(key: string): Row | undefined {

@@ -4,7 +4,7 @@ import { StoreError } from "../base/errors.js";
 import { throwIfAborted } from "../base/platform.js";
 import { nextTurn, now, sleep } from "../base/time.js";
 import { engine } from "../engine/index.js";
-import type { CallOptions, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
+import type { CallOptions, Listed, Listing, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
 import { asStoreError, Connection, type Driver, failure, isBusy, loadDriver } from "./connection.js";
 
 /** Where a SQLite store keeps its rows. */
@@ -48,6 +48,7 @@ class SqliteStore implements Store {
   readonly #format = engine().call((core) => core.sqliteFormat());
   readonly #connect: () => Connection;
   readonly workerRows: () => Store;
+  readonly schedulerRows: (name: string) => Store;
   #connection: Connection | undefined;
   #users = 0;
   #queue: Queued[] = [];
@@ -60,6 +61,10 @@ class SqliteStore implements Store {
     this.workerRows = () => {
       const workers = engine().call((core) => core.workersTable(scope ?? this.#format.defaultScope));
       return new SqliteStore(path, workers, creates, driver);
+    };
+    this.schedulerRows = (name) => {
+      const own = engine().call((core) => core.sqliteSchedulerScope(scope ?? this.#format.defaultScope, name));
+      return new SqliteStore(path, own, creates, driver);
     };
   }
 
@@ -89,6 +94,10 @@ class SqliteStore implements Store {
 
   get(key: string, options?: CallOptions): Promise<Row | undefined> {
     return this.#retrying((connection) => connection.get(key), options);
+  }
+
+  list(listing: Listing, options?: CallOptions): Promise<Listed> {
+    return this.#retrying((connection) => connection.list(listing), options);
   }
 
   write(write: Write, { signal }: CallOptions = {}): Promise<Outcome> {

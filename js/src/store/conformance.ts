@@ -13,17 +13,21 @@ export class Nonconformance extends Error {
  * Runs the checks that every store must pass, and rejects with {@link Nonconformance} at the first that fails.
  *
  * It writes about 1,100 rows under keys of its own and deletes them if it passes, so give it a table that no
- * worker uses.
+ * worker uses. If the store has `schedulerRows`, it also checks those of a scheduler named `conformance`.
  */
 export async function checkConformance(store: Store, options: CallOptions = {}): Promise<void> {
   checkStore(store);
   const signal = checkSignal(checkOptions("the options", options, ["signal"]).signal);
-  await withOpenStore(store, signal, async () => {
-    const instance = engine();
-    const seed = randomSeed();
-    await runRounds(
+  await check("conformance", store, signal);
+  if (store.schedulerRows) await check("indexConformance", store.schedulerRows("conformance"), signal);
+}
+
+function check(kind: "conformance" | "indexConformance", store: Store, signal: AbortSignal | undefined): Promise<null> {
+  return withOpenStore(store, signal, () => {
+    const [instance, seed] = [engine(), randomSeed()];
+    return runRounds(
       instance,
-      instance.call((core) => core.start("conformance", {}, seed)),
+      instance.call((core) => core.start(kind as "conformance", {}, seed)),
       {
         send: (request, signal) => carryOut(store, request, signal),
         toError: (message) => new Nonconformance(message),

@@ -4,7 +4,7 @@ import { explain, isBytes, isObject, show, wrongType } from "../base/arguments.j
 import { StoreError, type StoreErrorKind } from "../base/errors.js";
 import { throwIfAborted } from "../base/platform.js";
 import { unlessAborted } from "../base/time.js";
-import type { Failure, Page, Reply, Request } from "../engine/messages.js";
+import type { Failure, Listed, Page, Reply, Request } from "../engine/messages.js";
 import type { CallOptions, OpenOptions, Store } from "./types.js";
 
 const KINDS: readonly StoreErrorKind[] = ["unavailable", "throttled", "denied", "missingTable", "invalid"];
@@ -72,6 +72,7 @@ export async function carryOut(store: Store, request: Request, signal: AbortSign
   const options: RenewalOptions = once ? { signal, [ONCE]: true } : { signal };
   try {
     if ("scan" in request) return { page: readPage(await store.scan(request.scan.after ?? undefined, options)) };
+    if ("list" in request) return { listed: readListed(await store.list?.(request.list, options)) };
     if ("direct" in request) return (await (store as DirectCalls)[DIRECT]?.(request, signal)) ?? "missing";
     if ("workers" in request) throw new StoreError("invalid", "this store has no worker rows");
     if ("get" in request) {
@@ -101,6 +102,16 @@ function readPage(page: unknown): Page {
     throw malformed("scan", page, "{ rows, next }, where each row is a string");
   }
   return { rows: { rows, next: optionalText("scan's next", page.next) } };
+}
+
+function readListed(listed: unknown): Listed {
+  const { rows = [], count = 0, next, timeMs = null } = isObject(listed) ? listed : { rows: null };
+  const isWhole = (number: unknown): number is number => Number.isSafeInteger(number) && (number as number) >= 0;
+  const hasRows = Array.isArray(rows) && rows.every((row) => typeof row === "string");
+  if (!hasRows || !isWhole(count) || !(timeMs === null || isWhole(timeMs))) {
+    throw malformed("list", listed, "{ rows } or { count }, where each row is a string and each number is whole");
+  }
+  return { rows, count, next: optionalText("list's next", next), timeMs };
 }
 
 function optionalText(what: string, value: unknown): string | null {

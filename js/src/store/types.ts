@@ -61,6 +61,32 @@ export type Page =
       readonly dynamodb: Uint8Array;
     };
 
+/** Asks for the start of one lane of a scheduler's index. A row is in that while it has the text `lane` and the number `lookAt`. */
+export interface Listing {
+  /** The rows' `lane`. */
+  readonly lane: string;
+  /** Their least `lookAt`. */
+  readonly fromMs: number;
+  /** Their largest. */
+  readonly untilMs: number;
+  /** The most rows to return. `null` asks for no rows, but for the number of all that match. */
+  readonly limit: number | null;
+  /** The `next` of a count that the store has cut short. */
+  readonly after: string | null;
+}
+
+/** The answer to a {@link Listing}. It may be stale. */
+export interface Listed {
+  /** The rows, by rising `lookAt`. */
+  readonly rows?: readonly Row[] | undefined;
+  /** How many rows match, if that was asked. */
+  readonly count?: number | undefined;
+  /** Where to go on, if the store has stopped early. */
+  readonly next?: string | null | undefined;
+  /** The store's own clock, in milliseconds from the Unix epoch. Without it, each process trusts its own. */
+  readonly timeMs?: number | null | undefined;
+}
+
 /** What comes with a call that can be given up, such as each call to a store. */
 export interface CallOptions {
   /** Aborts when nobody waits for the answer any more. */
@@ -99,6 +125,13 @@ export interface Store {
    * A worker or an operator asks once, and opens and closes it as it does this one.
    */
   workerRows?(): Store;
+  /**
+   * The rows of the scheduler with this name: a table of their own, which can also `list`. The name has only ASCII
+   * letters, digits, `_`, `.` and `-`. Whoever asks opens and closes the table as it does this one.
+   */
+  schedulerRows?(name: string): Store;
+  /** Reads the index of a scheduler's rows. */
+  list?(listing: Listing, options?: CallOptions): Promise<Listed>;
   /** Whether a worker on this store has heartbeats unless it says otherwise. */
   readonly heartbeatsByDefault?: boolean;
   /** Throws if nothing says which job's keys are meant. Whatever runs or reads keys calls it; a lock does not. */

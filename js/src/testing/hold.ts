@@ -47,7 +47,7 @@ export interface TestBatchOptions {
   readonly attempt?: number | undefined;
 }
 
-function control(row: TestHoldMachine): [hold: Hold, controls: TestControls, delivery: Delivery | null] {
+export function control(row: TestHoldMachine): [hold: Hold, controls: TestControls, delivery: Delivery | null] {
   const [grant, delivery] = kit().call(() => row.begin(now()));
   const validity = new Validity(kit(), grant.until, () => {});
   const noteEnd = (): void => {

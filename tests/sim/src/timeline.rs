@@ -30,7 +30,7 @@ impl Timeline {
 
 pub(crate) fn key_of(request: &Request) -> Option<&str> {
     match request {
-        Request::Scan { .. } | Request::Direct(_) | Request::Workers(_) => None,
+        Request::Scan { .. } | Request::List(_) | Request::Direct(_) | Request::Workers(_) => None,
         Request::Get { key } => Some(key),
         Request::Write(write) => Some(&write.key),
     }
@@ -38,7 +38,7 @@ pub(crate) fn key_of(request: &Request) -> Option<&str> {
 
 pub(crate) fn describe_request(request: &Request) -> String {
     let write = match request {
-        Request::Scan { .. } => return "scan".into(),
+        Request::Scan { .. } | Request::List(_) => return "scan".into(),
         Request::Get { key } => return format!("get {key}"),
         Request::Direct(_) => return "look for a KCL leader".into(),
         Request::Workers(request) => return format!("in the worker rows, {}", describe_request(request)),
@@ -74,7 +74,7 @@ pub(crate) fn describe_request(request: &Request) -> String {
 
 pub(crate) fn describe_reply(reply: &Reply) -> &'static str {
     match reply {
-        Reply::Page(_) => "a page",
+        Reply::Page(_) | Reply::Listed(_) => "a page",
         Reply::Found(_) => "the row",
         Reply::Missing => "no row",
         Reply::Written(Outcome::Applied(_)) => "applied",

@@ -4,10 +4,8 @@ use super::{Handler, HoldSet, Load};
 use crate::{
     Millis,
     base::{EndReason, Id},
-    hold::{Context, Output, Progress, failure_note},
+    hold::{Context, Output, Progress, failure_note, plain_kind},
 };
-
-const MAX_KIND_BYTES: usize = 100;
 
 impl HoldSet {
     pub fn save(&mut self, hold: Id, call: Id, progress: Progress, cx: &mut Context) {
@@ -40,9 +38,8 @@ impl HoldSet {
 
     /// Takes in what sort of error the handler is about to fail with.
     pub fn threw(&mut self, hold: Id, kind: &str) {
-        let is_plain = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _.-".contains(&byte));
         if let Some(handler) = self.handlers.get_mut(hold) {
-            handler.error_kind = (is_plain && (1..=MAX_KIND_BYTES).contains(&kind.len())).then(|| kind.to_owned());
+            handler.error_kind = plain_kind(kind);
         }
     }
 

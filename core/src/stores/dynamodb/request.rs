@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::index;
 use crate::{
     base::{json, json::RawObject, text::excerpt},
     lease::attribute::KEY,
@@ -49,6 +50,7 @@ pub fn render(table: &str, request: &Request) -> Call {
             let operation = if write.delete { Operation::DeleteItem } else { Operation::UpdateItem };
             Call::new(operation, table, |body| push_write(body, write))
         }
+        Request::List(listing) => Call::new(Operation::Query, table, |body| index::push_query(body, listing)),
         Request::Direct(direct) => {
             Call::new(direct.operation, &direct.table(table), |body| body.push_str(&direct.members))
         }
@@ -143,6 +145,7 @@ pub fn read_reply(table: &str, operation: Operation, status: u16, body: Vec<u8>)
     if status == 200 {
         return match operation {
             Operation::GetItem => row("Item").map_or(Reply::Missing, Reply::Found),
+            Operation::Query => Reply::Listed(index::read_query(&members)),
             Operation::DescribeTable => Reply::Found(row("Table").unwrap_or_else(|| String::new().into())),
             _ => Reply::Written(Outcome::Applied(row("Attributes"))),
         };

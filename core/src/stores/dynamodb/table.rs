@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{failure, region::Regions};
+use super::{failure, index, region::Regions};
 use crate::{
     Millis, Now,
     base::{text::excerpt, time::back_off},
@@ -27,6 +27,7 @@ pub struct Opening {
     waited_ms: Millis,
     unavailable: u32,
     has_created: bool,
+    is_indexed: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,6 +62,7 @@ impl Opening {
             waited_ms: 0,
             unavailable: 0,
             has_created: false,
+            is_indexed: false,
         })
     }
 
@@ -75,6 +77,12 @@ impl Opening {
     #[must_use]
     pub fn create(self, creates: bool) -> Opening {
         Opening { creates, ..self }
+    }
+
+    /// Says that the table is a scheduler's.
+    #[must_use]
+    pub fn indexed(self, is_indexed: bool) -> Opening {
+        Opening { is_indexed, ..self }
     }
 
     fn failed(&mut self, error: StoreError) -> Next {
@@ -107,6 +115,14 @@ impl Opening {
         let table: Description = serde_json::from_str(description.as_str()).unwrap_or_default();
         match table.unusable(&self.table)? {
             Some(reason) => self.wait(Operation::DescribeTable, reason),
+            None if self.is_indexed && !description.as_str().contains(&format!("\"{}\"", index::NAME)) => {
+                Err(StoreError::invalid(format!(
+                    "table {:?} lacks the index {:?}; add it as the manual's page on schedulers says, or delete the \
+                     table and it will be created",
+                    self.table,
+                    index::NAME
+                )))
+            }
             None => {
                 let news = format!("created the DynamoDB table {:?}; if one should exist, check its name", self.table);
                 Ok(Round::Done(self.has_created.then_some(news)))
@@ -123,7 +139,7 @@ impl Opening {
 
     fn send(&mut self, operation: Operation, delay_ms: Millis) -> Next {
         self.operation = operation;
-        let call = if operation == Operation::CreateTable { create(None) } else { describe() };
+        let call = if operation == Operation::CreateTable { creation(None, self.is_indexed) } else { describe() };
         Ok(Round::Send { delay_ms, timeout_ms: CALL_TIMEOUT_MS, requests: vec![call.into()] })
     }
 }
@@ -202,9 +218,14 @@ pub(crate) fn is_usable(description: &Row) -> Result<bool, StoreError> {
 
 /// Creates a lease table with these read and write capacity units, or else billed per request.
 pub(crate) fn create(capacity: Option<(u32, u32)>) -> RawDynamodbCall {
+    creation(capacity, false)
+}
+
+fn creation(capacity: Option<(u32, u32)>, is_indexed: bool) -> RawDynamodbCall {
     RawDynamodbCall::new(Operation::CreateTable, |body| {
         body.push_str(r#","KeySchema":[{"AttributeName":"leaseKey","KeyType":"HASH"}]"#);
-        body.push_str(r#","AttributeDefinitions":[{"AttributeName":"leaseKey","AttributeType":"S"}]"#);
+        body.push_str(r#","AttributeDefinitions":[{"AttributeName":"leaseKey","AttributeType":"S"}"#);
+        body.extend([if is_indexed { index::DEFINITION } else { "" }, "]"]);
         let Some((read, write)) = capacity else { return body.push_str(r#","BillingMode":"PAY_PER_REQUEST""#) };
         body.push_str(r#","BillingMode":"PROVISIONED","ProvisionedThroughput":"#);
         body.push_str(&format!(r#"{{"ReadCapacityUnits":{read},"WriteCapacityUnits":{write}}}"#));

@@ -78,7 +78,7 @@ fn order(requests: &[Request]) -> Vec<usize> {
     order
 }
 
-pub(super) fn push_text(json: &mut String, name: &str, text: &str) {
+pub(crate) fn push_text(json: &mut String, name: &str, text: &str) {
     push_name(json, name);
     push_string(json, text);
 }
@@ -96,7 +96,7 @@ fn push_value(json: &mut String, name: &str, value: &Value) {
 }
 
 /// An object of what a write sets, with a null for what it removes.
-pub(super) fn push_patch(json: &mut String, name: &str, write: &Write) {
+pub(crate) fn push_patch(json: &mut String, name: &str, write: &Write) {
     push_name(json, name);
     json.push('{');
     item::push_attribute(json, KEY, &Value::text(&write.key));
@@ -128,7 +128,7 @@ fn render(request: &Request) -> String {
         }
         Request::Get { key } => push_text(&mut json, "key", key),
         Request::Write(write) => render_write(&mut json, write),
-        Request::Direct(_) | Request::Workers(_) => {}
+        Request::List(_) | Request::Direct(_) | Request::Workers(_) => {}
     }
     json + "}"
 }

@@ -1,15 +1,16 @@
 //! The PostgreSQL store: its SQL, and what the server's answers and errors mean.
 //!
-//! `tables.sql` is a stored format. The routines beside it are replaced in place, and must go on serving the workers of
+//! `tables.sql` and `lanes.sql` are a stored format. The routines beside them are replaced in place, and must go on serving the workers of
 //! the last release. A host only runs a [`Statement`], and hands back the first column of its last row.
 
-mod batch;
+pub(crate) mod batch;
 mod connection;
 mod failure;
 mod names;
 mod publications;
+mod scheduler;
 mod scopes;
-mod text;
+pub(crate) mod text;
 mod transaction;
 
 pub use batch::{MOST_REQUESTS, ends_transactions};
@@ -56,6 +57,15 @@ impl Statement {
 impl Table {
     /// The SQL that creates everything or brings it up to date, for an administrator, and the least grants for `role`.
     pub fn schema_sql(&self, role: &str) -> Result<String, crate::base::InvalidSetting> {
+        let mut sql = self.own_schema_sql(role)?;
+        // A name that is too long for schedulers still serves everything else.
+        if let Ok(schedulers) = self.of_scheduler("any") {
+            sql = sql + "\n" + &schedulers.own_schema_sql(role)?;
+        }
+        Ok(sql)
+    }
+
+    fn own_schema_sql(&self, role: &str) -> Result<String, crate::base::InvalidSetting> {
         let (role, schema) = (names::quote(names::check("role", role, names::MAX_NAME_BYTES)?), self.schema());
         let grants = [
             format!("USAGE ON SCHEMA {schema}"),
@@ -64,8 +74,10 @@ impl Table {
             format!("SELECT ON {}", self.object("_status")),
             format!("EXECUTE ON ROUTINE {}", CALLED_ROUTINES.map(|it| self.object(it)).join(", ")),
         ];
-        let grants = grants.map(|grant| format!("GRANT {grant} TO {role};\n")).concat();
-        let tables = TABLES.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect::<String>();
+        let grants = grants.into_iter().chain(self.scheduler_grants());
+        let grants: String = grants.map(|grant| format!("GRANT {grant} TO {role};\n")).collect();
+        let tables =
+            self.tables().lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect::<String>();
         let unless_there = "DO $$\nBEGIN\n  PERFORM @_format();\nEXCEPTION WHEN undefined_function THEN";
         Ok(format!("{}\n{grants}", self.creation(true, &format!("{unless_there}\n{tables}END\n$$;\n"))))
     }
@@ -73,7 +85,12 @@ impl Table {
     fn creation(&self, with_schema: bool, tables: &str) -> String {
         let schema =
             if with_schema { format!("CREATE SCHEMA IF NOT EXISTS {};\n\n", self.schema()) } else { String::new() };
-        schema + &self.fill(&format!("{ROUTINES}\n{tables}"))
+        let bulk = if self.is_of_scheduler { scheduler::ROUTINES } else { "" };
+        schema + &self.fill(&format!("{ROUTINES}\n{bulk}{tables}"))
+    }
+
+    fn tables(&self) -> String {
+        [TABLES, if self.is_of_scheduler { scheduler::TABLES } else { "" }].concat()
     }
 
     /// What a host runs first. It hands the outcome to [`Table::inspected`].
@@ -96,7 +113,7 @@ impl Table {
             )),
             // Creating a schema takes a right on the database, even if the schema exists.
             Err(fault) if creates && self.failure(fault).kind == StoreErrorKind::MissingTable => Ok(Some(
-                Statement::plain(IN_TURN.to_owned() + &self.creation(fault.code == failure::NO_SCHEMA, TABLES)),
+                Statement::plain(IN_TURN.to_owned() + &self.creation(fault.code == failure::NO_SCHEMA, &self.tables())),
             )),
             Err(fault) => Err(self.failure(fault)),
         }

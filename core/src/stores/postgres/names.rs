@@ -6,13 +6,14 @@ use serde::Deserialize;
 
 use crate::{
     base::{InvalidSetting, text::excerpt},
-    store::check_scope,
+    store::{check_scheduler_name, check_scope},
     stores::sqlite::DEFAULT_SCOPE,
 };
 
 /// PostgreSQL would silently cut a longer one.
 pub(super) const MAX_NAME_BYTES: usize = 63;
 const LONGEST_SUFFIX: &str = "_checkpoint";
+const SCHEDULER_SUFFIX: &str = "_scheduler";
 /// With the longest key, it still fits in an index.
 const MAX_SCOPE_BYTES: usize = 256;
 
@@ -27,6 +28,8 @@ pub struct Names {
     pub table: Option<String>,
     /// Which of the independent lease tables in it. A job's keys need one; locks without one are in `leases`.
     pub scope: Option<String>,
+    /// Means the rows of the scheduler with this name, which are in a second table.
+    pub scheduler: Option<String>,
 }
 
 /// One lease table, with names that are known to fit.
@@ -37,6 +40,7 @@ pub struct Table {
     pub(super) scope: String,
     /// Whether the scope was given.
     pub(super) has_scope: bool,
+    pub(super) is_of_scheduler: bool,
 }
 
 pub(super) fn check<'a>(what: &str, name: &'a str, most: usize) -> Result<&'a str, InvalidSetting> {
@@ -60,11 +64,26 @@ impl Table {
             check(what, given.as_deref().unwrap_or(default), most).map(str::to_owned)
         };
         names.scope.as_deref().map_or(Ok(()), check_scope)?;
-        Ok(Table {
+        let table = Table {
             schema: name("schema", &names.schema, "leasekit", MAX_NAME_BYTES)?,
             table: name("table", &names.table, "leases", MAX_NAME_BYTES - LONGEST_SUFFIX.len())?,
             scope: name("scope", &names.scope, DEFAULT_SCOPE, MAX_SCOPE_BYTES)?,
             has_scope: names.scope.is_some(),
+            is_of_scheduler: false,
+        };
+        names.scheduler.as_deref().map_or(Ok(table.clone()), |name| table.of_scheduler(name))
+    }
+
+    /// The table of a scheduler's rows. It is a lease table with an index and an inbox, so transactions are fenced alike.
+    pub fn of_scheduler(&self, name: &str) -> Result<Table, InvalidSetting> {
+        check_scheduler_name(name)?;
+        let most = MAX_NAME_BYTES - LONGEST_SUFFIX.len() - SCHEDULER_SUFFIX.len();
+        Ok(Table {
+            schema: self.schema.clone(),
+            table: [check("scheduler's table", &self.table, most)?, SCHEDULER_SUFFIX].concat(),
+            scope: format!("{}/{name}", self.scope),
+            has_scope: true,
+            is_of_scheduler: true,
         })
     }
 

@@ -2,12 +2,12 @@
 
 const PAIRS: [(&str, &str); 2] = [(r"\u0000", r"\u00010"), (r"\u0001", r"\u00011")];
 
-pub(super) fn to_stored(json: &str) -> String {
+pub(crate) fn to_stored(json: &str) -> String {
     rewrite(json, PAIRS)
 }
 
 /// It also drops the spaces that `jsonb` prints, since compact rows are read several times faster.
-pub(super) fn from_stored(json: &str) -> String {
+pub(crate) fn from_stored(json: &str) -> String {
     rewrite(json, PAIRS.map(|(plain, stored)| (stored, plain)))
 }
 

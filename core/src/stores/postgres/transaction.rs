@@ -39,13 +39,18 @@ impl Table {
             push_patch(&mut json, "patch", &checkpoint_write(key, is_shard, cursor));
             json.push('}');
         }
-        // Only the simple protocol takes several commands, and it has no parameters. Base64 cannot end a string.
-        let request = BASE64.encode(text::to_stored(&(json + "}")));
-        let routine = self.object(if link.is_some() { "_link" } else { "_checkpoint" });
-        let call = format!("{routine}(convert_from(decode('{request}', 'base64'), 'UTF8')::jsonb)");
-        // A savepoint is an error outside a transaction.
-        format!("SAVEPOINT leasekit; RELEASE leasekit; SELECT {call}")
+        self.in_transaction(if link.is_some() { "_link" } else { "_checkpoint" }, &(json + "}"))
     }
+
+    /// Calls a routine with `json`. The savepoint is an error outside a transaction.
+    pub(super) fn in_transaction(&self, routine: &str, json: &str) -> String {
+        format!("SAVEPOINT leasekit; RELEASE leasekit; SELECT {}({})", self.object(routine), literal(json))
+    }
+}
+
+/// JSON for a statement that has no parameter to spare, as in the simple protocol. Base64 cannot end a string.
+pub(super) fn literal(json: &str) -> String {
+    format!("convert_from(decode('{}', 'base64'), 'UTF8')::jsonb", BASE64.encode(text::to_stored(json)))
 }
 
 impl Fault {

@@ -4,8 +4,9 @@ use crate::{
     base::{
         InvalidSetting,
         hash::Map,
-        limits::{MAX_KEY_BYTES, MAX_KEYS, MAX_PARENTS, MAX_WEIGHT},
+        limits::{MAX_KEYS, MAX_PARENTS, MAX_WEIGHT},
         lineage::generations,
+        setting::key_fault,
         text::excerpt,
     },
     fleet::view::Listed,
@@ -20,23 +21,15 @@ pub(in crate::worker) struct KeyList<'a> {
     pub faults: Vec<(&'a str, String)>,
 }
 
-fn fault_of(key: &str) -> Option<String> {
-    match key.len() {
-        0 => Some("a key is empty; remove it or give it a name".into()),
-        1..=MAX_KEY_BYTES => None,
-        size => Some(format!("the key {:?} has {size} bytes; shorten it to {MAX_KEY_BYTES}", excerpt(key))),
-    }
-}
-
 impl<'a> KeyList<'a> {
     /// It fails only for what is wrong with the list as a whole.
     pub fn read(keys: &'a [Key], has_heartbeats: bool) -> Result<KeyList<'a>, InvalidSetting> {
         let (mut list, mut unsound) = (KeyList::default(), Vec::new());
         for (index, Key { key, parents, weight }) in keys.iter().enumerate() {
             let Listed { parents: known, weight: heaviest } = list.keys.entry(key).or_default();
-            let mut fault = fault_of(key);
+            let mut fault = key_fault(key);
             for parent in parents {
-                fault = fault.or_else(|| fault_of(parent));
+                fault = fault.or_else(|| key_fault(parent));
                 if fault.is_none() && !known.contains(parent) {
                     known.push(parent.clone());
                     fault = (known.len() > MAX_PARENTS)

@@ -6,11 +6,14 @@ use std::{
     io::{self, PipeWriter},
     mem::ManuallyDrop,
     os::fd::{FromRawFd, OwnedFd},
+    time::SystemTime,
 };
 
-use leasekit::{CancellationToken, CheckpointError, Hold, limits::MAX_CURSOR_BYTES};
+use leasekit::{CancellationToken, CheckpointError, Hold, limits::MAX_CURSOR_BYTES, scheduler::Run};
 use rustix::io::{dup2, fcntl_dupfd_cloexec, ioctl_fionbio};
 use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command};
+
+use crate::flags::future_time;
 
 const CHECKPOINT: &[u8] = b"checkpoint ";
 const MAX_LINE_BYTES: usize = CHECKPOINT.len() + MAX_CURSOR_BYTES;
@@ -21,6 +24,7 @@ const MAX_PIPE_BYTES: usize = 1 << 20;
 
 pub struct Reports {
     hold: Hold,
+    run: Option<Run>,
     lines: pipe::Receiver,
     answers: Option<PipeWriter>,
     /// The line so far. Of one that is too long, only enough is kept to show that.
@@ -33,11 +37,13 @@ enum Report<'a> {
     Checkpoint(&'a str),
     Weight(f64),
     Finish,
+    Again(SystemTime),
+    Remove,
 }
 
 impl Reports {
     /// Gives `command` its two descriptors.
-    pub fn attach(command: &mut Command, hold: Hold) -> io::Result<Reports> {
+    pub fn attach(command: &mut Command, hold: Hold, run: Option<Run>) -> io::Result<Reports> {
         let ((lines, their_lines), (their_answers, answers)) = (io::pipe()?, io::pipe()?);
         ioctl_fionbio(&answers, true)?;
         // Above both targets, so that placing one cannot close the other.
@@ -54,6 +60,7 @@ impl Reports {
         let lines = pipe::Receiver::from_owned_fd(lines.into())?;
         Ok(Reports {
             hold,
+            run,
             lines,
             answers: Some(answers),
             partial: Vec::new(),
@@ -106,7 +113,7 @@ impl Reports {
                 break;
             }
             let line = std::mem::take(&mut self.partial);
-            match parse(&line) {
+            match parse(&line, self.run.is_some()) {
                 _ if line.trim_ascii().is_empty() => {}
                 Ok(Report::Finish) => self.finishing.cancel(),
                 Ok(Report::Checkpoint(cursor)) => pending.push(Ok(self.hold.checkpoint(cursor.to_owned()))),
@@ -116,6 +123,12 @@ impl Reports {
                         self.ignore(&fault.to_string());
                     }
                 }
+                Ok(Report::Again(time)) => {
+                    if let Some(Err(fault)) = self.run.as_ref().map(|run| run.run_again_at(time)) {
+                        self.ignore(&fault.to_string());
+                    }
+                }
+                Ok(Report::Remove) => self.run.iter().for_each(Run::remove),
                 Err(fault) => pending.push(Err(fault)),
             }
         }
@@ -148,20 +161,23 @@ impl Reports {
     }
 }
 
-fn parse(line: &[u8]) -> Result<Report<'_>, String> {
+fn parse(line: &[u8], is_run: bool) -> Result<Report<'_>, String> {
+    let start = || String::from_utf8_lossy(&line[..line.len().min(60)]);
     match line.strip_prefix(CHECKPOINT).map(str::from_utf8) {
         _ if line.len() > MAX_LINE_BYTES => {
             Err(format!("it is too long; a checkpoint has at most {MAX_CURSOR_BYTES} bytes"))
         }
         Some(Ok(cursor)) if !cursor.contains('\0') => Ok(Report::Checkpoint(cursor)),
         Some(_) => Err("a checkpoint must be UTF-8 without NUL; encode it, such as in base64".into()),
+        None if is_run => match line.strip_prefix(b"again ") {
+            Some(time) => future_time(String::from_utf8_lossy(time).trim()).map(Report::Again),
+            None if line.trim_ascii() == b"remove" => Ok(Report::Remove),
+            None => Err(format!("{:?} is neither \"checkpoint TEXT\" nor \"again TIME\", nor \"remove\"", start())),
+        },
         None if line.trim_ascii() == b"finish" => Ok(Report::Finish),
         None if let Some(number) = line.strip_prefix(b"weight ") => {
             Ok(Report::Weight(String::from_utf8_lossy(number).trim().parse().unwrap_or(f64::NAN)))
         }
-        None => {
-            let start = String::from_utf8_lossy(&line[..line.len().min(60)]);
-            Err(format!("{start:?} is neither \"checkpoint TEXT\" nor \"finish\", nor \"weight N\""))
-        }
+        None => Err(format!("{:?} is neither \"checkpoint TEXT\" nor \"finish\", nor \"weight N\"", start())),
     }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use leasekit::operate::{Change, ChangeOutcome, Changes, Operate, WorkerChange};
 
 use super::{
-    INCOMPLETE, Table,
+    INCOMPLETE, Table, scheduler,
     screen::{self, BAD, Cell, DIM, GOOD, PLAIN, Screen, count, escape, word},
     view::{checkpoint, join},
 };
@@ -40,6 +40,13 @@ impl Mending {
             std::process::exit(INCOMPLETE.into());
         });
         Ok(operate.execute().cancel_on(stop.leave))
+    }
+
+    pub async fn change_key(&self, scheduler: &str, key: &str, change: scheduler::Change) -> Result<ExitCode, Failure> {
+        let (changing, limit) =
+            (self.table.change_key(scheduler, key, change, self.execute), self.timeout.unwrap_or(Duration::MAX));
+        let late = "the key's run has not ended in time; the order is stored, and takes effect when it does";
+        tokio::time::timeout(limit, changing).await.unwrap_or_else(|_| Err(Failure::Other(INCOMPLETE, late.into())))
     }
 
     pub fn report(&self, changes: &Changes, shows_checkpoints: bool) -> Result<ExitCode, Failure> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{failure::Failure, flags::duration};
 
-const KINDS: [&str; 15] = [
+const KINDS: [&str; 18] = [
     "expired",
     "unowned",
     "stuckHandoff",
@@ -29,6 +29,9 @@ const KINDS: [&str; 15] = [
     "paused",
     "byCount",
     "expiredLock",
+    "unserved",
+    "failed",
+    "backlog",
 ];
 /// The JSON has every key.
 const KEYS_SHOWN: usize = 8;
@@ -67,10 +70,16 @@ pub struct Doctor {
     /// Leave these kinds of finding out, separated by commas
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = PossibleValuesParser::new(KINDS))]
     ignore: Vec<String>,
+    /// Examine this scheduler. It reads once, and does not wait
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["file", "stream", "window", "expect_progress"])]
+    scheduler: Option<String>,
 }
 
 impl Doctor {
     pub async fn execute(self) -> Result<ExitCode, Failure> {
+        if let Some(name) = &self.scheduler {
+            return self.table.scheduler_doctor(name, &self.ignore).await;
+        }
         let streams = Streams::new(&self.sources.stream).await?;
         let mut status = match (self.sources.read_files()?, self.window) {
             (Some(status), _) => status,
@@ -113,20 +122,32 @@ fn describe(diagnosis: &Diagnosis, screen: Screen) -> Vec<String> {
 }
 
 fn describe_finding(finding: &Finding, screen: Screen) -> Vec<String> {
-    let style = match finding.severity {
-        Severity::Error => BAD,
-        Severity::Warning => DOUBTFUL,
-        Severity::Note => DIM,
+    finding_lines(
+        [&word(&finding.severity), &word(&finding.kind), &finding.message, &finding.remedy],
+        &finding.keys,
+        screen,
+    )
+}
+
+pub(super) fn finding_lines(
+    [severity, kind, message, remedy]: [&str; 4],
+    keys: &[String],
+    screen: Screen,
+) -> Vec<String> {
+    let style = match severity {
+        "error" => BAD,
+        "warning" => DOUBTFUL,
+        _ => DIM,
     };
-    let label = screen.paint(&format!("{} [{}]", word(&finding.severity), word(&finding.kind)), style);
-    let mut lines = vec![format!("{label}: {}", escape(&finding.message))];
-    let mut keys: Vec<String> = finding.keys.iter().take(KEYS_SHOWN).map(|key| shorten(&escape(key), 80)).collect();
-    if finding.keys.len() > KEYS_SHOWN {
-        keys.push(format!("and {} more", finding.keys.len() - KEYS_SHOWN));
+    let label = screen.paint(&format!("{severity} [{kind}]"), style);
+    let mut lines = vec![format!("{label}: {}", escape(message))];
+    let mut shown: Vec<String> = keys.iter().take(KEYS_SHOWN).map(|key| shorten(&escape(key), 80)).collect();
+    if keys.len() > KEYS_SHOWN {
+        shown.push(format!("and {} more", keys.len() - KEYS_SHOWN));
     }
-    if !keys.is_empty() {
-        lines.extend(screen.wrap(&format!("Keys: {}", keys.join(", ")), 2));
+    if !shown.is_empty() {
+        lines.extend(screen.wrap(&format!("Keys: {}", shown.join(", ")), 2));
     }
-    lines.extend(screen.wrap(&finding.remedy, 2));
+    lines.extend(screen.wrap(remedy, 2));
     lines
 }

@@ -7,6 +7,7 @@ pub mod holder;
 pub mod rebucket;
 pub mod rescue;
 pub mod rewind;
+mod scheduler;
 mod screen;
 pub mod status;
 pub mod steer;

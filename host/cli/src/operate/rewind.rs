@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args};
 use leasekit::operate::{Operate, Target};
 use leasekit_core::stream::Start;
 
-use super::{changes::Mending, undo_file::saving};
+use super::{changes::Mending, scheduler::Change, undo_file::saving};
 use crate::{failure::Failure, flags::start, text};
 
 const DETAILS: &str = "Each lease is asked for, as a worker would ask, so no checkpoint in flight can undo the change. The old values are saved \
@@ -51,6 +51,9 @@ pub struct Rewind {
     /// Leave out the records from before a reshard, instead of reopening the parents
     #[arg(long, conflicts_with = "undo")]
     without_parents: bool,
+    /// The key is this scheduler's. It gets --cursor, or none with --to oldest, and is woken. No undo file is saved
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["all", "undo", "save", "without_parents"])]
+    scheduler: Option<String>,
     #[command(flatten)]
     mending: Mending,
 }
@@ -72,6 +75,14 @@ impl Rewind {
             return self.mending.report(&self.mending.operate().await?.undo(record).await?, true);
         }
         let to = self.to.as_deref().map_or_else(|| Target::Checkpoint(self.cursor.unwrap_or_default()), target);
+        if let (Some(name), Some(key)) = (&self.scheduler, &self.key) {
+            let cursor = match to {
+                Target::Oldest => None,
+                Target::Checkpoint(cursor) => Some(cursor),
+                _ => return Err(Failure::Usage("a scheduler's key has only a cursor; give it with --cursor".into())),
+            };
+            return self.mending.change_key(name, key, Change::Rewind(cursor)).await;
+        }
         let rewind = async |operate: Operate| {
             let operate = if self.without_parents { operate.without_parents() } else { operate };
             match self.key {

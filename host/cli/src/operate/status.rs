@@ -29,6 +29,7 @@ Exit status:
 Examples:
   leasekit status --store dynamodb://billing
   leasekit status --store dynamodb://clicks-app --stream clicks --watch
+  leasekit status --store dynamodb://billing --scheduler sync
   aws dynamodb scan --table-name billing | leasekit status --file - --json";
 
 /// Show who holds what, and why the rest waits
@@ -45,10 +46,19 @@ pub struct Status {
     /// How often --watch scans [default: 0.2 lease durations]
     #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true, requires = "watch")]
     interval: Option<Duration>,
+    /// Show this scheduler: its counts, and the first keys that are not asleep. It reads once, and does not wait
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["file", "stream", "watch"])]
+    scheduler: Option<String>,
+    /// Show only this key of the scheduler. If it has none, the exit status is 3
+    #[arg(long, value_name = "KEY", requires = "scheduler")]
+    key: Option<String>,
 }
 
 impl Status {
     pub async fn execute(self) -> Result<ExitCode, Failure> {
+        if let Some(name) = &self.scheduler {
+            return self.table.scheduler_status(name, self.key.as_deref()).await;
+        }
         let streams = Streams::new(&self.sources.stream).await?;
         if self.watch {
             return self.keep_watching(streams).await.map(|()| ExitCode::SUCCESS);

@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Args, Subcommand};
 use leasekit::operate::Operate;
 
-use super::{changes::Mending, undo_file::saving};
+use super::{changes::Mending, scheduler::Change, undo_file::saving};
 use crate::failure::Failure;
 
 macro_rules! details {
@@ -49,13 +49,14 @@ undrained or started again.",
 needs heartbeats.",
         "leasekit pause tenant-42 --store dynamodb://billing --execute"
     ))]
-    Pause(OfKey),
+    Pause(OfAnyKey),
     /// Let the work on a paused key go on
     #[command(after_help = details!(
-        "Any worker can then take the key, and resumes from its checkpoint.",
+        "Any worker can then take the key, and resumes from its checkpoint. A scheduler's key that is given up, or backs off, \
+runs again at once.",
         "leasekit resume tenant-42 --store dynamodb://billing --execute"
     ))]
-    Resume(OfKey),
+    Resume(OfAnyKey),
     /// Stop a key's holder, and delete its row
     #[command(after_help = details!(
         "The row is saved first, and `leasekit rewind --undo FILE` brings it back. A worker that still lists the key creates it \
@@ -64,9 +65,9 @@ again without its checkpoint, so this warns of that. To find out, it may watch f
     ))]
     Remove {
         #[command(flatten)]
-        order: OfKey,
+        order: OfAnyKey,
         /// A new file for the row [default: leasekit-undo-TIME.jsonl]
-        #[arg(long, value_name = "FILE")]
+        #[arg(long, value_name = "FILE", conflicts_with = "scheduler")]
         save: Option<PathBuf>,
     },
     /// Give a key to a worker of your choice
@@ -102,13 +103,43 @@ pub struct OfKey {
     mending: Mending,
 }
 
+#[derive(Args)]
+pub struct OfAnyKey {
+    #[command(flatten)]
+    order: OfKey,
+    /// The key is this scheduler's. It is printed as it was, and no undo file is saved
+    #[arg(long, value_name = "NAME")]
+    scheduler: Option<String>,
+}
+
+impl std::ops::Deref for OfAnyKey {
+    type Target = OfKey;
+
+    fn deref(&self) -> &OfKey {
+        &self.order
+    }
+}
+
 impl Steer {
+    /// The scheduler, the key and the change, if it is for a scheduler.
+    fn of_scheduler(&self) -> Option<(&str, &OfKey, Change)> {
+        let (order, change) = match self {
+            Steer::Pause(order) => (order, Change::Pause),
+            Steer::Resume(order) => (order, Change::Resume),
+            Steer::Remove { order, .. } => (order, Change::Remove),
+            _ => return None,
+        };
+        Some((order.scheduler.as_deref()?, order, change))
+    }
+
     pub async fn execute(self) -> Result<ExitCode, Failure> {
+        if let Some((name, order, change)) = self.of_scheduler() {
+            return order.mending.change_key(name, &order.key, change).await;
+        }
         let mending = match &self {
             Steer::Drain(order) | Steer::Undrain(order) => &order.mending,
-            Steer::Pause(order) | Steer::Resume(order) | Steer::Remove { order, .. } | Steer::Move { order, .. } => {
-                &order.mending
-            }
+            Steer::Pause(order) | Steer::Resume(order) | Steer::Remove { order, .. } => &order.mending,
+            Steer::Move { order, .. } => &order.mending,
         };
         let changes = match &self {
             Steer::Drain(order) => mending.operate().await?.drain(&order.worker).await?,

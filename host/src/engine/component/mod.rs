@@ -18,9 +18,10 @@ use std::{fmt, path::Path, sync::Arc};
 
 use leasekit_core::{
     Now,
-    boundary::{Message as _, Payload},
+    base::Step,
+    boundary::{self, Payload},
     fleet::directory::Holder,
-    worker::{Action, Input, Settings, Snapshot, Step},
+    worker::Snapshot,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use wasmtime::{
@@ -105,12 +106,12 @@ impl Component {
         Ok(store)
     }
 
-    pub(crate) fn start(&self, settings: &Settings, seed: u64) -> Result<Instance, Error> {
+    pub(crate) fn start(&self, kind: &str, settings: &impl Serialize, seed: u64) -> Result<Instance, Error> {
         let start = || {
             let mut store = self.new_store()?;
             let exports = self.linked.instantiate(&mut store)?;
             let calls = exports.leasekit_core_machines().machine();
-            let machine = calls.call_start(&mut store, "worker", &serde_json::to_string(settings)?, seed)?;
+            let machine = calls.call_start(&mut store, kind, &serde_json::to_string(settings)?, seed)?;
             let machine = machine.map_err(wasmtime::Error::msg)?;
             Ok(Instance { store, exports, machine })
         };
@@ -140,8 +141,8 @@ impl Watched for Instance {
     }
 }
 
-impl Running<Input, Action> for Instance {
-    fn step(&mut self, now: Now, mut input: Input) -> Result<Step, String> {
+impl<I: Serialize + boundary::Message, A: DeserializeOwned> Running<I, A> for Instance {
+    fn step(&mut self, now: Now, mut input: I) -> Result<Step<A>, String> {
         let mut step = || {
             self.store.set_fuel(FUEL_PER_CALL)?;
             let parts = input.payload().map_or_else(Vec::new, Payload::take);

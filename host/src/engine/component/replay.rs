@@ -10,7 +10,7 @@ fn the_component_repeats_the_native_cores_every_action() {
     let mut steps = 0;
     for seed in 0..SEEDS {
         for trace in leasekit_sim::trace::record(seed) {
-            let mut instance = BUILT.start(&trace.settings, trace.seed).unwrap();
+            let mut instance = BUILT.start("worker", &trace.settings, trace.seed).unwrap();
             for (now, input, step) in trace.steps {
                 assert_eq!(instance.step(now, input), Ok(step), "seed {seed} at {now:?}");
                 steps += 1;

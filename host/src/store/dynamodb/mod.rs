@@ -2,22 +2,27 @@
 
 mod transport;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::{
+    Client,
+    types::{AttributeValue, Put, TransactWriteItem},
+};
 use leasekit_core::{
     store::{RawDynamodbCall, Reply, Request, workers_table},
-    stores::dynamodb::{Opening, read_reply, render},
+    stores::dynamodb::{Opening, read_reply, render, scheduler_table},
 };
 
-use super::{DirectCalls, Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait, rounds};
+use super::{
+    DirectCalls, Listed, Listing, Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait, rounds,
+};
 
 /// A store in the DynamoDB table with this name or ARN, in the format of the Kinesis Client Library's lease table.
 ///
 /// Calls go through `client`, with its credentials and endpoint. A missing table is created, billed per
 /// request.
 pub fn dynamodb(client: Client, table: impl Into<String>) -> DynamodbStore {
-    DynamodbStore { client, table: table.into().into(), creates: true, home_region: None }
+    DynamodbStore { client, table: table.into().into(), creates: true, is_indexed: false, home_region: None }
 }
 
 /// The store from [`dynamodb`].
@@ -26,6 +31,7 @@ pub struct DynamodbStore {
     client: Client,
     table: Arc<str>,
     creates: bool,
+    is_indexed: bool,
     home_region: Option<Arc<str>>,
 }
 
@@ -47,7 +53,9 @@ impl DynamodbStore {
     async fn prepare(&self, creates: bool) -> Result<(), StoreError> {
         let region = self.client.config().region().map(ToString::to_string);
         let opening = Opening::new(&self.table)?.regions(region, self.home_region.as_deref().map(Into::into))?;
-        if let Some(news) = rounds::run(opening.create(creates), Arc::new(self.clone())).await? {
+        if let Some(news) =
+            rounds::run(opening.create(creates).indexed(self.is_indexed), Arc::new(self.clone())).await?
+        {
             tracing::info!(target: "leasekit", "{news}");
         }
         Ok(())
@@ -61,7 +69,10 @@ impl DynamodbStore {
         let call = render(&self.table, &request);
         let operation = call.operation;
         match transport::send(&self.client, &self.table, call, retries_refusals).await {
-            Ok((status, body)) => read_reply(&self.table, operation, status, body),
+            Ok((status, body, time_ms)) => match read_reply(&self.table, operation, status, body) {
+                Reply::Listed(listed) => Reply::Listed(Listed { time_ms, ..listed }),
+                reply => reply,
+            },
             Err(error) => Reply::Failed(error),
         }
     }
@@ -78,6 +89,26 @@ impl DirectCalls for DynamodbStore {
     async fn call_once(&self, request: Request) -> Reply {
         self.send(request, false).await
     }
+
+    fn table(&self) -> &str {
+        &self.table
+    }
+}
+
+/// Puts a row that has only text and numbers.
+pub(crate) fn put_item(table: &str, row: &Row) -> TransactWriteItem {
+    #[derive(serde::Deserialize)]
+    enum Scalar {
+        S(String),
+        N(String),
+    }
+    let scalars: HashMap<String, Scalar> = serde_json::from_str(row.as_str()).expect("the core has made this row");
+    let item = scalars.into_iter().map(|(name, scalar)| match scalar {
+        Scalar::S(text) => (name, AttributeValue::S(text)),
+        Scalar::N(digits) => (name, AttributeValue::N(digits)),
+    });
+    let put = Put::builder().table_name(table).set_item(Some(item.collect())).build();
+    TransactWriteItem::builder().put(put.expect("it has a table and an item")).build()
 }
 
 fn into_error(reply: Reply) -> StoreError {
@@ -95,6 +126,21 @@ impl Store for DynamodbStore {
 
     fn worker_rows(&self) -> Option<Arc<dyn Store>> {
         Some(Arc::new(DynamodbStore { table: workers_table(&self.table).into(), ..self.clone() }))
+    }
+
+    fn scheduler_rows(&self, name: &str) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(DynamodbStore {
+            table: scheduler_table(&self.table, name).into(),
+            is_indexed: true,
+            ..self.clone()
+        }))
+    }
+
+    async fn list(&self, listing: Listing) -> Result<Listed, StoreError> {
+        match self.request(Request::List(listing)).await {
+            Reply::Listed(listed) => Ok(listed),
+            other => Err(into_error(other)),
+        }
     }
 
     async fn open(&self) -> Result<(), StoreError> {

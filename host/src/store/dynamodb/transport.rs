@@ -6,15 +6,18 @@ use leasekit_core::{
     stores::dynamodb::{Call, failure},
 };
 
-use crate::{base::aws::SwapBodies, store::StoreError};
+use crate::{
+    base::aws::{Response, SwapBodies},
+    store::StoreError,
+};
 
-/// Returns the HTTP status and body that DynamoDB answered after the client's own retries, or why no answer came.
+/// Returns what DynamoDB answered after the client's own retries, or why no answer came.
 pub(crate) async fn send(
     client: &Client,
     table: &str,
     call: Call,
     retries_refusals: bool,
-) -> Result<(u16, Vec<u8>), StoreError> {
+) -> Result<Response, StoreError> {
     let Call { operation, body } = call;
     if client.config().region().is_none() {
         return Err(failure(table, operation, "NoRegion", "the client has no region"));
@@ -34,7 +37,8 @@ pub(crate) async fn send(
         Operation::DeleteItem => send!(delete_item),
         Operation::DescribeTable => send!(describe_table),
         Operation::CreateTable => send!(create_table),
+        Operation::Query => send!(query),
         _ => unreachable!("the host sends every operation of the core that it is pinned to"),
     };
-    response.map(|(status, body, _)| (status, body)).map_err(|(code, detail)| failure(table, operation, code, &detail))
+    response.map_err(|(code, detail)| failure(table, operation, code, &detail))
 }

@@ -6,11 +6,12 @@ use std::{
 };
 
 use leasekit_core::stores::sqlite::{
-    CONFIGURE, CREATE, DELETE, GET, INSPECT, PAGE_ROWS, PUT, SCAN, check_version, created, failure, inspect, is_busy,
+    CONFIGURE, COUNT, CREATE, CREATE_INDEX, DELETE, GET, INSPECT, LIST, PAGE_ROWS, PUT, SCAN, check_version, created,
+    failure, inspect, is_busy,
 };
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate, types::ValueRef};
 
-use crate::store::{Outcome, Page, Row, StoreError, Write, apply};
+use crate::store::{Listed, Listing, Outcome, Page, Row, StoreError, Write, apply};
 
 pub(super) struct Database {
     connection: Connection,
@@ -96,6 +97,22 @@ impl Database {
 
     pub fn get(&self, scope: &str, key: &str) -> Result<Option<Row>, Fault> {
         get(&self.connection, scope, key)
+    }
+
+    pub fn create_index(&self) -> Result<(), Fault> {
+        Ok(self.connection.execute_batch(CREATE_INDEX)?)
+    }
+
+    pub fn list(&self, scope: &str, listing: &Listing) -> Result<Listed, Fault> {
+        let (lane, from, until) = (&listing.lane, listing.from_ms as i64, listing.until_ms as i64);
+        let Some(limit) = listing.limit else {
+            let count: i64 =
+                self.connection.prepare_cached(COUNT)?.query_row((scope, lane, from, until), |row| row.get(0))?;
+            return Ok(Listed { count: count as u64, ..Listed::default() });
+        };
+        let mut statement = self.connection.prepare_cached(LIST)?;
+        let rows = statement.query_map((scope, lane, from, until, limit), |row| Ok(item(row.get_ref(0)?)))?;
+        Ok(Listed { rows: rows.collect::<Result<_, _>>()?, ..Listed::default() })
     }
 
     /// Decides each write in turn, and commits them together.

@@ -11,13 +11,13 @@ use std::{
 
 use leasekit_core::{
     store::{check_scope, workers_table},
-    stores::sqlite::{DEFAULT_SCOPE, failure},
+    stores::sqlite::{DEFAULT_SCOPE, failure, scheduler_scope},
 };
 pub use thread::between_commits;
 use thread::{Call, Job};
 use tokio::sync::oneshot;
 
-use super::{Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait};
+use super::{Listed, Listing, Outcome, Page, Row, Store, StoreError, StoreErrorKind, Write, async_trait};
 
 /// A store in the SQLite file at `path`, which is created on first use.
 ///
@@ -26,7 +26,8 @@ pub fn sqlite(path: impl Into<PathBuf>) -> SqliteStore {
     SqliteStore {
         path: path.into(),
         scope: DEFAULT_SCOPE.into(),
-        is_of_workers: false,
+        is_derived: false,
+        is_indexed: false,
         creates: true,
         thread: Arc::default(),
     }
@@ -37,7 +38,9 @@ pub fn sqlite(path: impl Into<PathBuf>) -> SqliteStore {
 pub struct SqliteStore {
     path: PathBuf,
     scope: Arc<str>,
-    is_of_workers: bool,
+    /// Whether its scope is leasekit's own, for worker rows or for a scheduler.
+    is_derived: bool,
+    is_indexed: bool,
     creates: bool,
     thread: Arc<OnceLock<mpsc::Sender<Job>>>,
 }
@@ -56,7 +59,7 @@ impl SqliteStore {
     }
 
     async fn call<T>(&self, call: impl FnOnce(thread::Answer<T>) -> Call) -> Result<T, StoreError> {
-        if !self.is_of_workers {
+        if !self.is_derived {
             check_scope(&self.scope).map_err(|error| StoreError::new(StoreErrorKind::Invalid, error.to_string()))?;
         }
         let (answer, answered) = oneshot::channel();
@@ -71,14 +74,18 @@ impl SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn open(&self) -> Result<(), StoreError> {
-        if self.creates { self.call(Call::Open).await } else { self.open_existing().await }
+        if self.creates {
+            self.call(|answer| Call::Open(self.is_indexed, answer)).await
+        } else {
+            self.open_existing().await
+        }
     }
 
     async fn open_existing(&self) -> Result<(), StoreError> {
         if self.path.metadata().map_or_else(|error| error.kind() == ErrorKind::NotFound, |file| file.len() == 0) {
             return Err(failure(&self.path.to_string_lossy(), "Missing", ""));
         }
-        self.call(Call::Open).await
+        self.call(|answer| Call::Open(self.is_indexed, answer)).await
     }
 
     async fn scan(&self, after: Option<&str>) -> Result<Page, StoreError> {
@@ -94,6 +101,15 @@ impl Store for SqliteStore {
     }
 
     fn worker_rows(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(SqliteStore { is_of_workers: true, ..self.clone().scope(workers_table(&self.scope)) }))
+        Some(Arc::new(SqliteStore { is_derived: true, ..self.clone().scope(workers_table(&self.scope)) }))
+    }
+
+    fn scheduler_rows(&self, name: &str) -> Option<Arc<dyn Store>> {
+        let store = self.clone().scope(scheduler_scope(&self.scope, name));
+        Some(Arc::new(SqliteStore { is_derived: true, is_indexed: true, ..store }))
+    }
+
+    async fn list(&self, listing: Listing) -> Result<Listed, StoreError> {
+        self.call(|answer| Call::List(listing, answer)).await
     }
 }

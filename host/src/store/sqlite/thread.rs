@@ -10,7 +10,7 @@ use leasekit_core::stores::sqlite::{LOCK_TIMEOUT_MS, WRITES_PER_COMMIT, failure}
 use tokio::sync::oneshot;
 
 use super::database::{Database, Fault};
-use crate::store::{Outcome, Page, Row, StoreError, Write};
+use crate::store::{Listed, Listing, Outcome, Page, Row, StoreError, Write};
 
 /// Short and even, because SQLite's growing pauses let a busy process starve the others.
 const LOCK_RETRY: Duration = Duration::from_millis(2);
@@ -32,7 +32,9 @@ pub(super) struct Job {
 }
 
 pub(super) enum Call {
-    Open(Answer<()>),
+    /// With whether the file needs the index of schedulers.
+    Open(bool, Answer<()>),
+    List(Listing, Answer<Listed>),
     Scan(String, Answer<Page>),
     Get(String, Answer<Option<Row>>),
     Write(Write, Answer<Outcome>),
@@ -63,11 +65,12 @@ impl Server<'_> {
             let mut writes = Vec::new();
             for Job { scope, call } in std::iter::once(first).chain(jobs.try_iter()).take(WRITES_PER_COMMIT) {
                 match call {
-                    Call::Open(answer) => {
+                    Call::Open(is_indexed, answer) => {
                         self.database.take_if(|database| database.is_replaced());
-                        self.read(answer, |_| Ok(()));
+                        self.read(answer, |database| if is_indexed { database.create_index() } else { Ok(()) });
                     }
                     Call::Scan(after, answer) => self.read(answer, |database| database.scan(&scope, &after)),
+                    Call::List(listing, answer) => self.read(answer, |database| database.list(&scope, &listing)),
                     Call::Get(key, answer) => self.read(answer, |database| database.get(&scope, &key)),
                     Call::Write(write, answer) => writes.push(QueuedWrite { scope, write, answer }),
                 }

@@ -231,6 +231,7 @@ impl Fleet {
                 delay += THOUSAND_ROWS_MS * rows as Millis / 1000;
                 Reply::Page(page)
             }
+            Request::List(_) => unreachable!("only a scheduler has an index"),
             Request::Get { key } => {
                 self.table.usage.gets += 1;
                 self.table.row(key).cloned().map_or(Reply::Missing, Reply::Found)

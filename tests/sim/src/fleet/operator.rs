@@ -85,6 +85,7 @@ impl Fleet {
                 Request::Scan { after } => {
                     Some(Reply::Page(self.table.scan(after, self.time, faults.staleness, &mut self.rng).0))
                 }
+                Request::List(_) => unreachable!("only a scheduler has an index"),
                 Request::Get { key } => Some(self.table.row(key).cloned().map_or(Reply::Missing, Reply::Found)),
                 Request::Write(write) if faults.request_delay > 0 => {
                     run.ghosts.push((self.time + faults.request_delay, write.clone()));

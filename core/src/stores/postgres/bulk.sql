@@ -1,0 +1,203 @@
+CREATE OR REPLACE FUNCTION @_now() RETURNS bigint LANGUAGE sql AS 'SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint';
+
+-- The start of one lane of the index or, without a limit, the number of its rows.
+CREATE OR REPLACE FUNCTION @_list(request jsonb) RETURNS text LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+  the_scope text := request ->> 'scope';
+  the_lane text := request ->> 'lane';
+  first bigint := request ->> 'from';
+  last bigint := request ->> 'until';
+  items text;
+  total bigint := 0;
+BEGIN
+  IF request ? 'limit' THEN
+    SELECT string_agg(item::text, ',') INTO items FROM (
+      SELECT item - '{leasekitCursor,leasekitPendingCursor,pendingCheckpointState}'::text[] AS item FROM @
+      WHERE scope = the_scope AND lane = the_lane AND look_at BETWEEN first AND last
+      ORDER BY look_at LIMIT (request ->> 'limit')::integer
+    ) AS page;
+  ELSE
+    SELECT count(*) INTO total FROM @ WHERE scope = the_scope AND lane = the_lane AND look_at BETWEEN first AND last;
+  END IF;
+  RETURN format('{"rows":[%s],"count":%s,"time":%s}', items, total, @_now());
+END
+$$;
+
+-- A letter has a key, and either wakes it or has a timer and its first occurrence. This one waits for a worker.
+CREATE OR REPLACE FUNCTION @_mail(request jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO @_inbox (scope, is_timer, letter)
+  SELECT request ->> 'scope', letter ? 'timer', jsonb_build_object('at', @_now()) || letter
+  FROM jsonb_array_elements(request -> 'letters') AS letter;
+END
+$$;
+
+-- Delivers letters for different keys, and answers whether one is now due. It is `Sleeper::wake` and `Sleeper::set_timer`
+-- for a whole set, except that it never moves a key back: a worker that looks too early does that.
+CREATE OR REPLACE FUNCTION @_post(the_scope text, letters jsonb) RETURNS boolean LANGUAGE plpgsql
+SET lock_timeout = '2s' SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+  now bigint := @_now();
+  common jsonb := jsonb_build_object('lane', '{"S": "waiting"}'::jsonb, 'revision', jsonb_build_object('S', 'x' || txid_current()));
+  is_due boolean;
+BEGIN
+  WITH posted AS (
+    INSERT INTO @ AS sleeper
+    SELECT the_scope, key, common || jsonb_build_object('leaseKey', jsonb_build_object('S', key), 'lookAt', moment) || CASE
+      WHEN timer IS NULL THEN jsonb_build_object('wokenAt', moment, 'owedAt', moment)
+      ELSE jsonb_build_object('timer', jsonb_build_object('S', timer), 'timerAt', moment)
+    END
+    FROM jsonb_to_recordset(letters) AS letter (key text, timer text, at bigint),
+      jsonb_build_object('N', coalesce(at, now)::text) AS moment
+    -- Sessions that lock rows in one order cannot deadlock.
+    ORDER BY key COLLATE "C"
+    ON CONFLICT (scope, key) DO UPDATE
+    SET item = (sleeper.item - 'reapAt') || excluded.item || jsonb_strip_nulls(jsonb_build_object(
+      'owedAt', sleeper.item -> 'owedAt',
+      'lane', sleeper.item -> 'lane',
+      'lookAt', CASE WHEN sleeper.lane <> 'waiting' OR sleeper.look_at < excluded.look_at THEN sleeper.item -> 'lookAt' END
+    ))
+    WHERE CASE
+      WHEN excluded.item ? 'timer' THEN sleeper.item -> 'timer' IS DISTINCT FROM excluded.item -> 'timer'
+      ELSE NOT sleeper.item ? 'wokenAt'
+    END
+    RETURNING lane, look_at
+  )
+  SELECT bool_or(lane = 'waiting' AND look_at <= now) INTO is_due FROM posted;
+  RETURN coalesce(is_due, false);
+END
+$$;
+
+-- Delivers the oldest wakes or timers of the inbox, and answers whether more may be left.
+CREATE OR REPLACE FUNCTION @_drain(the_scope text, of_timers boolean) RETURNS boolean LANGUAGE plpgsql
+SET lock_timeout = '2s' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+  letters jsonb;
+  total integer;
+BEGIN
+  IF NOT EXISTS (SELECT FROM @_inbox WHERE scope = the_scope AND is_timer = of_timers) THEN
+    RETURN false;
+  END IF;
+  -- One at a time, so that a key's last timer is the one that stays.
+  PERFORM pg_advisory_xact_lock(hashtext('leasekit inbox'), hashtext(the_scope));
+  WITH drained AS (
+    DELETE FROM @_inbox WHERE scope = the_scope AND is_timer = of_timers AND id = ANY (ARRAY(
+      SELECT id FROM @_inbox WHERE scope = the_scope AND is_timer = of_timers ORDER BY id LIMIT 2000
+    )) RETURNING id, letter
+  )
+  SELECT jsonb_agg(letter), (SELECT count(*) FROM drained) INTO letters, total FROM (
+    SELECT DISTINCT ON (letter -> 'key') letter FROM drained ORDER BY letter -> 'key', CASE WHEN of_timers THEN -id ELSE id END
+  ) AS chosen;
+  PERFORM @_post(the_scope, letters);
+  RETURN total = 2000;
+END
+$$;
+
+-- Stores the ends of runs, and then claims the keys that have been due longest.
+CREATE OR REPLACE FUNCTION @_trade(the_scope text, puts jsonb, take jsonb) RETURNS text LANGUAGE plpgsql
+SET lock_timeout = '2s' SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
+SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_sort = off AS $$
+DECLARE
+  now bigint := @_now();
+  applied text[];
+  rejected text;
+  claim jsonb;
+  taken text;
+  last bigint;
+BEGIN
+  IF puts IS NOT NULL THEN
+    -- They come in the order of their keys.
+    WITH written AS (
+      UPDATE @ AS sleeper SET item = jsonb_strip_nulls(item || put.patch)
+      FROM jsonb_to_recordset(puts) AS put (key text, expect jsonb, patch jsonb)
+      WHERE scope = the_scope AND sleeper.key = put.key AND jsonb_contains(item, put.expect)
+      RETURNING put.key
+    )
+    SELECT coalesce(array_agg(key), '{}') INTO applied FROM written;
+    IF cardinality(applied) < jsonb_array_length(puts) THEN
+      SELECT string_agg(format('[%s,%s]', to_json(put.key),
+        coalesce((SELECT item::text FROM @ WHERE scope = the_scope AND key = put.key), 'null')), ',')
+      INTO rejected FROM jsonb_to_recordset(puts) AS put (key text) WHERE put.key <> ALL (applied);
+    END IF;
+  END IF;
+
+  IF take IS NOT NULL THEN
+    claim := (take -> 'patch') || jsonb_build_object('lookAt', jsonb_build_object('N', (now + (take ->> 'lookMs')::bigint)::text));
+    WITH chosen AS (
+      SELECT key, look_at FROM @
+      WHERE scope = the_scope AND lane = 'waiting' AND look_at BETWEEN (take ->> 'from')::bigint AND now
+      ORDER BY look_at LIMIT (take ->> 'limit')::integer FOR NO KEY UPDATE SKIP LOCKED
+    ), claimed AS (
+      UPDATE @ AS sleeper SET item = (item - 'wokenAt') || claim || jsonb_build_object(
+        'leaseCounter', jsonb_build_object('N', greatest((item -> 'leaseCounter' ->> 'N')::bigint + 1, now * 1000)::text),
+        'attempts', jsonb_build_object('N', (coalesce((item -> 'attempts' ->> 'N')::bigint, 0) + 1)::text)
+      )
+      FROM chosen WHERE scope = the_scope AND sleeper.key = chosen.key
+      RETURNING sleeper.key, item, chosen.look_at
+    ), fenced AS (
+      INSERT INTO @_holds SELECT the_scope, key, item -> 'leaseCounter' ->> 'N', (take ->> 'durationMs')::integer FROM claimed
+      ON CONFLICT (scope, key) DO UPDATE SET token = excluded.token, duration_ms = excluded.duration_ms
+    )
+    SELECT string_agg(item::text, ','), max(look_at) INTO taken, last FROM claimed;
+  END IF;
+  RETURN format('"rejected":[%s],"taken":[%s],"last":%s,"time":%s', rejected, taken, coalesce(last, 0), now);
+END
+$$;
+
+-- All that a scheduler sends together. It commits before it answers, so no lock waits for the network.
+CREATE OR REPLACE PROCEDURE @_bulk(place jsonb, INOUT message text) LANGUAGE plpgsql AS $$
+DECLARE
+  bulk jsonb := message::jsonb;
+  the_scope text := place ->> 'scope';
+  of_timers boolean;
+  is_behind boolean := false;
+  is_due boolean := false;
+  time_limit interval := current_setting('statement_timeout');
+BEGIN
+  IF bulk ? 'drains' THEN
+    FOREACH of_timers IN ARRAY '{true,false}'::boolean[] LOOP
+      COMMIT;
+      SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+      -- A crash that loses this brings the letters back.
+      SET LOCAL synchronous_commit = off;
+      is_behind := @_drain(the_scope, of_timers) OR is_behind;
+    END LOOP;
+    -- A caller's order must come after all that has committed before it.
+    IF is_behind AND NOT bulk ?| '{puts,take}' THEN
+      message := format('{"isPostponed":true,"time":%s}', @_now());
+      RETURN;
+    END IF;
+  END IF;
+  IF bulk ? 'drains' OR current_setting('transaction_isolation') <> 'read committed' THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+  END IF;
+  IF current_setting('synchronous_commit') IN ('off', 'local') THEN
+    SET LOCAL synchronous_commit = on;
+  END IF;
+
+  IF bulk ? 'letters' THEN
+    is_due := @_post(the_scope, bulk -> 'letters');
+    message := format('{"time":%s}', @_now());
+  ELSE
+    message := format('{%s,"isBehind":%s}', @_trade(the_scope, bulk -> 'puts', bulk -> 'take'), is_behind::text);
+  END IF;
+  COMMIT;
+  -- A timeout ends the wait for a synchronous replica with a mere warning. Its timer starts a little before the statement.
+  IF time_limit > '0' AND clock_timestamp() - statement_timestamp() >= 0.9 * time_limit THEN
+    RAISE 'leasekit: statement_timeout has passed, so a synchronous replica may lack this write' USING ERRCODE = '57014';
+  END IF;
+
+  -- A transaction that notifies commits under a lock for the whole database, so this one has nothing to flush.
+  IF is_due THEN
+    PERFORM pg_notify('leasekit', the_scope);
+  END IF;
+  IF bulk ?& '{take,drains}' AND NOT EXISTS (SELECT FROM pg_listening_channels() AS channel WHERE channel = 'leasekit') THEN
+    -- Drivers state their encoding as they connect. A pooler does not, and would give this session to others.
+    IF EXISTS (SELECT FROM pg_settings WHERE name = 'client_encoding' AND source = 'client') THEN
+      LISTEN leasekit;
+    END IF;
+  END IF;
+END
+$$;

@@ -1,0 +1,81 @@
+//! The statements that only a scheduler's table has.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Fault, Statement, Table, batch::push_text, text, transaction::literal};
+use crate::store::{Listed, Listing, StoreError, StoreErrorKind};
+
+pub(super) const TABLES: &str = concat!("\n", include_str!("lanes.sql"));
+pub(super) const ROUTINES: &str = concat!(include_str!("bulk.sql"), "\n");
+
+#[derive(Deserialize)]
+struct Answer<'a> {
+    #[serde(borrow)]
+    rows: Vec<&'a RawValue>,
+    count: u64,
+    time: u64,
+}
+
+impl Table {
+    pub(super) fn scheduler_grants(&self) -> Vec<String> {
+        let routines = ["_now", "_list", "_mail", "_post", "_drain", "_trade", "_bulk"].map(|it| self.object(it));
+        let grants = [
+            format!("SELECT, INSERT, DELETE ON {}", self.object("_inbox")),
+            format!("EXECUTE ON ROUTINE {}", routines.join(", ")),
+        ];
+        if self.is_of_scheduler { grants.into() } else { Vec::new() }
+    }
+
+    /// The start of an object that names the scope.
+    fn scoped(&self) -> String {
+        let mut json = String::from("{");
+        push_text(&mut json, "scope", &self.scope);
+        json
+    }
+
+    /// The payload of the notifications that say that this scheduler's keys are due. A bulk call begins to listen.
+    pub fn topic(&self) -> &str {
+        &self.scope
+    }
+
+    /// The statement whose parameter is the text of a scheduler's bulk call, and whose answer is that call's.
+    pub fn bulk(&self) -> String {
+        format!("CALL {}({}, $1::text)", self.object("_bulk"), literal(&(self.scoped() + "}")))
+    }
+
+    /// The statement for a listing. Its outcome is for [`Table::listed`].
+    pub fn list(&self, listing: &Listing) -> Statement {
+        let Listing { lane, from_ms, until_ms, limit, .. } = listing;
+        let mut json = self.scoped();
+        push_text(&mut json, "lane", lane);
+        json += &format!(r#","from":{from_ms},"until":{until_ms}"#);
+        json += &limit.map_or("}".into(), |limit| format!(r#","limit":{limit}}}"#));
+        Statement {
+            text: format!("SELECT {}($1::text::jsonb)", self.object("_list")),
+            parameter: Some(text::to_stored(&json)),
+        }
+    }
+
+    /// What came of a [`Table::list`].
+    pub fn listed(&self, outcome: Result<String, Fault>) -> Result<Listed, StoreError> {
+        let json = text::from_stored(&outcome.map_err(|fault| self.failure(&fault))?);
+        let Ok(Answer { rows, count, time }) = serde_json::from_str(&json) else {
+            return Err(self.error(StoreErrorKind::Invalid, "gave an answer that cannot be read; create it again"));
+        };
+        let rows = rows.into_iter().map(|row| row.get().to_owned().into()).collect();
+        Ok(Listed { rows, count, next: None, time_ms: Some(time) })
+    }
+
+    /// The SQL that puts a scheduler's `letters` into the inbox, in the application's own transaction.
+    pub fn mail(&self, letters: &str) -> String {
+        self.in_transaction("_mail", &format!(r#"{},"letters":{letters}}}"#, self.scoped()))
+    }
+}
+
+impl Fault {
+    /// Why a [`Table::mail`] failed. `None` if the driver's own error says it best.
+    pub fn of_mail(&self) -> Option<&'static str> {
+        (self.code == "25P01").then_some("the client is in no transaction; give the one on which you have sent BEGIN")
+    }
+}

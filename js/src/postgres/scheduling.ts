@@ -1,0 +1,43 @@
+/** What a scheduler can do only on PostgreSQL: bulk calls, notifications, and orders in the application's transaction. */
+
+import { isObject, wrongType } from "../base/arguments.js";
+import { StoreError } from "../base/errors.js";
+import type { Scheduling } from "../store/scheduling.js";
+import { faultOf, isRecipe, type Recipe } from "./driver.js";
+import { engine, type PostgresPlace } from "./engine.js";
+import { sessionsOf } from "./session.js";
+
+export function scheduling(pool: Recipe, place: PostgresPlace): Scheduling {
+  const [text, topic] = engine().call((core) => core.postgresBulk(place));
+  const { leases, claims } = sessionsOf(pool);
+  return {
+    kind: "postgres",
+    async bulk(parameter, isOfWorker, signal) {
+      const outcome = await (isOfWorker ? claims : leases).run({ text, parameter }, signal);
+      if (typeof outcome === "string") return outcome;
+      const { kind, message } = engine().call((core) => core.postgresFailure(place, outcome));
+      throw new StoreError(kind, message);
+    },
+    listen(nudge) {
+      const listener = (payload: string | undefined): void => void (payload === topic && nudge());
+      claims.listeners.add(listener);
+      claims.retain();
+      return () => void (claims.listeners.delete(listener) && claims.release());
+    },
+    mail: (client, letters) => mail(place, client, letters),
+  };
+}
+
+async function mail(place: PostgresPlace, client: unknown, letters: () => Promise<string>): Promise<void> {
+  // A pool would pick any of its connections.
+  if (!isObject(client) || typeof client.query !== "function" || isRecipe(client)) {
+    throw wrongType("the client", client, "the pg client on which you have sent BEGIN, and not its pool");
+  }
+  const given = await letters();
+  try {
+    await client.query(engine().call((core) => core.postgresMail(place, given)));
+  } catch (error) {
+    const words = engine().call((core) => core.postgresMailFailed(faultOf(error)));
+    throw words === null ? error : new TypeError(words, { cause: error });
+  }
+}

@@ -1,0 +1,71 @@
+/** One scheduler's rows, and carrying out the calls of its machines on them. */
+
+import { nextTurn } from "../base/time.js";
+import { zoneOffsets } from "../base/zone.js";
+import type { Driver } from "../engine/driver.js";
+import type { SchedulerAnswer, SchedulerCall, StoreKind } from "../engine/messages.js";
+import { asFailure, carryOut, checkStore } from "../store/requests.js";
+import { type Scheduling, schedulingOf } from "../store/scheduling.js";
+import type { Store } from "../store/types.js";
+import { engine } from "./engine.js";
+
+type Answered = { answered: { id: number; answer: SchedulerAnswer } };
+
+export class Rows {
+  readonly name: string;
+  readonly store: Store;
+  readonly scheduling: Scheduling | undefined;
+  /** The workers of this process. */
+  readonly #listeners = new Set<() => void>();
+
+  constructor(store: Store, name: string) {
+    const rows = store.schedulerRows?.(name);
+    if (!rows?.list) throw new TypeError(engine().call((core) => core.noSchedulerRows("schedulerRows")));
+    checkStore(rows, "what the store's schedulerRows gave");
+    this.name = name;
+    this.store = rows;
+    this.scheduling = schedulingOf(rows);
+  }
+
+  get kind(): StoreKind {
+    return this.scheduling?.kind ?? "plain";
+  }
+
+  /** Calls `listener` whenever keys may have become due. Returns how to stop. */
+  listen(listener: () => void): () => void {
+    const unlisten = this.scheduling?.kind === "postgres" ? this.scheduling.listen(listener) : undefined;
+    this.#listeners.add(listener);
+    return () => void (this.#listeners.delete(listener) && unlisten?.());
+  }
+
+  nudge(): void {
+    for (const listener of this.#listeners) listener();
+  }
+
+  call(
+    driver: Pick<Driver<Answered, unknown>, "send" | "request">,
+    id: number,
+    call: SchedulerCall,
+    isOfWorker: boolean,
+  ): void {
+    if (call === "turn") void nextTurn().then(() => driver.send({ answered: { id, answer: "turn" } }));
+    else
+      driver.request(id, async (signal) => ({
+        answered: { id, answer: await this.#answer(call, isOfWorker, signal) },
+      }));
+  }
+
+  async #answer(
+    call: Exclude<SchedulerCall, "turn">,
+    isOfWorker: boolean,
+    signal: AbortSignal,
+  ): Promise<SchedulerAnswer> {
+    if ("store" in call) return { store: await carryOut(this.store, call.store, signal, true) };
+    try {
+      if ("zone" in call) return { zone: zoneOffsets(call.zone) };
+      return { bulk: await (this.scheduling as Scheduling & { kind: "postgres" }).bulk(call.bulk, isOfWorker, signal) };
+    } catch (error) {
+      return "zone" in call ? { zone: null } : { store: { failed: asFailure(error) } };
+    }
+  }
+}

@@ -1,0 +1,21 @@
+/** What leasekit's own stores can do for a scheduler, beyond what any store can. */
+
+import type { Store } from "./types.js";
+
+export const SCHEDULING = Symbol("scheduling");
+
+export type Scheduling =
+  | { readonly kind: "dynamodb"; readonly table: string }
+  | {
+      readonly kind: "postgres";
+      /** A worker's calls have a connection of their own. It rejects with a `StoreError`. */
+      bulk(text: string, isOfWorker: boolean, signal: AbortSignal): Promise<string>;
+      /** Calls `nudge` whenever the server says that keys are due. Returns how to stop. */
+      listen(nudge: () => void): () => void;
+      /** Posts the core's `letters` in the open transaction of `client`. */
+      mail(client: unknown, letters: () => Promise<string>): Promise<void>;
+    };
+
+export function schedulingOf(rows: Store): Scheduling | undefined {
+  return (rows as { [SCHEDULING]?(): Scheduling })[SCHEDULING]?.();
+}
