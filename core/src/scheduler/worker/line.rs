@@ -56,6 +56,7 @@ pub(super) struct Line {
     round: Option<Round>,
     /// The oldest is last.
     candidates: Vec<Sleeper>,
+    listed_at: Millis,
     claiming: Map<Arc<str>, ()>,
     /// The revision at which each key was claimed or found unusable, while the index still shows that.
     spent: Map<String, Option<String>>,
@@ -125,7 +126,7 @@ impl Line {
             return;
         }
         // A listing that has waited for room would overtake what has come in front of it since.
-        if is_poll || self.collisions >= MOST_COLLISIONS {
+        if now > self.listed_at + poll_interval(cx) || self.collisions >= MOST_COLLISIONS {
             self.candidates.clear();
         }
         let claimed = (0..room).take_while(|_| self.claim_next(cx)).count();
@@ -227,6 +228,7 @@ impl Line {
 
     fn choose(&mut self, Round { rows, complete_until, has_failed, .. }: Round, cx: &mut Context) {
         let (former, now) = (std::mem::take(&mut self.spent), cx.port.time());
+        self.candidates.clear();
         for row in rows {
             if former.get(&row.key) == Some(&row.revision) {
                 self.spent.insert(row.key, row.revision);
@@ -237,8 +239,9 @@ impl Line {
                 self.candidates.push(row);
             }
         }
-        self.candidates.sort_by_key(|row| std::cmp::Reverse(row.look_at));
-        self.collisions = 0;
+        self.candidates.sort_by_key(|row| row.look_at);
+        self.candidates.reverse();
+        (self.collisions, self.listed_at) = (0, cx.now().monotonic);
         let is_empty = self.candidates.is_empty() && self.letters.is_empty();
         let has_more = complete_until < Millis::MAX || has_failed;
         self.is_dry = self.is_conclusive && is_empty && !has_more;

@@ -123,7 +123,7 @@ BEGIN
   END IF;
 
   IF take IS NOT NULL THEN
-    claim := (take -> 'patch') || jsonb_build_object('lookAt', jsonb_build_object('N', (now + (take ->> 'lookMs')::bigint)::text));
+    claim := (take -> 'patch') - 'leaseKey' || jsonb_build_object('lookAt', jsonb_build_object('N', (now + (take ->> 'lookMs')::bigint)::text));
     WITH chosen AS (
       SELECT key, look_at FROM @
       WHERE scope = the_scope AND lane = 'waiting' AND look_at BETWEEN (take ->> 'from')::bigint AND now

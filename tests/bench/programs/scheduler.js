@@ -1,0 +1,109 @@
+// One measurement of leasekit's scheduler or of a peer, in a process of its own: SIDE MEASURE URL SCHEMA NUMBER.
+import { createRequire } from "node:module";
+import { setTimeout as sleep } from "node:timers/promises";
+import { postgres } from "leasekit/postgres";
+import { scheduler } from "leasekit/scheduler";
+import pg from "pg";
+import { median } from "../report.js";
+
+const [side, measure, connectionString, schema, number] = process.argv.slice(2);
+const peers = createRequire(new URL("../peers/", import.meta.url));
+const keys = Array.from({ length: 20_000 }, (_, index) => `key-${index}`);
+const CALLERS = 16;
+
+/** Each has `wake(key)`, `wakeAll(keys)`, and `work(inFlight, handler)`, which starts a worker. */
+const sides = {
+  async leasekit() {
+    const open = () => scheduler(postgres({ pool: new pg.Pool({ connectionString }), schema }), "bench");
+    // With a pool each, the worker hears of a wake only through the server.
+    const [caller, worker] = [open(), open()];
+    await caller.get("a");
+    const work = (concurrency, handler) => void worker.run({ concurrency }, handler);
+    return { wake: caller.wake, wakeAll: caller.wake, work };
+  },
+  async "pg-boss"() {
+    const boss = new (peers("pg-boss").PgBoss)({
+      connectionString,
+      schema,
+      max: CALLERS + 4,
+      useListenNotify: measure === "latency",
+    });
+    await boss.start();
+    await boss.createQueue("bench", { policy: "stately", notify: measure === "latency" });
+    return {
+      wake: (singletonKey) => boss.send("bench", null, { singletonKey }),
+      wakeAll: (all) =>
+        boss.insert(
+          "bench",
+          all.map((singletonKey) => ({ singletonKey })),
+        ),
+      work: (batchSize, handler) =>
+        boss.work("bench", { batchSize, burstWhenBatchFull: true }, async (jobs) => {
+          for (const _ of jobs) handler();
+        }),
+    };
+  },
+  async "graphile-worker"() {
+    const { Logger, makeWorkerUtils, run } = peers("graphile-worker");
+    const common = { connectionString, schema, logger: new Logger(() => () => {}) };
+    const utils = await makeWorkerUtils({ ...common, maxPoolSize: CALLERS });
+    await utils.migrate();
+    const spec = (key) => ({ queueName: key, jobKey: key });
+    const batched = (size) => ({ localQueue: { size }, completeJobBatchDelay: 0, failJobBatchDelay: 0 });
+    return {
+      wake: (key) => utils.addJob("bench", {}, spec(key)),
+      wakeAll: (all) => utils.addJobs(all.map((key) => ({ identifier: "bench", payload: {}, ...spec(key) }))),
+      work: (concurrency, handler) =>
+        run({
+          ...common,
+          concurrency,
+          taskList: { bench: () => handler() },
+          preset: { worker: batched(concurrency + 1) },
+        }),
+    };
+  },
+};
+
+const measures = {
+  /** Runs a second, from the first handler to the last, or for half a minute. */
+  async runs({ wakeAll, work }) {
+    for (let at = 0; at < keys.length; at += 1000) await wakeAll(keys.slice(at, at + 1000));
+    const admin = new pg.Client(connectionString);
+    await admin.connect();
+    await admin.query("ANALYZE");
+    let [count, began] = [0, 0];
+    await new Promise((resolve) => {
+      setTimeout(resolve, 30_000);
+      work(Number(number), () => {
+        if (++count === 1) began = performance.now();
+        if (count === keys.length) resolve();
+      });
+    });
+    return (1000 * count) / (performance.now() - began);
+  },
+  async wakes({ wake }) {
+    const [left, began] = [[...keys], performance.now()];
+    const call = async () => {
+      while (left.length > 0) await wake(left.pop());
+    };
+    await Promise.all(Array.from({ length: CALLERS }, call));
+    return (1000 * keys.length) / (performance.now() - began);
+  },
+  /** The median milliseconds from calling `wake` to the handler, at an idle worker. */
+  async latency({ wake, work }) {
+    let started;
+    await work(20, () => void started());
+    await sleep(1500);
+    const times = [];
+    for (const key of keys.slice(0, Number(number))) {
+      const began = performance.now();
+      await Promise.all([new Promise((resolve) => (started = resolve)), wake(key)]);
+      times.push(performance.now() - began);
+      await sleep(times.at(-1) > 100 ? Math.random() * 500 : 20);
+    }
+    return median(times);
+  },
+};
+
+console.log(JSON.stringify(await measures[measure](await sides[side]())));
+process.exit();
