@@ -1,12 +1,14 @@
 // Every example in the manual is run or compiled: here, as a doctest, or by the command's own test of the manual.
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { basename, dirname, join } from "node:path";
 import { after, before, test } from "node:test";
 import { startDynoxide } from "../support/dynoxide.js";
 import { root, scratch } from "../support/paths.js";
-import { run } from "../support/processes.js";
+import { freePort, run, start } from "../support/processes.js";
 import { newProject } from "../support/tarball.js";
+import { until } from "../support/wait.js";
 import { startPostgres } from "../system/postgres/server.js";
 
 const pages = [
@@ -36,6 +38,7 @@ before(async () => {
   symlinkSync(join(root, "tests/node_modules/@opentelemetry"), join(project, "node_modules/@opentelemetry"));
 });
 after(() => Promise.all([dynamo.stop(), database.stop()]));
+const postgresEnv = () => ({ ...dynamo.env, PGHOST: "127.0.0.1", PGPORT: String(database.port), PGUSER: "postgres" });
 
 test("every block is in a language that is checked, or is plain text", () => {
   const known = ["js", "ts", "rust", "rust,no_run", "sh", "console", "json", "text"];
@@ -95,13 +98,44 @@ test("the handoff in virtual time runs under Vitest too, changed as the manual s
   assert.match(await run(process.execPath, vitest, { cwd: project }), /Tests +1 passed/);
 });
 
+test("the connector copies each record once, by its timer and by a webhook, beside an account that fails", async (t) => {
+  const totals = { acme: 5, globex: 1 };
+  const partner = createServer((request, response) => {
+    const { pathname, searchParams } = new URL(request.url, "http://partner");
+    const [total, after] = [totals[pathname.slice(1)], Number(searchParams.get("after"))];
+    const records = [after + 1, after + 2].filter((number) => number <= total).map(String);
+    const page = { records, cursor: records.at(-1), hasMore: after + 2 < total };
+    response.writeHead(total ? 200 : 401).end(JSON.stringify(page));
+  }).listen(0, "127.0.0.1");
+  t.after(() => partner.close());
+  await database.query("CREATE TABLE records (account text, record text)");
+  writeFileSync(join(project, "connector.js"), examples.find(({ name }) => name === "scheduler-1").code);
+  const env = { ...postgresEnv(), PORT: await freePort(), PARTNER: `http://127.0.0.1:${partner.address().port}` };
+  const connector = start(process.execPath, [join(project, "connector.js")], { env });
+  t.after(connector.kill);
+  const copied = async () =>
+    (await database.query("SELECT account || record AS it FROM records ORDER BY 1")).map(({ it }) => it);
+  const has = (count) =>
+    until(
+      () => connector.output,
+      async () => (await copied()).length >= count,
+    );
+
+  await has(6);
+  totals.globex = 2;
+  assert.equal((await fetch(`http://127.0.0.1:${env.PORT}/globex`, { method: "POST" })).status, 202);
+  await has(7);
+  assert.deepEqual(await connector.stop(), { code: 0, signal: null });
+  assert.deepEqual(await copied(), ["acme1", "acme2", "acme3", "acme4", "acme5", "globex1", "globex2"]);
+  assert.match(connector.output, /revoked.*the partner answered 401/);
+});
+
 for (const { name, code } of written("js")) {
   test(`${name} prints what it says`, async () => {
     const promised = [...code.matchAll(/\/\/ Prints: (.*)/g)].map(([, text]) => text);
     assert.ok(promised.length > 0, 'say "// Prints: …", or mark the block "ts" to have it only compiled');
     writeFileSync(join(project, `${name}.js`), code);
-    const env = { ...dynamo.env, PGHOST: "127.0.0.1", PGPORT: String(database.port), PGUSER: "postgres" };
-    const output = await run(process.execPath, [join(project, `${name}.js`)], { cwd: scratch(), env });
+    const output = await run(process.execPath, [join(project, `${name}.js`)], { cwd: scratch(), env: postgresEnv() });
     for (const text of promised) assert.ok(output.includes(text), `${text} is not in:\n${output}`);
   });
 }

@@ -8,8 +8,9 @@ import { test } from "node:test";
 import { root } from "../support/paths.js";
 import { mutants as ofHeartbeats } from "./heartbeat-mutants.mjs";
 import { mutants as ofLeases } from "./mutants.mjs";
+import { mutants as ofScheduler } from "./scheduler-mutants.mjs";
 
-const mutants = [...ofLeases, ...ofHeartbeats];
+const mutants = [...ofLeases, ...ofHeartbeats, ...ofScheduler];
 const copy = join(root, "target/sabotage");
 /** A mutant must be caught by a seed that the real code passes. */
 const [, SEEDS] = readFileSync(join(root, "tests/checks/release/simulator"), "utf8").match(/^fixed_seeds=(\d+)$/m);

@@ -25,15 +25,23 @@ export function kclRows(file) {
   return JSON.parse(readFileSync(join(root, "tests/fixtures/kcl-rows", file), "utf8")).Items;
 }
 
-/** Starts a DynamoDB-compatible server on loopback. Items go in and come out in DynamoDB's JSON, without the SDK. */
-export async function startDynoxide() {
+/**
+ * Starts a DynamoDB-compatible server on loopback. Items go in and come out in DynamoDB's JSON, without the SDK.
+ * One that keeps its tables in a `file` can be killed and started again, with `restart`.
+ */
+export async function startDynoxide({ file } = {}) {
   if (!existsSync(binary)) throw new Error(`${binary} is missing; run tests/setup`);
   for (let attempt = 1; ; attempt++) {
     const port = await freePort();
-    const server = start(binary, ["--host", "127.0.0.1", "--port", String(port)]);
     const dynamo = connect(`http://127.0.0.1:${port}`);
-    await until("dynoxide to answer", () => !server.running || dynamo.call("ListTables", {}).catch(() => false));
-    if (server.running) return { ...dynamo, process: server, stop: server.kill };
+    let server;
+    const launch = () => {
+      server = start(binary, ["--host", "127.0.0.1", "--port", String(port), ...(file ? ["--db-path", file] : [])]);
+      return until("dynoxide to answer", () => !server.running || dynamo.call("ListTables", {}).catch(() => false));
+    };
+    await launch();
+    const stop = () => server.kill();
+    if (server.running) return { ...dynamo, process: server, stop, restart: () => stop().then(launch) };
     // Someone else can still bind the port by its number.
     if (attempt === 5) throw new Error(`dynoxide did not start:\n${server.output}`);
   }

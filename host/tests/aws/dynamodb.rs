@@ -177,3 +177,17 @@ async fn a_worker_hears_of_every_throttle_although_its_client_retries() {
     until("four are counted", || monitor.snapshot().counts.throttled >= 4).await;
     assert!(u64::from(WRITES.load(SeqCst)) <= monitor.snapshot().counts.throttled + 1);
 }
+
+#[tokio::test]
+async fn a_wake_in_a_transaction_runs_its_key() {
+    let server = Dynoxide::start();
+    let client = client(&server.endpoint);
+    let (keys, mut ran) = (scheduler(dynamodb(client.clone(), "leases"), "sync"), Vec::new());
+    client.transact_write_items().transact_items(keys.wake_item("a").await.unwrap()).send().await.unwrap();
+    let handler = |run: scheduler::Run| {
+        ran.push(run.key().to_owned());
+        async { Ok(()) }
+    };
+    keys.worker().run_due(PATIENCE, handler).await.unwrap();
+    assert_eq!(ran, ["a"]);
+}

@@ -13,6 +13,7 @@ mod monitor;
 mod once;
 mod plan;
 mod recipes;
+mod scheduler;
 mod share;
 mod sqlite;
 mod steering;

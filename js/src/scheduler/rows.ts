@@ -48,7 +48,11 @@ export class Rows {
     call: SchedulerCall,
     isOfWorker: boolean,
   ): void {
-    if (call === "turn") void nextTurn().then(() => driver.send({ answered: { id, answer: "turn" } }));
+    // The handlers that this step has started get the first turn, so that short ones end in the same bulk call.
+    if (call === "turn")
+      void nextTurn()
+        .then(isOfWorker ? nextTurn : null)
+        .then(() => driver.send({ answered: { id, answer: "turn" } }));
     else
       driver.request(id, async (signal) => ({
         answered: { id, answer: await this.#answer(call, isOfWorker, signal) },

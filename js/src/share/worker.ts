@@ -1,5 +1,5 @@
 import { explain, kindOf } from "../base/arguments.js";
-import { CheckpointRefused, GaveUp, isAbort, LeaseLost, StoreError, WindUp } from "../base/errors.js";
+import { CheckpointRefused, type EndReason, GaveUp, isAbort, LeaseLost, StoreError, WindUp } from "../base/errors.js";
 import { Pacer } from "../base/pace.js";
 import { deferred } from "../base/time.js";
 import { TRANSACTIONS } from "../base/transactions.js";
@@ -154,7 +154,7 @@ export class Worker<I = ReadingInput, A = StreamAction> {
         const hold = this.holds.get(action.hold);
         this.holds.delete(action.hold);
         this.#apart.delete(action.hold);
-        hold?.validity.end(new LeaseLost(action.reason, action.message));
+        hold?.validity.end(withoutStack(action.reason, action.message));
         break;
       }
       case "saved":
@@ -248,6 +248,15 @@ export function aroundWorker<I, A>(
 }
 
 /** The one end that cannot be worded by the core, which may be beyond reach. */
+/** Every run of a scheduler ends with one, whose stack would cost a tenth of the run and show only the driver. */
+function withoutStack(reason: EndReason, message: string): LeaseLost {
+  const limit: unknown = Reflect.get(Error, "stackTraceLimit");
+  Reflect.set(Error, "stackTraceLimit", 0);
+  const lost = new LeaseLost(reason, message);
+  Reflect.set(Error, "stackTraceLimit", limit);
+  return lost;
+}
+
 function lostWithEngine(key: string): LeaseLost {
   return new LeaseLost("engineFailed", `the hold on ${JSON.stringify(key)} is over: the WASM engine failed`);
 }

@@ -14,9 +14,17 @@ const CALLERS = 16;
 /** Each has `wake(key)`, `wakeAll(keys)`, and `work(inFlight, handler)`, which starts a worker. */
 const sides = {
   async leasekit() {
-    const open = () => scheduler(postgres({ pool: new pg.Pool({ connectionString }), schema }), "bench");
+    const store = async () => {
+      if (connectionString !== "dynamodb") return postgres({ pool: new pg.Pool({ connectionString }), schema });
+      const [{ dynamodb }, { clientFor }] = [
+        await import("leasekit/dynamodb"),
+        await import("../../support/dynoxide.js"),
+      ];
+      return dynamodb({ client: clientFor(process.env.AWS_ENDPOINT_URL), table: schema });
+    };
+    const open = async () => scheduler(await store(), "bench");
     // With a pool each, the worker hears of a wake only through the server.
-    const [caller, worker] = [open(), open()];
+    const [caller, worker] = [await open(), await open()];
     await caller.get("a");
     const work = (concurrency, handler) => void worker.run({ concurrency }, handler);
     return { wake: caller.wake, wakeAll: caller.wake, work };
@@ -65,21 +73,27 @@ const sides = {
 };
 
 const measures = {
-  /** Runs a second, from the first handler to the last, or for half a minute. */
+  /** Runs a second, from the first handler to the last, or for ten seconds. */
   async runs({ wakeAll, work }) {
     for (let at = 0; at < keys.length; at += 1000) await wakeAll(keys.slice(at, at + 1000));
     const admin = new pg.Client(connectionString);
     await admin.connect();
-    await admin.query("ANALYZE");
+    const tables = "SELECT format('ANALYZE %I.%I', schemaname, tablename) AS sql FROM pg_tables WHERE schemaname = $1";
+    for (const { sql } of (await admin.query(tables, [schema])).rows) await admin.query(sql);
     let [count, began] = [0, 0];
     await new Promise((resolve) => {
-      setTimeout(resolve, 30_000);
+      setTimeout(resolve, 10_000);
       work(Number(number), () => {
         if (++count === 1) began = performance.now();
         if (count === keys.length) resolve();
       });
     });
     return (1000 * count) / (performance.now() - began);
+  },
+  /** A worker whose runs never end, until it is killed. */
+  idle({ work }) {
+    work(20, () => new Promise(() => console.log("started")));
+    return new Promise(() => {});
   },
   async wakes({ wake }) {
     const [left, began] = [[...keys], performance.now()];

@@ -20,6 +20,9 @@ struct Rust;
 #[doc = include_str!("../../../docs/dynamodb-streams.md")]
 struct DynamodbStreams;
 
+#[doc = include_str!("../../../docs/scheduler.md")]
+struct Scheduler;
+
 #[doc = include_str!("../../../docs/testing.md")]
 struct Testing;
 

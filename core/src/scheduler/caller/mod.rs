@@ -114,7 +114,8 @@ impl Caller {
     /// `seed` must be random, and new at every start.
     pub fn new(kind: StoreKind, seed: u64) -> Caller {
         Caller {
-            port: Port::new(kind, REQUEST_TIMEOUT_MS, Rng(seed)),
+            // One bulk call at a time keeps the orders in order.
+            port: Port::new(kind, REQUEST_TIMEOUT_MS, 1, Rng(seed)),
             editor: Editor::default(),
             admitted: VecDeque::new(),
             calls: BTreeMap::new(),

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::Purpose;
 use crate::{
     Millis,
-    base::json::push_name,
+    base::{Id, json::push_name},
     store::{Listed, Outcome, Reply, Row, StoreError, Write, item},
     stores::postgres::{
         batch::{push_patch, push_text},
@@ -38,6 +38,7 @@ impl Letter {
 /// Claims the keys that have been due longest, without reading them first.
 #[derive(Debug)]
 pub(in crate::scheduler) struct Take {
+    pub id: Id,
     pub limit: usize,
     /// The index is full of dead entries before this.
     pub from_ms: Millis,
@@ -103,7 +104,7 @@ impl Bulk {
             }
             json.push(']');
         }
-        if let Some(Take { limit, from_ms, holding, duration_ms, look_ms }) = &self.take {
+        if let Some(Take { limit, from_ms, holding, duration_ms, look_ms, .. }) = &self.take {
             push_name(&mut json, "take");
             json += &format!(r#"{{"limit":{limit},"from":{from_ms},"durationMs":{duration_ms},"lookMs":{look_ms}"#);
             push_patch(&mut json, "patch", holding);
@@ -116,7 +117,7 @@ impl Bulk {
         let purposes = self.letters.into_iter().map(|(purpose, _)| purpose).chain(self.syncs.then_some(Purpose::Sync));
         let purposes = purposes.chain(self.puts.into_iter().map(|(purpose, _)| purpose));
         purposes
-            .chain(self.take.map(|_| Purpose::Take))
+            .chain(self.take.map(|take| Purpose::Take(take.id)))
             .map(|purpose| (purpose, Reply::Failed(error.clone())))
             .collect()
     }
@@ -146,10 +147,12 @@ impl Bulk {
                 None => done(purpose),
             });
         }
-        if self.take.is_some() {
+        if let Some(Take { id, .. }) = self.take {
             let (rows, next) = (answer.taken.into_iter().map(to_row).collect(), answer.is_behind.then(String::new));
-            replies
-                .push((Purpose::Take, Reply::Listed(Listed { rows, count: answer.last, next, time_ms: answer.time })));
+            replies.push((
+                Purpose::Take(id),
+                Reply::Listed(Listed { rows, count: answer.last, next, time_ms: answer.time }),
+            ));
         }
         Replies::Answered(answer.time, replies)
     }

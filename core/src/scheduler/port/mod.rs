@@ -78,7 +78,7 @@ pub(super) enum Purpose {
     Sync,
     Line,
     Claim(Arc<str>),
-    Take,
+    Take(Id),
     Run(Id),
     Overdue(usize),
     Retries,
@@ -97,13 +97,12 @@ enum Awaited {
     Bulk(Bulk),
 }
 
-/// At most one bulk call is under way, and the next fills up meanwhile.
+/// How far the next bulk call is. It fills up while others are under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Pipe {
     Idle,
     Gathering(Id),
     Ready,
-    Busy,
 }
 
 #[derive(Debug)]
@@ -119,6 +118,8 @@ pub(super) struct Port {
     /// The first is the oldest.
     awaited: BTreeMap<Id, (Now, Awaited)>,
     pipe: Pipe,
+    /// How many more bulk calls may be under way.
+    free_bulks: usize,
     next: Bulk,
     /// `None` for one that the host does not know.
     zones: Map<String, Option<Zone>>,
@@ -126,7 +127,7 @@ pub(super) struct Port {
 }
 
 impl Port {
-    pub fn new(kind: StoreKind, timeout: Millis, rng: Rng) -> Port {
+    pub fn new(kind: StoreKind, timeout: Millis, bulks: usize, rng: Rng) -> Port {
         Port {
             kind,
             now: Now::default(),
@@ -137,6 +138,7 @@ impl Port {
             last_id: 0,
             awaited: BTreeMap::new(),
             pipe: Pipe::Idle,
+            free_bulks: bulks,
             next: Bulk::default(),
             zones: Map::default(),
             asked_zones: Map::default(),
@@ -212,7 +214,7 @@ impl Port {
 
     /// Whether a take would leave with the next [`Port::flush`]. If not, it sees to it that one soon will.
     pub fn can_take(&mut self) -> bool {
-        if self.pipe == Pipe::Idle {
+        if self.pipe == Pipe::Idle && self.free_bulks > 0 {
             self.pipe = Pipe::Gathering(self.call(Call::Turn));
         }
         self.pipe == Pipe::Ready
@@ -230,13 +232,14 @@ impl Port {
         } else if self.can_take() {
             let bulk = std::mem::take(&mut self.next);
             self.send_bulk(bulk);
+            self.pipe = Pipe::Idle;
         }
     }
 
     fn send_bulk(&mut self, mut bulk: Bulk) {
         let id = self.call(Call::Bulk(bulk.render()));
         self.awaited.insert(id, (self.now, Awaited::Bulk(bulk)));
-        self.pipe = Pipe::Busy;
+        self.free_bulks -= 1;
     }
 
     /// What `find` makes of the timer's zone. `None` until the host has told enough of that.
@@ -281,7 +284,7 @@ impl Port {
             }
             (Awaited::One(purpose), _) => vec![(purpose, Reply::Failed(unfit()))],
             (Awaited::Bulk(bulk), answer) => {
-                self.pipe = Pipe::Idle;
+                self.free_bulks += 1;
                 match answer {
                     Answer::Bulk(text) => self.receive_bulk(bulk.replies(&text), sent_at),
                     Answer::Store(Reply::Failed(error)) => bulk.failed(&error),
@@ -338,7 +341,10 @@ impl Port {
 
     /// Gives up every call, without a receipt.
     pub fn abandon(&mut self) {
-        self.outgoing.extend(std::mem::take(&mut self.awaited).into_keys().map(|id| (id, None)));
+        for (id, (_, awaited)) in std::mem::take(&mut self.awaited) {
+            self.outgoing.push((id, None));
+            self.free_bulks += usize::from(matches!(awaited, Awaited::Bulk(_)));
+        }
         (self.pipe, self.next) = (Pipe::Idle, Bulk::default());
     }
 }

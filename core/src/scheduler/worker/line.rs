@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Context;
 use crate::{
     Millis,
-    base::{hash::Map, time::back_off},
+    base::{Id, hash::Map, time::back_off},
     scheduler::{
         port::{Purpose, Take},
         row::{Lane, NEVER, Sleeper},
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const LONGEST_POLL_MS: Millis = 500;
+/// The store works on one while the worker runs the keys of the other.
+pub(super) const TAKES_AT_ONCE: usize = 2;
 const MOST_IN_A_TAKE: usize = 500;
 const MOST_LISTED: usize = 1000;
 /// A wake is stamped a little before others can see it.
@@ -49,9 +51,11 @@ pub(super) struct Line {
     /// Looks in a row that have failed, or have shown only what is gone.
     setbacks: u32,
 
-    /// With bulk calls: the limit of the take under way, when that left, and where the next starts.
-    taking: Option<(usize, Millis)>,
+    /// With bulk calls: the limit of each take under way, and when that left.
+    taking: Map<Id, (usize, Millis)>,
+    /// Where the next take starts, and whether the last got all that it asked for.
     from_ms: Millis,
+    is_long: bool,
 
     round: Option<Round>,
     /// The oldest is last.
@@ -86,7 +90,7 @@ impl Line {
 
     /// Looks at the whole line as soon as it can.
     pub fn poll_soon(&mut self) {
-        if self.setbacks == 0 && self.taking.is_none() && self.round.is_none() {
+        if self.setbacks == 0 && self.taking.is_empty() && self.round.is_none() {
             self.poll_at = 0;
         }
     }
@@ -97,31 +101,36 @@ impl Line {
     }
 
     pub fn is_claiming(&self) -> bool {
-        self.taking.is_some() || !self.claiming.is_empty()
+        !self.taking.is_empty() || !self.claiming.is_empty()
     }
 
     /// Whether a claim of `key` that left by `time` may still start a run.
     pub fn may_have_claimed(&self, key: &str, time: Millis) -> bool {
-        self.claiming.contains_key(key) || self.taking.is_some_and(|(_, sent_at)| sent_at <= time)
+        self.claiming.contains_key(key) || self.taking.values().any(|(_, sent_at)| *sent_at <= time)
     }
 
     /// It has nothing to do while it is full or waits for the store.
     pub fn wake_at(&self, room: usize, now: Millis) -> Option<Millis> {
         let at = self.look_at.map_or(self.poll_at, |at| at.min(self.poll_at));
-        Some(at).filter(|at| *at > now && room > self.claiming.len())
+        Some(at).filter(|at| *at > now && room > self.claimed_room())
+    }
+
+    fn claimed_room(&self) -> usize {
+        self.claiming.len() + self.taking.values().map(|(limit, _)| limit).sum::<usize>()
     }
 
     /// Claims up to `room` keys, or looks for some.
     pub fn send(&mut self, room: usize, cx: &mut Context) {
-        let (room, now) = (room.saturating_sub(self.claiming.len()), cx.now().monotonic);
+        let (room, now) = (room.saturating_sub(self.claimed_room()), cx.now().monotonic);
         let is_poll = now >= self.poll_at;
         let wants_look = is_poll || self.look_at.is_some_and(|at| at <= now);
-        if room == 0 || self.taking.is_some() || self.round.is_some() {
+        if room == 0 || self.round.is_some() {
             return;
         }
         if cx.port.has_bulk() {
-            if wants_look && cx.port.can_take() {
-                self.take(room.min(MOST_IN_A_TAKE), is_poll, cx);
+            let share = cx.settings.concurrency().div_ceil(TAKES_AT_ONCE).min(MOST_IN_A_TAKE);
+            if (self.is_long || wants_look && self.taking.is_empty()) && cx.port.can_take() {
+                self.take(room.min(share), is_poll, cx);
             }
             return;
         }
@@ -136,7 +145,7 @@ impl Line {
     }
 
     fn begin_look(&mut self, is_poll: bool, cx: &mut Context) {
-        (self.look_at, self.is_conclusive) = (None, is_poll || !cx.port.has_bulk());
+        (self.look_at, self.is_conclusive) = (None, is_poll && self.taking.is_empty() || !cx.port.has_bulk());
         if is_poll {
             let interval = poll_interval(cx);
             self.poll_at = cx.now().monotonic + cx.port.rng.between(interval * 9 / 10, interval);
@@ -145,16 +154,17 @@ impl Line {
 
     fn take(&mut self, limit: usize, is_poll: bool, cx: &mut Context) {
         self.begin_look(is_poll, cx);
-        self.taking = Some((limit, cx.now().monotonic));
+        let id = cx.port.new_id();
+        self.taking.insert(id, (limit, cx.now().monotonic));
         let (duration_ms, look_ms) = (cx.timing.duration, cx.timing.missed_renewal_after());
         let holding = holding("", &cx.me, duration_ms, cx.port.new_revision(), 1);
         let from_ms = if is_poll { 0 } else { self.from_ms };
-        cx.port.take(Take { limit, from_ms, holding, duration_ms, look_ms }, is_poll);
+        cx.port.take(Take { id, limit, from_ms, holding, duration_ms, look_ms }, is_poll);
     }
 
     /// Returns the rows that this worker now holds, the oldest first.
-    pub fn taken(&mut self, reply: Reply, cx: &mut Context) -> Vec<Sleeper> {
-        let (limit, _) = self.taking.take().expect("only a take has this reply");
+    pub fn taken(&mut self, id: Id, reply: Reply, cx: &mut Context) -> Vec<Sleeper> {
+        let (limit, _) = self.taking.swap_remove(&id).expect("only a take has this reply");
         cx.counts.requests.scan += 1;
         let Reply::Listed(listed) = reply else {
             self.set_back(cx);
@@ -163,10 +173,8 @@ impl Line {
         self.setbacks = 0;
         cx.counts.requests.claim += listed.rows.len() as u64;
         self.is_dry = self.is_conclusive && listed.rows.is_empty() && listed.next.is_none();
-        self.from_ms = if listed.rows.len() == limit { listed.count } else { cx.port.time().saturating_sub(COMMIT_MS) };
-        if listed.rows.len() == limit {
-            self.look_at = Some(0);
-        }
+        self.is_long = listed.rows.len() == limit;
+        self.from_ms = if self.is_long { listed.count } else { cx.port.time().saturating_sub(COMMIT_MS) };
         if listed.next.is_some() {
             self.poll_at = 0;
         }
@@ -194,7 +202,7 @@ impl Line {
         self.setbacks += 1;
         let interval = poll_interval(cx);
         let at = cx.now().monotonic + back_off(interval / 20, self.setbacks, interval);
-        (self.look_at, self.poll_at) = (None, at);
+        (self.look_at, self.poll_at, self.is_long) = (None, at, false);
     }
 
     fn list(&mut self, is_poll: bool, cx: &mut Context) {

@@ -70,7 +70,7 @@ impl Worker {
             (settings.check()?.wind_up_timeout_ms, settings.worker.timing(), Rng(seed));
         let cx = Context {
             me: new_id(settings.worker.worker.as_deref().unwrap_or("worker"), &mut rng),
-            port: Port::new(settings.store, timing.request_timeout(), rng),
+            port: Port::new(settings.store, timing.request_timeout(), line::TAKES_AT_ONCE, rng),
             timing,
             wind_up_timeout,
             actions: Vec::new(),
@@ -159,7 +159,7 @@ impl Worker {
         self.judge(&purpose, &reply, sent_at.monotonic);
         let cx = &mut self.cx;
         let claimed = match purpose {
-            Purpose::Take => self.line.taken(reply, cx),
+            Purpose::Take(id) => self.line.taken(id, reply, cx),
             Purpose::Claim(key) => self.line.claimed(&key, reply, cx).into_iter().collect(),
             purpose => return self.receive_other(purpose, reply, sent_at),
         };

@@ -282,6 +282,13 @@ impl Run {
         self.phase = Phase::Over;
     }
 
+    /// Takes in that this worker has claimed the key again. A release that is under way may be why it could.
+    pub fn supersede(&mut self, cx: &mut Context) {
+        if !matches!(self.in_flight, Some(Asked::Release { .. })) {
+            self.lose(EndReason::Taken, cx);
+        }
+    }
+
     /// Ends a run that no longer knows what is stored. Only the next claim can tell.
     pub fn restart(&mut self, reason: EndReason, cx: &mut Context) {
         let is_completing = matches!(self.phase, Phase::Releasing(Ending::Completed { .. }));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Context, run::Run};
 use crate::{
     Millis, Now,
-    base::{EndReason, Id, hash::Map},
+    base::{Id, hash::Map},
     scheduler::row::Sleeper,
     worker::Event,
 };
@@ -43,7 +43,7 @@ impl Runs {
         let mut lingers = false;
         for former in self.of_key.get(&row.key).cloned().unwrap_or_default() {
             lingers |= self.update(former, cx, |run, cx| {
-                run.lose(EndReason::Taken, cx);
+                run.supersede(cx);
                 run.has_handler
             }) == Some(true);
         }

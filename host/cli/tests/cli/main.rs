@@ -12,6 +12,7 @@ mod mistakes;
 mod once;
 mod plan;
 mod run;
+mod scheduler;
 mod signals;
 mod steering;
 mod store;
