@@ -73,8 +73,8 @@ mod stream;
 mod worker;
 
 pub use base::{
-    error::{BoxError, CheckpointError, Error, LeaseLost},
-    thrown::CodedError,
+    error::{BoxError, CheckpointError, Error, LeaseLost, is_lease_lost},
+    thrown::{CodedError, RetryAfter},
 };
 pub use directory::{Directory, directory};
 #[cfg(feature = "component")]

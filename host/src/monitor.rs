@@ -9,7 +9,7 @@ use leasekit_core::{
     Now,
     base::InvalidSetting,
     fleet::directory::Holder,
-    worker::{Input, MONITOR_REUSED, Snapshot, check_max_leases},
+    worker::{Input, Key, MONITOR_REUSED, Snapshot, check_max_leases},
 };
 
 use crate::{
@@ -64,6 +64,17 @@ impl Monitor {
     /// Who holds `key`, as the worker last saw it. It is a hint, so whoever gets a request must check its own hold.
     pub fn holder_of(&self, key: &str) -> Option<Holder> {
         self.read(|machine, now| machine.holder_of(key, now))
+    }
+
+    /// Makes the worker ask [for its keys](crate::Share::keys_from) now, and start those that are new.
+    pub fn refresh_keys(&self) {
+        self.order(Input::RefreshKeys {});
+    }
+
+    /// Replaces a fixed list, for the command's keys file.
+    #[doc(hidden)]
+    pub fn set_keys(&self, keys: Vec<Key>) {
+        self.order(Input::SetKeys { keys });
     }
 
     /// Makes the worker hand every lease over, and stay up and healthy. It is done when it [holds none](Monitor::held_keys).

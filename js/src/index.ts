@@ -1,6 +1,6 @@
 export type { Buckets } from "./base/buckets.js";
 export type { EndReason, StoreErrorKind, WindUpReason } from "./base/errors.js";
-export { CheckpointRefused, GaveUp, LeaseLost, StoreError, WindUp } from "./base/errors.js";
+export { CheckpointRefused, GaveUp, isLeaseLost, LeaseLost, RetryAfter, StoreError, WindUp } from "./base/errors.js";
 export type { Holder } from "./base/holder.js";
 export type { Level, Logger, Problem } from "./base/log.js";
 export { buckets } from "./directory/buckets.js";

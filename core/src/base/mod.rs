@@ -1,12 +1,14 @@
 //! What every layer shares: time, text, limits, and the shape of a machine. It uses nothing else in the crate.
 
 pub(crate) mod calendar;
+pub(crate) mod cron;
 pub(crate) mod hash;
 pub(crate) mod json;
 pub mod limits;
 pub(crate) mod lineage;
 mod machine;
 mod reason;
+pub(crate) mod retry;
 pub(crate) mod setting;
 pub mod text;
 pub mod time;
@@ -14,4 +16,5 @@ pub mod zone;
 
 pub use machine::{Id, Level, Machine, Step};
 pub use reason::{EndReason, SaveError, WindUpReason};
+pub use retry::Retry;
 pub use setting::InvalidSetting;

@@ -71,16 +71,17 @@ module! {
         postgresCall(place: Place, requests: Vec<Request>) -> Statement = place.table()?.call(&requests);
         postgresReplies(place: Place, requests: Vec<Request>, outcome: Outcome) -> Vec<Reply> =
             place.table()?.replies(&requests, outcome.into());
-        postgresCheckpoint(place: Place, key: String, token: u64 as "bigint", is_shard: bool, link: Option<Link>) -> String =
+        postgresCheckpoint(place: Place, key: String, token: u64 as "bigint", is_shard: bool, link: Option<Link>) -> Statement =
             place.table()?.checkpoint(&key, token, is_shard, link.as_ref());
-        postgresFailTransaction() -> &str = postgres::FAIL_TRANSACTION;
-        postgresCheckpointFailed(key: String, fault: Fault) -> Option<SaveError> = fault.of_checkpoint(&key);
+        postgresFailTransaction() -> Statement = Statement::fail_transaction();
+        postgresCheckpointFailed(key: String, fault: Fault, is_turn: Option<bool>) -> Option<SaveError> =
+            fault.of_checkpoint(&key, is_turn == Some(true));
 
         postgresList(place: Place, listing: Listing) -> Statement = place.table()?.list(&listing);
         postgresListed(place: Place, outcome: Outcome) -> Listed = place.table()?.listed(outcome.into())?;
         postgresBulk(place: Place) -> (String, String) = place.table().map(|table| (table.bulk(), table.topic().into()))?;
         postgresFailure(place: Place, fault: Fault) -> StoreError = place.table()?.failure(&fault);
-        postgresMail(place: Place, letters: String) -> String = place.table()?.mail(&letters);
+        postgresMail(place: Place, letters: String) -> Statement = place.table()?.mail(&letters);
         postgresMailFailed(fault: Fault) -> Option<String> = fault.of_mail().map(Into::into);
     }
 }

@@ -1,8 +1,8 @@
-//! A key's failures, as its holder keeps them on the row for operators. Any progress clears them.
+//! A key's failures, as its holder keeps them on the row for operators and for the back-off. Any progress clears them.
 
 use crate::{
     Millis,
-    base::{hash::rank, time::Timing},
+    base::{hash::rank, retry::BackOff, time::Timing},
     lease::{Failures, Lease, attribute::*},
     store::{Edit, Value, Write},
 };
@@ -21,15 +21,20 @@ pub(crate) struct FailureRecord {
     is_unconfirmed: bool,
     /// Whether a transaction may have cleared the row's count.
     may_be_cleared: bool,
+    /// Whether the failure before this hold was another worker's, and how long the key then rested.
+    has_failed_elsewhere: bool,
+    former_rest: Millis,
+    /// How long the key rests after this hold.
+    pub rest: Option<Millis>,
 }
 
 /// Adds to a write of a checkpoint that the key's work no longer fails.
 pub(super) fn clearing(write: Write) -> Write {
-    write.remove(FAILURES).remove(LAST_ERROR).remove(FAILED_AFTER)
+    write.remove(FAILURES).remove(LAST_ERROR).remove(FAILED_AFTER).remove(RETRY)
 }
 
 impl FailureRecord {
-    pub fn new(lease: &Lease, now: Millis, timing: Timing) -> FailureRecord {
+    pub fn new(lease: &Lease, me: &str, now: Millis, timing: Timing) -> FailureRecord {
         FailureRecord {
             failures: lease.failures.clone(),
             checkpoint: lease.checkpoint().as_deref().map(rank),
@@ -39,6 +44,9 @@ impl FailureRecord {
             changed_at: None,
             is_unconfirmed: false,
             may_be_cleared: false,
+            has_failed_elsewhere: !lease.failures.error.ends_with(me),
+            former_rest: lease.rest.map_or(0, |rest| rest.length),
+            rest: None,
         }
     }
 
@@ -47,6 +55,15 @@ impl FailureRecord {
         self.failures = Failures { count: self.failures.count + 1, error: note, after_ms: now - self.held_since };
         self.lapses_at = now + 2 * self.failures.after_ms + self.timing.duration;
         self.changed_at.get_or_insert(now);
+    }
+
+    /// The fleet's back-off after the failure that it has just taken in.
+    ///
+    /// It grows only once the key has failed on two workers. Until then the fault may be one worker's, whose own
+    /// cooldown leaves the key to its peers.
+    pub fn back_off(&self, policy: BackOff) -> Millis {
+        let is_keys_fault = self.has_failed_elsewhere || self.former_rest > policy.least;
+        policy.after(if is_keys_fault { self.failures.count } else { 1 })
     }
 
     pub fn succeeded(&mut self, now: Millis) {

@@ -12,6 +12,7 @@ use crate::{
         attribute::{BEGAN_BY, LEAVING},
         marked::DAY,
         placement::Weights,
+        rest::Rest,
         sighting::Sighting,
         writes::Ownership,
     },
@@ -96,7 +97,7 @@ impl HeldLease {
             progress: PendingProgress::new(&lease),
             unlinked: Vec::new(),
             began_by: former_counter.and_then(|counter| lease.unrecorded_beginning(counter)),
-            failures: FailureRecord::new(&lease, cx.now.monotonic, cx.timing),
+            failures: FailureRecord::new(&lease, cx.me(), cx.now.monotonic, cx.timing),
             phase: Phase::Quarantine { until: safe_to_start_at, lease: Box::new(lease) },
             hold: None,
             ended: None,
@@ -350,6 +351,9 @@ impl HeldLease {
         };
         if let Some(weights) = self.weights {
             write = weights.add_to(write);
+        }
+        if let Some(length) = self.failures.rest.filter(|_| releases) {
+            write = Rest { counter: self.counter + 1, until: cx.now.wall + length, length }.add_to(write);
         }
         if let Some(time) = self.began_by {
             write = write.set(BEGAN_BY, Value::number(time));

@@ -39,6 +39,8 @@ pub const REWIND: &str = "leasekitRewind";
 pub const FAILURES: &str = "leasekitFailures";
 pub const LAST_ERROR: &str = "leasekitError";
 pub const FAILED_AFTER: &str = "leasekitFailedAfterMs";
+/// The back-off that its last failure began: the counter that it goes with, its end, and its length.
+pub const RETRY: &str = "leasekitRetry";
 /// The weight that the list of its last holder gave the key, and the load that a handler has measured.
 pub const WEIGHT: &str = "leasekitWeight";
 pub const LOAD: &str = "leasekitLoad";

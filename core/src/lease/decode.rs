@@ -17,6 +17,7 @@ use crate::{
         Failures, HashRange, Lease, Position, Problem,
         attribute::*,
         position::{SHARD_END, TRIM_HORIZON, is_sequence},
+        rest::Rest,
     },
     store::{Row, item},
 };
@@ -59,6 +60,7 @@ pub(crate) struct LeaseView<'a> {
     began_by: Option<Millis>,
     leaving: bool,
     failures: Failures,
+    rest: Option<Rest>,
     weights: Weights,
     is_paused: bool,
     buckets: u32,
@@ -191,6 +193,7 @@ impl<'a> LeaseView<'a> {
             FAILURES => self.failures.count = count().unwrap_or(0),
             LAST_ERROR => self.failures.error = text().unwrap_or_default().into(),
             FAILED_AFTER => self.failures.after_ms = count().unwrap_or(0).min(MAX_DURATION_MS),
+            RETRY => self.rest = item::text(json).and_then(|text| Rest::parse(&text)),
             _ => {}
         }
         Ok(())
@@ -229,6 +232,7 @@ impl<'a> LeaseView<'a> {
             started: self.cursor.is_some() || self.sequence.starts_with(|first: char| first.is_ascii_digit()),
             parents: &self.parents,
             stream: self.stream.as_deref(),
+            rest: self.rest.filter(|rest| Some(rest.counter) == self.counter),
             placement: self.placement(),
         }
     }
@@ -266,6 +270,7 @@ impl<'a> LeaseView<'a> {
             duration_ms: self.duration_ms,
             began_by: self.began_by,
             failures: self.failures,
+            rest: self.rest,
             moved_to: owned(self.moved_to),
         }
     }

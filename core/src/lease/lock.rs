@@ -29,3 +29,15 @@ pub(crate) const RUN: &str = "leasekitRun";
 pub(crate) const ARCHIVED: &str = "leasekitArchived";
 /// The `entityType` of such a row.
 pub(crate) const ARCHIVE_ENTITY: &str = "LEASEKIT_PERIOD";
+
+/// Starts the name of a semaphore's attribute for each contender.
+pub(crate) const CONTENDER: &str = "leasekitPermit:";
+/// How long some of those are known to have stood still.
+pub(crate) const STILL: &str = "leasekitStill";
+/// Starts the key of a semaphore's turn. No row has it, so a fence with it never passes.
+pub(crate) const PERMIT_PREFIX: &str = "permit:";
+
+/// What the notifications about the row with this key start with.
+pub(crate) fn topic(key: &str) -> String {
+    format!("lock:{:016x}", crate::base::hash::digest(key))
+}

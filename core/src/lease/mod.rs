@@ -9,6 +9,7 @@ pub(crate) mod marked;
 pub(crate) mod page;
 pub(crate) mod placement;
 pub(crate) mod position;
+pub(crate) mod rest;
 pub(crate) mod sighting;
 pub(crate) mod writes;
 
@@ -73,6 +74,8 @@ pub struct Lease {
     pub moved_to: Option<String>,
     pub(crate) placement: placement::Placement,
     pub(crate) began_by: Option<Millis>,
+    /// The last that a failure began, which may be over.
+    pub(crate) rest: Option<rest::Rest>,
 }
 
 /// The failures of a key's work in a row, under any holder.
@@ -105,6 +108,11 @@ impl Lease {
     /// What it counts for in balancing.
     pub fn weight(&self) -> u32 {
         self.placement.weights.effective()
+    }
+
+    /// Whether a failure has left a back-off on the row, and nobody has taken it since.
+    pub(crate) fn has_rest(&self) -> bool {
+        sighting::Sighting::from(self).rest.is_some()
     }
 
     /// Whether an operator has paused it.

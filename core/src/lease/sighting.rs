@@ -4,6 +4,7 @@ use super::{
     Lease, Problem,
     marked::{self, DAY},
     placement::Placement,
+    rest::Rest,
 };
 use crate::Millis;
 
@@ -33,6 +34,7 @@ pub(crate) struct Sighting<'a> {
     pub parents: &'a [String],
     pub stream: Option<&'a str>,
     pub placement: Placement,
+    pub rest: Option<Rest>,
 }
 
 impl Sighting<'_> {
@@ -64,6 +66,7 @@ impl<'a> From<&'a Lease> for Sighting<'a> {
             parents: &lease.parents,
             stream: lease.stream.as_deref(),
             placement: lease.placement,
+            rest: lease.rest.filter(|rest| rest.counter == lease.counter),
         }
     }
 }

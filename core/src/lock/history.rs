@@ -60,6 +60,9 @@ impl History {
                 timestamp(wall, 0)
             )));
         }
+        if !span.is_regular {
+            return Ok(from.max(asked_at) >= span.from);
+        }
         // The rest is for a run that had other edges: another zone, other rules for the zone, or a release without zones.
         let until = from + span.length;
         let was_asked_within = asked_at.min(until - 1) >= span.from;

@@ -63,6 +63,8 @@ pub enum Request {
     Zookeeper(ZookeeperCall),
     /// Answer with [`Reply::Zone`], from the host's own database. An unknown zone is an invalid request.
     Zone(ZoneQuery),
+    /// Answer with [`Reply::Heard`] for each of the store's notifications that starts with this, if there are any.
+    Listen(String),
 }
 
 /// A back end's answer to a [`Request`].
@@ -85,6 +87,8 @@ pub enum Reply {
     Zookeeper(#[cfg_attr(test, ts(type = "Partial<ZookeeperAnswer>"))] ZookeeperAnswer),
     /// A time zone's offsets.
     Zone(ZoneOffsets),
+    /// A notification's payload.
+    Heard(String),
     /// No answer came, a stream ended, or the connection under a watch broke.
     Failed(StoreError),
 }

@@ -18,6 +18,7 @@ mod etcd;
 mod history;
 mod message;
 mod period;
+mod permits;
 mod row;
 mod run;
 mod settings;
@@ -86,6 +87,7 @@ impl Contender {
         settings.check()?;
         let mut turn = ContenderState::new(settings, seed);
         let protocol: Box<dyn Protocol> = match turn.settings.backend.clone() {
+            Backend::Store if turn.permits() > 1 => Box::new(row::SemaphoreProtocol::new(&mut turn)),
             Backend::Store => Box::new(row::RowProtocol::new(&mut turn)),
             Backend::Etcd(cluster) => Box::new(etcd::EtcdProtocol::new(cluster, &mut turn)),
             Backend::Zookeeper => Box::new(zookeeper::CuratorProtocol::new(&mut turn)),

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::{
     Millis,
-    base::{InvalidSetting, calendar::clock_text, text::excerpt, zone::ZoneOffsets},
+    base::{InvalidSetting, calendar::clock_text, cron::Pattern, text::excerpt, zone::ZoneOffsets},
 };
 
 pub(super) const HOUR_MS: Millis = 3_600_000;
@@ -12,6 +12,7 @@ pub(super) const DAY_MS: Millis = 24 * HOUR_MS;
 /// Periods are counted from the Monday before 1970, so that weeks begin on Mondays.
 const ORIGIN_MS: i64 = -3 * DAY_MS as i64;
 const LONGEST_MS: Millis = 366 * DAY_MS;
+const EVERY_WITH_ZONE: Millis = HOUR_MS + 1;
 const MAX_NAME_BYTES: usize = 100;
 
 /// What work is done once for.
@@ -26,6 +27,8 @@ pub enum Period {
         /// How much later than at midnight they begin.
         offset_ms: i64,
     },
+    /// From the latest time that this pattern has matched a zone's clocks, until the next.
+    Cron(String),
     /// Whatever the caller means by this name.
     Named(String),
 }
@@ -42,19 +45,33 @@ impl Period {
             Period::Named(name) if !(1..=MAX_NAME_BYTES).contains(&name.len()) => {
                 format!("the period's name has {} bytes; give it 1 to {MAX_NAME_BYTES}", name.len())
             }
+            Period::Cron(text) => return Pattern::parse(text)?.check_fires(0),
             _ => return Ok(()),
         }))
     }
 
     /// Whether it follows a zone's clocks. An hour does not, so that the one which they repeat has two periods.
     pub(super) fn follows_zone(&self) -> bool {
-        matches!(self, Period::Fixed { every_ms, .. } if *every_ms > HOUR_MS)
+        matches!(self, Period::Fixed { every_ms: EVERY_WITH_ZONE.., .. } | Period::Cron(_))
+    }
+
+    /// How far from `wall` the ends of its period can be, in any zone.
+    pub(super) fn reach(&self, wall: Millis) -> Millis {
+        let length_at = |time| self.at(time, &ZoneOffsets::default()).1.map_or(0, |span| span.length);
+        [wall.saturating_sub(DAY_MS), wall, wall + DAY_MS].map(length_at).into_iter().fold(0, Millis::max) + 2 * DAY_MS
     }
 
     /// The name of the period that `wall` falls in and, for a fixed one, its span.
     pub(super) fn at(&self, wall: Millis, zone: &ZoneOffsets) -> (String, Option<Span>) {
         let (length, offset) = match *self {
             Period::Named(ref name) => return (name.clone(), None),
+            Period::Cron(ref text) => {
+                let pattern = Pattern::parse(text).expect("the settings were checked");
+                let from = pattern.latest(wall, zone).unwrap_or(0);
+                let until = pattern.next(wall, zone).unwrap_or(wall + LONGEST_MS);
+                let span = Span { from, until, length: until - from, last_in_utc: from, is_regular: false };
+                return (timestamp(from, zone.offset_at(from as i64)), Some(span));
+            }
             Period::Fixed { every_ms, offset_ms } => (every_ms as i64, offset_ms),
         };
         let start_of = |time: i64| time - (time - ORIGIN_MS - offset).rem_euclid(length);
@@ -63,7 +80,10 @@ impl Period {
         // A caller that knows no zones refuses a row that is more than a period ahead of it.
         let last_in_utc = start_of((until - 1).min(wall as i64 + length));
         let [from, until, length, last_in_utc] = [from, until, length, last_in_utc].map(|time| time.max(0) as Millis);
-        (timestamp(from, zone.offset_at(from as i64)), Some(Span { from, until, length, last_in_utc }))
+        (
+            timestamp(from, zone.offset_at(from as i64)),
+            Some(Span { from, until, length, last_in_utc, is_regular: true }),
+        )
     }
 }
 
@@ -76,6 +96,8 @@ pub(super) struct Span {
     pub length: Millis,
     /// The start of the last period that overlaps it, for callers that count in UTC.
     pub last_in_utc: Millis,
+    /// Whether the periods before it had this length too.
+    pub is_regular: bool,
 }
 
 /// Reads a length such as `1day`, `15m` or `-1h 30m`. Months and years have none.

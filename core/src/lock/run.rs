@@ -3,7 +3,7 @@
 use super::{
     Period, Request, Settings,
     history::History,
-    period::{DAY_MS, HOUR_MS, Span},
+    period::{HOUR_MS, Span},
 };
 use crate::{
     Millis,
@@ -136,7 +136,7 @@ impl Run {
         };
         match errand {
             Errand::LookUpZone(name) => {
-                let reach = self.span.map_or(0, |span| span.length) + 2 * DAY_MS;
+                let reach = self.period.reach(self.asked_at);
                 let (from_ms, until_ms) = (self.asked_at.saturating_sub(reach), self.asked_at + reach);
                 Request::Zone(ZoneQuery { name: name.clone(), from_ms, until_ms })
             }

@@ -18,6 +18,8 @@ use crate::{
 /// The longest name of a lock, an election or a service. With its prefix, a name still fits in a row's key.
 pub(super) const MAX_NAME_BYTES: usize = 1000;
 
+const MAX_PERMITS: u32 = 1000;
+
 /// A contender's setup. `None` means the default, and D is the lease duration.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnSettings"))]
@@ -28,6 +30,10 @@ pub struct Settings {
     pub name: String,
     /// What the contender is for.
     pub role: Role,
+    /// For a lock: how many turns there can be at a time; 1 by default.
+    pub permits: Option<u32>,
+    /// Whether the host takes [`Request::Listen`](super::Request::Listen).
+    pub can_listen: bool,
     /// The protocol to speak.
     pub backend: Backend,
     /// A name for people to read; `worker` by default. The contender's id is this, `#` and a nonce.
@@ -141,10 +147,19 @@ impl Settings {
             return Err(InvalidSetting(format!("the value has {size} bytes; keep it to {MAX_CURSOR_BYTES}")));
         }
         Announcement::new(self.value.clone().unwrap_or_default(), &self.services).map_err(InvalidSetting)?;
+        match self.permits {
+            Some(permits) if !(1..=MAX_PERMITS).contains(&permits) => {
+                return Err(InvalidSetting(format!("the number of permits is {permits}; choose 1 to {MAX_PERMITS}")));
+            }
+            Some(_) if self.role != Role::Lock || self.period.is_some() => {
+                return Err(InvalidSetting("only a lock has permits; leave them out".into()));
+            }
+            _ => {}
+        }
         self.period.iter().try_for_each(Period::check)?;
         self.time_zone.as_deref().map_or(Ok(()), zone::check_name)?;
         match &self.backend {
-            _ if self.time_zone.is_some() && !matches!(self.period, Some(Period::Fixed { .. })) => {
+            _ if self.time_zone.is_some() && matches!(self.period, None | Some(Period::Named(_))) => {
                 Err(InvalidSetting("a named period has no time zone; leave it out".into()))
             }
             backend if self.period.is_some() && (*backend != Backend::Store || self.role != Role::Lock) => Err(

@@ -50,6 +50,8 @@ pub enum Job {
     Resume { key: String },
     /// Stops the holder of `key`, and deletes the row.
     Remove { key: String },
+    /// The same for many `keys`. One without a row is left as it is.
+    RemoveMany { keys: Vec<String> },
     /// Gives `key` `to` the worker with this id or name.
     Move { key: String, to: String },
 }

@@ -119,6 +119,7 @@ async fn work(job: Job, mut watch: TableWatch) -> Result<Report, Error> {
         Job::Pause { key } => Report::Changes(watch.pause(&key).await?),
         Job::Resume { key } => Report::Changes(watch.resume(&key).await?),
         Job::Remove { key } => Report::Changes(watch.remove(&key).await?),
+        Job::RemoveMany { keys } => Report::Changes(watch.remove_many(keys).await?),
         Job::Move { key, to } => Report::Changes(watch.move_key(&key, &to).await?),
     })
 }

@@ -261,7 +261,7 @@ impl Job {
     fn recover_if_still(&self, watch: Watch, row: &mut Sleeper, port: &mut Port) {
         let timing = timing_of(row);
         if row.counter == watch.counter && port.now.monotonic >= watch.since + timing.duration {
-            Edit::Recover(watch.counter, Some(Retries { timing, max_attempts: None })).apply(row, port);
+            Edit::Recover(watch.counter, Some(Retries::new(Default::default(), timing, None))).apply(row, port);
         }
     }
 

@@ -6,10 +6,7 @@
 use super::row::*;
 use crate::{
     Millis,
-    base::{
-        hash::Rng,
-        time::{Timing, back_off},
-    },
+    base::{Retry, hash::Rng, retry::BackOff, time::Timing},
     lease::{attribute::*, writes::next_token},
     store::{
         Edit, Value, Write,
@@ -56,16 +53,20 @@ pub(super) enum Ending {
 /// How a worker retries.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Retries {
-    pub timing: Timing,
-    pub max_attempts: Option<u32>,
+    pub policy: BackOff,
+    max_attempts: Option<u32>,
 }
 
 impl Retries {
+    pub fn new(retry: Retry, timing: Timing, max_attempts: Option<u32>) -> Retries {
+        Retries { policy: retry.or(timing, LONGEST_BACK_OFF_MS), max_attempts }
+    }
+
     /// When to try again after this many `attempts`, unless they are used up.
     pub fn after(self, attempts: u64, now: Millis, rng: &mut Rng) -> Option<Millis> {
-        let delay = self.timing.short_interval().min(LONGEST_BACK_OFF_MS);
-        let delay = back_off(delay, attempts.min(u32::MAX.into()) as u32, LONGEST_BACK_OFF_MS);
-        self.max_attempts.is_none_or(|most| attempts < most.into()).then(|| now + rng.between(delay / 2, delay))
+        let most = self.policy.after(attempts);
+        let delay = rng.between(self.policy.least.max(most / 2), most);
+        self.max_attempts.is_none_or(|most| attempts < most.into()).then_some(now + delay)
     }
 
     /// The same for a run whose holder has died. After a first attempt it has waited long enough, and keeps its place.

@@ -137,23 +137,24 @@ impl Write {
         Write { key: key.to_owned(), expect: Vec::new(), patch: Vec::new(), delete: false }
     }
 
-    pub(crate) fn expecting(mut self, attribute: &'static str, equals: Option<Value>) -> Write {
+    pub(crate) fn expecting(mut self, attribute: impl Into<Cow<'static, str>>, equals: Option<Value>) -> Write {
         self.expect.push(Condition { attribute: attribute.into(), equals });
         self
     }
 
     /// A later edit of one attribute replaces the earlier, because DynamoDB refuses two.
-    pub(crate) fn edit(mut self, attribute: &'static str, edit: Edit) -> Write {
+    pub(crate) fn edit(mut self, attribute: impl Into<Cow<'static, str>>, edit: Edit) -> Write {
+        let attribute = attribute.into();
         self.patch.retain(|change| change.attribute != attribute);
-        self.patch.push(Change { attribute: attribute.into(), edit });
+        self.patch.push(Change { attribute, edit });
         self
     }
 
-    pub(crate) fn set(self, attribute: &'static str, value: Value) -> Write {
+    pub(crate) fn set(self, attribute: impl Into<Cow<'static, str>>, value: Value) -> Write {
         self.edit(attribute, Edit::Set(value))
     }
 
-    pub(crate) fn remove(self, attribute: &'static str) -> Write {
+    pub(crate) fn remove(self, attribute: impl Into<Cow<'static, str>>) -> Write {
         self.edit(attribute, Edit::Remove)
     }
 }

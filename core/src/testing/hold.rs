@@ -2,13 +2,15 @@
 
 use crate::{
     Now,
-    base::{EndReason, InvalidSetting, SaveError},
+    base::{EndReason, Id, InvalidSetting, SaveError},
     hold::{Grant, Progress, progress::PendingProgress},
     lease::{Lease, attribute::CURSOR, decode, writes},
     scheduler::worker::NO_FINISH,
     store::{Outcome, Row, Value, Write, apply},
 };
 
+/// The id of every such hold. A worker's begin at 1.
+pub const TEST_HOLD: Id = 0;
 /// Later than any test runs, on either clock.
 const NEVER: Now = Now { monotonic: 1 << 38, wall: 1 << 45 };
 
@@ -43,7 +45,7 @@ impl TestHold {
         let (row, lease) =
             written(None, &create).ok_or(InvalidSetting("the key or the cursor cannot be stored".into()))?;
         let grant = Grant {
-            hold: 1,
+            hold: TEST_HOLD,
             key: key.into(),
             token: 1,
             cursor: lease.checkpoint(),

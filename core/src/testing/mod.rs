@@ -4,5 +4,5 @@
 mod hold;
 mod stream;
 
-pub use hold::TestHold;
+pub use hold::{TEST_HOLD, TestHold};
 pub use stream::MemoryStream;

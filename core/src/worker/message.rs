@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Event, Key};
 use crate::{
-    Now,
+    Millis, Now,
     base::{EndReason, Id, Level, SaveError, WindUpReason},
     hold::{Grant, Link, Progress},
     lease::Position,
@@ -68,6 +68,10 @@ pub enum Input {
         hold: Id,
         /// The error's type and code. Anything but a few ASCII words is ignored.
         kind: String,
+        /// How long the error says to wait before the next try, in place of the back-off.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(test, ts(optional))]
+        retry_in_ms: Option<Millis>,
     },
     /// Leave the fleet.
     Stop {
@@ -123,6 +127,13 @@ pub enum Input {
     SetMaxLeases {
         /// `None` for no limit.
         most: Option<u32>,
+    },
+    /// The keys have changed: list them now, and start the new ones.
+    RefreshKeys {},
+    /// Replaces a fixed list.
+    SetKeys {
+        /// The new one.
+        keys: Vec<Key>,
     },
 }
 

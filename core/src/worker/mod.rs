@@ -63,8 +63,8 @@ use weighing::Weighing;
 use crate::{
     Millis, Now,
     base::{EndReason, Id, InvalidSetting, Machine, hash::Rng},
-    fleet::{roster::row::Presence, view::TableView},
-    hold::{self, HoldSet},
+    fleet::{directory::Buckets, roster::row::Presence, view::TableView},
+    hold::{self, HoldSet, set::Handlers},
     lease::marked,
     store::StoreError,
 };
@@ -125,7 +125,11 @@ impl Worker {
         Ok(Worker {
             cx: Context::new(cx),
             wanted: Wanted::new(settings.keys),
-            holds: HoldSet::new(steering.cap(), settings.max_attempts, settings.store_error_text),
+            holds: HoldSet::new(
+                steering.cap(),
+                Handlers::new(settings.max_attempts, settings.retry, timing),
+                settings.store_error_text,
+            ),
             liveness,
             following: Following::default(),
             balancing: Balancing::default(),
@@ -187,7 +191,7 @@ impl Worker {
         match input {
             Input::Replied { id, reply } => self.replied(id, reply),
             Input::Listed { id, keys } if self.wanted.accept(id, cx) => {
-                self.wanted.set(&keys, holds, &mut self.warnings, cx);
+                self.set_keys(&keys, self.wanted.is_refreshing(id))
             }
             Input::ListingFailed { id, message } if self.wanted.accept(id, cx) => {
                 cx.report(Event::ListingFailed { error: message });
@@ -205,16 +209,29 @@ impl Worker {
             Input::Returned { hold, error } => {
                 outcomes::returned(hold, error, holds, &mut self.balancing, &mut self.warnings, cx);
             }
-            Input::Threw { hold, kind } => holds.threw(hold, &kind),
+            Input::Threw { hold, kind, retry_in_ms } => holds.threw(hold, &kind, retry_in_ms),
+            Input::RefreshKeys {} => self.wanted.refresh(),
+            Input::SetKeys { keys } if self.wanted.is_fixed => self.set_keys(&keys, true),
             Input::Stop { hurry } => self.stop(hurry),
             Input::ReportLoad { hold, load } => self.report_load(hold, load),
             Input::Drain { on } if self.steering.drain(on, cx) => self.cap_changed(),
             Input::SetMaxLeases { most } if self.steering.set_max_leases(most) => self.cap_changed(),
             Input::Tick
             | Input::Listed { .. }
+            | Input::SetKeys { .. }
             | Input::ListingFailed { .. }
             | Input::Drain { .. }
             | Input::SetMaxLeases { .. } => {}
+        }
+    }
+
+    fn set_keys(&mut self, keys: &[Key], is_urgent: bool) {
+        let is_new = |key: &&Key| is_urgent && self.cx.table.get(&key.key).is_none_or(|entry| !entry.listed);
+        let new = keys.iter().filter(is_new).map(|key| key.key.clone()).collect();
+        self.wanted.set(keys, &mut self.holds, &mut self.warnings, &mut self.cx);
+        // A plan first checks a number of buckets against the store's.
+        if Buckets::among(keys.iter().map(|key| &*key.key)).is_none() {
+            self.take_new_keys(new);
         }
     }
 

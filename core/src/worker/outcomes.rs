@@ -27,11 +27,13 @@ pub(super) fn returned(
     let (key, ran_for) = (handler.key.clone(), now - handler.started_at);
     let (is_unasked, is_finished) = (handler.told_at.is_none(), handler.ended == Some(EndReason::Finished));
     let was_idle = handler.was_idle(cx) && !is_finished;
+    let mut stays_away = 0;
     match &error {
         Some(error) => {
             cx.report(Event::HandlerFailed { key: key.to_string(), error: error.clone() });
             if is_unasked {
                 holds.failed(hold, ran_for, error, cx);
+                stays_away = holds.back_off(hold, balancing.peers > 0, cx);
                 if let Some(attempts) = holds.handlers.spend_attempt(&key, error) {
                     cx.report(Event::GaveUp { key: key.to_string(), attempts: attempts.into() });
                 }
@@ -45,7 +47,7 @@ pub(super) fn returned(
         None => {}
     }
     store_last_weight(hold, holds, cx);
-    holds.handlers.remove(hold, error.is_some(), cx);
+    holds.handlers.remove(hold, error.map(|_| stays_away), cx);
     holds.update(&key, cx, |state, cx| {
         state.held().filter(|held| held.hold == Some(hold)).map(|held| held.release(EndReason::Released, cx))
     });

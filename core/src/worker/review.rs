@@ -8,7 +8,10 @@ use super::{
     own_rows,
     rest::Scene,
 };
-use crate::{Millis, base::limits::MAX_HEARTBEAT_WORKERS, fleet::roster::row::Presence};
+use crate::{Millis, base::limits::MAX_HEARTBEAT_WORKERS, fleet::roster::row::Presence, hold::acquisition::Intent};
+
+/// More new keys than this are worth sharing out before they start.
+const MOST_TAKEN_AT_ONCE: usize = 16;
 
 impl Worker {
     pub(super) fn review(&mut self, sight: Sight) {
@@ -20,6 +23,7 @@ impl Worker {
                 self.following.distrust(&self.cx);
             }
         }
+        self.holds.handlers.follow_rests(&self.cx);
         if self.cx.is_valid() {
             self.tend_rows();
             if sight.freshness != Freshness::Stale {
@@ -82,6 +86,21 @@ impl Worker {
         }
         balancing.balance(sight, peers, holds, cx);
         balancing::choose_polling(holds, cx);
+    }
+
+    /// Claims the keys that a refresh has brought, since the peers that a plan would give them to may not list them yet.
+    pub(super) fn take_new_keys(&mut self, keys: Vec<String>) {
+        let Worker { holds, cx, .. } = self;
+        let is_ready = self.meter.counts.plans > 0 && self.leave.is_none() && !cx.defers_to_kcl;
+        if keys.len() > MOST_TAKEN_AT_ONCE || !is_ready || !self.balancing.may_take_freely(holds, cx) {
+            return;
+        }
+        for key in keys {
+            let is_free = cx.table.get(&key).is_some_and(|entry| entry.is_free() && cx.table.is_runnable(entry));
+            if is_free && holds.room(1) > 0 && holds.handlers.is_available(&key, cx.now.monotonic) {
+                holds.acquire(key.into(), Intent::Claim, cx);
+            }
+        }
     }
 
     /// Takes in a complete scan of the worker rows.

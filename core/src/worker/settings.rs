@@ -6,7 +6,7 @@ use super::{KclSettings, wanted::KeyList};
 use crate::{
     Millis,
     base::{
-        InvalidSetting,
+        InvalidSetting, Retry,
         limits::{MAX_ADDRESS_BYTES, MAX_CAPACITY, MAX_HEARTBEAT_DURATION_MS, MAX_WEIGHT, MIN_DURATION_MS},
         setting::{check_duration, check_worker_name},
         time::{DEFAULT_LEASE_DURATION_MS, Timing},
@@ -40,6 +40,9 @@ pub struct Settings {
     /// After so many failures in a row, this worker gives a key up; never by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_attempts: Option<u32>,
+    /// How long a key waits after a failure.
+    #[serde(skip_serializing_if = "Retry::is_default")]
+    pub retry: Retry,
     /// Whether a handler's first error stops the worker, and is not retried.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stop_on_error: bool,
@@ -150,6 +153,7 @@ impl Settings {
         check_duration("wind-up timeout", self.wind_up_timeout_ms, 1)?;
         check_duration("leave timeout", self.leave_timeout_ms, 0)?;
         check_max_leases(self.max_leases)?;
+        self.retry.check()?;
         if let Some(capacity) = self.capacity {
             let is_in_range = (1..=MAX_CAPACITY.into()).contains(&capacity);
             require!(is_in_range, "the capacity is {capacity}; choose 1 to {MAX_CAPACITY}");

@@ -54,7 +54,7 @@ impl Shards<'_> {
     /// Takes in that a batch or a read has failed, while the hold goes on.
     pub fn failed(self, hold: Id, kind: Option<&str>, error: &str) {
         if let Some(kind) = kind {
-            self.0.holds.threw(hold, kind);
+            self.0.holds.threw(hold, kind, None);
         }
         self.0.holds.failed(hold, 0, error, &mut self.0.cx);
     }

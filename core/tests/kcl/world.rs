@@ -168,7 +168,7 @@ impl World {
     fn answer(&mut self, request: Request) -> Reply {
         let leases = self.tables.get_mut(LEASES).unwrap();
         match request {
-            Request::Workers(_) => unreachable!("only workers with heartbeats send it"),
+            Request::Workers(_) | Request::List(_) => unreachable!("only workers with heartbeats send it"),
             Request::Scan { .. } => Reply::Page(Page::Rows { rows: leases.values().map(as_row).collect(), next: None }),
             Request::Get { key } => leases.get(&key).map(as_row).map_or(Reply::Missing, Reply::Found),
             Request::Write(write) => {

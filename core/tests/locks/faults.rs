@@ -1,6 +1,6 @@
 //! Seeded runs: a stormy phase in which the world checks safety, then a calm one that must recover.
 //!
-//! `RECIPE_SEEDS=5000` runs more of them.
+//! `LEASEKIT_SEEDS=0..5000` runs more of them.
 
 use leasekit_core::lock::{Input, Role};
 
@@ -36,9 +36,10 @@ fn act(world: &mut World, role: Role) {
     }
 }
 
-fn storm(kind: Kind, role: Role, seed: u64) -> usize {
+fn storm(kind: Kind, role: Role, permits: u32, seed: u64) -> usize {
     let mut world = World::new(kind, CONTENDERS + 1, seed);
     world.has_services = seed.is_multiple_of(2);
+    (world.permits, world.can_listen) = (permits, seed.is_multiple_of(5));
     for process in 0..CONTENDERS {
         world.processes[process].drift = world.below(99) as i64 - 49;
         world.processes[process].wall_offset = world.below(10) * world.below(D);
@@ -93,8 +94,18 @@ fn storm(kind: Kind, role: Role, seed: u64) -> usize {
 fn storms(kind: Kind) {
     let seeds = crate::seeds::seeds(40);
     let count = seeds.len();
-    let wins: usize = seeds.map(|seed| storm(kind, Role::Lock, seed) + storm(kind, Role::Candidate, seed)).sum();
+    let wins: usize = seeds.map(|seed| storm(kind, Role::Lock, 1, seed) + storm(kind, Role::Candidate, 1, seed)).sum();
     assert!(wins > 16 * count, "only {wins} turns were taken");
+}
+
+#[test]
+fn a_semaphore_keeps_to_its_permits_and_recovers() {
+    for kind in [Kind::Store, Kind::Etcd, Kind::Zookeeper] {
+        let seeds = crate::seeds::seeds(40);
+        let count = seeds.len();
+        let wins: usize = seeds.map(|seed| storm(kind, Role::Lock, 2 + (seed % 2) as u32, seed)).sum();
+        assert!(wins > 8 * count, "only {wins} turns were taken");
+    }
 }
 
 #[test]

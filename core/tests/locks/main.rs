@@ -5,6 +5,7 @@ mod field_cases;
 mod once;
 #[path = "../support/seeds.rs"]
 mod seeds;
+mod semaphore;
 mod servers;
 mod shared_names;
 mod turns;

@@ -85,6 +85,10 @@ pub struct World {
     pub done: Vec<String>,
     /// Whether processes use different names, so that nothing orders their turns.
     pub has_many_names: bool,
+    pub permits: u32,
+    pub can_listen: bool,
+    /// Those of all contenders, without what only listens.
+    pub requests: usize,
     backend: Backend,
     seed: u64,
     chance: u64,
@@ -109,6 +113,9 @@ impl World {
             has_services: false,
             done: Vec::new(),
             has_many_names: false,
+            permits: 1,
+            can_listen: false,
+            requests: 0,
             backend,
             seed,
             chance: seed,
@@ -131,6 +138,7 @@ impl World {
         let mut settings = Settings::new("jobs/report", role);
         (settings.backend, settings.memo) = (self.backend.clone(), self.processes[process].memo.clone());
         settings.services.extend(self.has_services.then(|| ("web".into(), process.to_string())));
+        (settings.permits, settings.can_listen) = (Some(self.permits).filter(|it| *it > 1), self.can_listen);
         adjust(&mut settings);
         let contender = Contender::new(settings, self.below(1 << 39)).unwrap();
         let it = &mut self.processes[process];
@@ -218,6 +226,11 @@ impl World {
         if let Request::Zone(query) = &request {
             return self.schedule(self.now, Event::Reply(caller, crate::zones::look_up(query)));
         }
+        // A host subscribes by itself, at once.
+        if let Request::Listen(_) = request {
+            return self.happen(Event::Request(caller, request));
+        }
+        self.requests += 1;
         let mut at = self.arrival();
         let is_close = matches!(&request, Request::Zookeeper(call) if call.operation == ZookeeperOperation::Close);
         let is_lost = self.below(1000) < self.trouble;
@@ -254,7 +267,7 @@ impl World {
                     assert!(!self.done.contains(&it.turn.period), "{context}: {} runs again", it.turn.period);
                     (it.turn.key, it.turn.window) = (key, window);
                     assert!(
-                        self.has_many_names || token > self.last_token,
+                        self.has_many_names || self.permits > 1 || token > self.last_token,
                         "{context}: token {token} follows {}",
                         self.last_token
                     );
@@ -283,7 +296,7 @@ impl World {
         turn.is_done = step.wake_at.is_none();
         assert!(!turn.is_done || turn.outcome.is_some(), "{context}: it went quiet without an answer");
         let claims = (0..self.processes.len()).filter(|process| self.has_claim(*process)).count();
-        assert!(self.has_many_names || claims <= 1, "{context}: two holds overlap at {now}");
+        assert!(self.has_many_names || claims <= self.permits as usize, "{context}: too many holds overlap at {now}");
     }
 
     fn happen(&mut self, event: Event) {

@@ -154,3 +154,19 @@ fn beside_callers_that_know_no_zones_each_day_has_one_run() {
         assert_eq!(cron.call(start + 5 * DAY + MINUTE, zone, None), None, "{zone} at {hour}");
     }
 }
+
+#[test]
+fn a_pattern_has_one_period_from_each_match_to_the_next() {
+    let mut cron = Cron::new(Period::Cron("0 9 * * MON-FRI".into()));
+    let thursday = SPRING - 3 * DAY;
+    let calls = [(0, 9), (1, 8), (1, 9), (2, 9), (4, 7), (4, 8), (4, 23)];
+    let ran = calls.map(|(days, hour)| cron.call(thursday + days * DAY + hour * HOUR + MINUTE, LONDON, None));
+    let expected = [Some("2027-03-25T09:00:00Z"), None, Some("2027-03-26T09:00:00Z"), None, None];
+    assert_eq!(ran[..5], expected.map(|name| name.map(String::from)));
+    assert_eq!(ran[5..], [Some("2027-03-29T09:00:00+01:00".into()), None]);
+
+    let mut cron = Cron::new(Period::Cron("@yearly".into()));
+    let new_year = SPRING + 279 * DAY;
+    assert_eq!(cron.call(new_year + HOUR, BOGOTA, None).unwrap(), "2027-01-01T00:00:00-05:00");
+    assert_eq!(cron.call(new_year + 5 * HOUR, BOGOTA, None).unwrap(), "2028-01-01T00:00:00-05:00");
+}

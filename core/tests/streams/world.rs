@@ -101,7 +101,7 @@ fn carry_out(table: &mut BTreeMap<String, Row>, request: Request) -> Reply {
             }
             Reply::Written(outcome)
         }
-        Request::Direct(_) | Request::Workers(_) => Reply::Missing,
+        Request::Direct(_) | Request::Workers(_) | Request::List(_) => Reply::Missing,
     }
 }
 

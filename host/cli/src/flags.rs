@@ -94,3 +94,14 @@ fn epoch_ms(text: &str) -> Option<u64> {
     let text = if text.contains(['T', 't']) { text.to_owned() } else { format!("{text}T00:00:00Z") };
     (OffsetDateTime::parse(&text, &Rfc3339).ok()?.unix_timestamp_nanos() / 1_000_000).try_into().ok()
 }
+
+/// How long a key waits after CMD has failed.
+#[derive(Args)]
+pub struct Retry {
+    /// How long the fleet leaves a key alone after CMD has failed. It doubles with each failure in a row [default: 0.1 lease durations]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    pub retry_min: Option<Duration>,
+    /// The longest such wait [default: 6 lease durations, and for `work` an hour]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    pub retry_max: Option<Duration>,
+}

@@ -29,10 +29,14 @@ pub fn weight(text: &str) -> Result<(String, u32), String> {
     parts.ok_or_else(|| format!("write KEY=N, with a whole number from 1 to {MAX_WEIGHT}"))
 }
 
+/// It takes the weights that it has used out of `weights`.
+pub fn weigh(keys: Vec<String>, weights: &mut BTreeMap<String, u32>) -> Vec<Key> {
+    keys.into_iter().map(|key| weights.remove(&key).into_iter().fold(Key::new(key), Key::weight)).collect()
+}
+
 pub fn with_weights(keys: Vec<String>, weights: Vec<(String, u32)>) -> Result<Vec<Key>, Failure> {
     let mut weights = BTreeMap::from_iter(weights);
-    let weigh = |key: String| weights.remove(&key).into_iter().fold(Key::new(key), Key::weight);
-    let keys = keys.into_iter().map(weigh).collect();
+    let keys = weigh(keys, &mut weights);
     match weights.first_key_value() {
         Some((key, _)) => {
             Err(Failure::Usage(format!("--weight names {key:?}, which is not among the keys; list it too")))

@@ -9,6 +9,7 @@ mod failure;
 mod flags;
 mod kcl;
 mod keys;
+mod keys_watch;
 mod listen;
 mod log;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use leasekit_core::{
     base::{EndReason, InvalidSetting, SaveError},
     store::StoreError,
+    stores::postgres::Fault,
 };
 
 /// What a handler or a keys function fails with. `?` turns any error, and any string, into it.
@@ -89,6 +90,25 @@ impl CheckpointError {
 pub(crate) fn is_loss(error: &(dyn std::error::Error + 'static)) -> bool {
     std::iter::successors(Some(error), |cause| cause.source())
         .any(|cause| cause.is::<LeaseLost>() || matches!(cause.downcast_ref(), Some(CheckpointError::Lost(_))))
+}
+
+/// Whether `error` or one of its causes says that a hold is over: a [`LeaseLost`], or a `COMMIT` that PostgreSQL has refused.
+pub fn is_lease_lost(error: &(dyn std::error::Error + 'static)) -> bool {
+    let is_refusal = |code: String| Fault { code, message: String::new() }.is_loss();
+    is_loss(error) || std::iter::successors(Some(error), |cause| cause.source()).filter_map(sqlstate).any(is_refusal)
+}
+
+#[cfg_attr(not(feature = "postgres"), expect(unused_variables, reason = "only the drivers' errors have one"))]
+fn sqlstate(error: &(dyn std::error::Error + 'static)) -> Option<String> {
+    #[cfg(feature = "postgres")]
+    if let Some(error) = error.downcast_ref::<tokio_postgres::error::DbError>() {
+        return Some(error.code().code().into());
+    }
+    #[cfg(feature = "sqlx")]
+    if let Some(error) = error.downcast_ref::<sqlx::Error>() {
+        return error.as_database_error()?.code().map(Into::into);
+    }
+    None
 }
 
 /// An error and its causes, each said once.

@@ -16,7 +16,7 @@ pub(crate) fn describe_panic(payload: Box<dyn Any + Send>) -> String {
 }
 
 fn panicked(payload: Box<dyn Any + Send>) -> Thrown {
-    Thrown { kind: "a panic".into(), text: describe_panic(payload) }
+    Thrown { kind: "a panic".into(), text: describe_panic(payload), retry_in: None }
 }
 
 /// Runs the application's callback. Renewals must go on even if it panics.

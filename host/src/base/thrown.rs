@@ -1,10 +1,11 @@
 //! A handler's failure: its words for the log, and its kind for the key's row.
 
-use std::{error::Error, fmt, io};
+use std::{error::Error, fmt, io, time::Duration};
 
 use leasekit_core::{base::Id, worker::Input};
 
 use super::{
+    clock::millis,
     driver::Inbox,
     error::{BoxError, describe_chain},
 };
@@ -40,11 +41,32 @@ impl Error for CodedError {
     }
 }
 
+/// An error that says when its key may run again, as for a 429. That time replaces the back-off, for the whole fleet.
+///
+/// ```
+/// let error: leasekit::BoxError = leasekit::RetryAfter::new(std::time::Duration::from_secs(30), "too many requests").into();
+/// ```
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct RetryAfter {
+    delay: Duration,
+    #[source]
+    error: BoxError,
+}
+
+impl RetryAfter {
+    /// The `delay` counts from the handler's return.
+    pub fn new(delay: Duration, error: impl Into<BoxError>) -> RetryAfter {
+        RetryAfter { delay, error: error.into() }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Thrown {
     /// It quotes no data.
     pub kind: String,
     pub text: String,
+    pub retry_in: Option<Duration>,
 }
 
 impl Thrown {
@@ -55,12 +77,14 @@ impl Thrown {
         };
         let code = std::iter::successors(Some(error), |&cause| cause.source()).find_map(code_of);
         let text = describe_chain(error);
-        Thrown { kind: code.or_else(|| type_of(error, &text)).unwrap_or_default(), text }
+        let retry = std::iter::successors(Some(error), |&cause| cause.source()).find_map(|it| it.downcast_ref());
+        let retry_in = retry.map(|it: &RetryAfter| it.delay);
+        Thrown { kind: code.or_else(|| type_of(error, &text)).unwrap_or_default(), text, retry_in }
     }
 
     /// Tells the worker the kind, and returns the words for the input that follows.
     pub fn tell(self, hold: Id, inbox: &Inbox<Input>) -> String {
-        inbox.send(Input::Threw { hold, kind: self.kind });
+        inbox.send(Input::Threw { hold, kind: self.kind, retry_in_ms: self.retry_in.map(millis) });
         self.text
     }
 }

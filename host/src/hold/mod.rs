@@ -58,6 +58,12 @@ impl Hold {
         }))
     }
 
+    /// A test's hold has no row, so it takes a transaction's checkpoint itself.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn is_of_test(&self) -> bool {
+        self.0.grant.hold == leasekit_core::testing::TEST_HOLD
+    }
+
     pub(crate) fn validity(&self) -> &Validity {
         &self.0.validity
     }

@@ -212,6 +212,11 @@ impl Operate {
         self.change(Job::Remove { key: key.into() }).await
     }
 
+    /// The same for many keys. Those without a row are left as they are.
+    pub async fn remove_many(self, keys: impl IntoIterator<Item = impl Into<String>>) -> Result<Changes, Error> {
+        self.change(Job::RemoveMany { keys: keys.into_iter().map(Into::into).collect() }).await
+    }
+
     /// Gives `key` to the worker with the id or name `to`. Balancing then leaves it there.
     pub async fn move_key(self, key: impl Into<String>, to: impl Into<String>) -> Result<Changes, Error> {
         self.change(Job::Move { key: key.into(), to: to.into() }).await

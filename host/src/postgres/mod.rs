@@ -25,6 +25,7 @@
 //! ```
 // It may use `scheduler`, `recipes`, `stream` and the layers below those.
 
+mod clients;
 mod connection;
 mod connector;
 mod queue;
@@ -34,6 +35,7 @@ mod session;
 pub(crate) mod store;
 mod transaction;
 
+pub use clients::InTransaction;
 pub use store::PostgresStore;
 pub use tokio_postgres;
 pub use transaction::{Fence, TransactionError};

@@ -1,17 +1,17 @@
-//! What a scheduler can do only on PostgreSQL: bulk calls, notifications, and orders in the application's transaction.
+//! What schedulers and locks can do only on PostgreSQL: bulk calls, notifications, and orders in the application's transaction.
 
 use futures_util::{
-    StreamExt,
+    Stream, StreamExt,
+    future::ready,
     stream::{self, BoxStream},
 };
 use leasekit_core::{
     scheduler::caller::{Order, Outcome},
-    stores::postgres::Statement,
+    stores::postgres::{SqlFunctions, Statement},
 };
 use tokio::sync::broadcast::error::RecvError;
-use tokio_postgres::GenericClient;
 
-use super::{PostgresStore, TransactionError, connection::fault};
+use super::{InTransaction, PostgresStore, TransactionError};
 use crate::{
     scheduler::{Keys, Scheduler, When},
     store::{BulkCalls, StoreError, async_trait},
@@ -30,18 +30,29 @@ impl BulkCalls for PostgresStore {
 
     fn nudges(&self) -> BoxStream<'static, ()> {
         let topic = self.lease_table().map(|table| table.topic().to_owned()).unwrap_or_default();
-        let next = async |(mut heard, topic): (tokio::sync::broadcast::Receiver<String>, String)| loop {
-            match heard.recv().await {
-                Ok(payload) if payload != topic => {}
-                Err(RecvError::Closed) => return None,
-                _ => return Some(((), (heard, topic))),
-            }
-        };
-        stream::unfold((self.notifications.subscribe(), topic), next).boxed()
+        self.heard().filter(move |payload| ready(payload.as_ref().is_none_or(|it| *it == topic))).map(drop).boxed()
     }
 
-    fn mail(&self, letters: &str) -> Result<String, StoreError> {
+    fn news_of_turns(&self, start: String) -> BoxStream<'static, String> {
+        self.heard().filter_map(move |payload| ready(payload.filter(|it| it.starts_with(&start)))).boxed()
+    }
+
+    fn mail(&self, letters: &str) -> Result<Statement, StoreError> {
         Ok(self.lease_table()?.mail(letters))
+    }
+
+    fn sql_functions(&self) -> Option<SqlFunctions> {
+        self.lease_table().ok().map(|table| table.sql_functions())
+    }
+}
+
+impl PostgresStore {
+    /// The payload of each notification, and `None` where some were missed.
+    fn heard(&self) -> impl Stream<Item = Option<String>> + use<> {
+        stream::unfold(self.notifications.subscribe(), async |mut heard| match heard.recv().await {
+            Err(RecvError::Closed) => None,
+            payload => Some((payload.ok(), heard)),
+        })
     }
 }
 
@@ -49,21 +60,21 @@ impl Scheduler {
     /// Like [`wake`](Scheduler::wake), but it counts only if the open `transaction` commits.
     ///
     /// It locks no row and conflicts with nothing. A worker finds it within half a second of the commit.
-    pub async fn wake_in(&self, transaction: &impl GenericClient, keys: impl Keys) -> Result<(), TransactionError> {
+    pub async fn wake_in(&self, transaction: impl InTransaction, keys: impl Keys) -> Result<(), TransactionError> {
         self.mail(transaction, Order::Letters { keys: keys.into_keys(), when: None }).await
     }
 
     /// The same for [`schedule`](Scheduler::schedule).
     pub async fn schedule_in(
         &self,
-        transaction: &impl GenericClient,
+        transaction: impl InTransaction,
         keys: impl Keys,
         when: When,
     ) -> Result<(), TransactionError> {
         self.mail(transaction, Order::Letters { keys: keys.into_keys(), when: Some(when) }).await
     }
 
-    async fn mail(&self, transaction: &impl GenericClient, order: Order) -> Result<(), TransactionError> {
+    async fn mail(&self, mut transaction: impl InTransaction, order: Order) -> Result<(), TransactionError> {
         let refused = |error: &dyn ToString| TransactionError::Refused(error.to_string());
         let rows = self.rows().map_err(|error| refused(&error))?;
         let calls = rows.as_postgres().ok_or_else(|| refused(&"only a scheduler on PostgreSQL takes a transaction"))?;
@@ -71,9 +82,7 @@ impl Scheduler {
             unreachable!("the core answers this order with letters")
         };
         let statement = calls.mail(&letters).map_err(|error| refused(&error))?;
-        transaction.batch_execute(&statement).await.map_err(|error| match fault(&error).of_mail() {
-            Some(words) => refused(&words),
-            None => TransactionError::Database(error),
-        })
+        let outcome = transaction.run(&statement).await;
+        outcome.map(drop).map_err(|(fault, error)| fault.of_mail().map_or(error, |words| refused(&words)))
     }
 }

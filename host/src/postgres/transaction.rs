@@ -2,10 +2,9 @@
 
 #[cfg(feature = "_streams")]
 use leasekit_core::stream::Record;
-use leasekit_core::{base::EndReason, hold::Link, stores::postgres::FAIL_TRANSACTION};
-use tokio_postgres::{GenericClient, SimpleQueryMessage};
+use leasekit_core::{base::EndReason, hold::Link, stores::postgres::Statement};
 
-use super::{PostgresStore, connection::fault};
+use super::{InTransaction, PostgresStore};
 #[cfg(feature = "_streams")]
 use crate::stream::Batch;
 use crate::{
@@ -28,6 +27,10 @@ pub enum TransactionError {
     /// The statement failed for another reason, such as a serialization failure.
     #[error(transparent)]
     Database(tokio_postgres::Error),
+    /// The same in a transaction of sqlx.
+    #[cfg(feature = "sqlx")]
+    #[error("{0}")]
+    Sqlx(#[source] sqlx::Error),
 }
 
 impl From<CheckpointError> for TransactionError {
@@ -44,18 +47,19 @@ impl From<CheckpointError> for TransactionError {
 pub struct Fence<'a> {
     key: &'a str,
     token: u64,
-    scheduler: Option<&'a str>,
+    /// `None` for a turn.
+    hold: Option<&'a Hold>,
 }
 
 impl<'a> From<&'a Hold> for Fence<'a> {
     fn from(hold: &'a Hold) -> Fence<'a> {
-        Fence { key: hold.key(), token: hold.token(), scheduler: hold.scheduler().get().map(|name| &**name) }
+        Fence { key: hold.key(), token: hold.token(), hold: Some(hold) }
     }
 }
 
 impl<'a> From<&'a Turn> for Fence<'a> {
     fn from(turn: &'a Turn) -> Fence<'a> {
-        Fence { key: turn.key(), token: turn.token(), scheduler: None }
+        Fence { key: turn.key(), token: turn.token(), hold: None }
     }
 }
 
@@ -93,7 +97,7 @@ impl PostgresStore {
     /// that work starts again from what is stored.
     pub async fn checkpoint_in(
         &self,
-        transaction: &impl GenericClient,
+        transaction: impl InTransaction,
         hold: &Hold,
         cursor: impl Into<String>,
     ) -> Result<(), TransactionError> {
@@ -104,7 +108,7 @@ impl PostgresStore {
     #[cfg(feature = "_streams")]
     pub async fn checkpoint_batch_in(
         &self,
-        transaction: &impl GenericClient,
+        transaction: impl InTransaction,
         batch: &Batch,
         record: Option<&Record>,
     ) -> Result<(), TransactionError> {
@@ -118,27 +122,30 @@ impl PostgresStore {
     /// Lets the open `transaction` commit only if no later hold or turn has begun.
     pub async fn fence_in(
         &self,
-        transaction: &impl GenericClient,
+        mut transaction: impl InTransaction,
         fence: impl Into<Fence<'_>>,
     ) -> Result<(), TransactionError> {
-        self.add(transaction, fence.into(), false, None).await.map(drop)
+        self.add(&mut transaction, fence.into(), false, None).await.map(drop)
     }
 
     async fn link_in(
         &self,
-        transaction: &impl GenericClient,
+        mut transaction: impl InTransaction,
         hold: &Hold,
         cursor: Result<String, CheckpointError>,
     ) -> Result<(), TransactionError> {
+        if hold.is_of_test() {
+            return Ok(hold.checkpoint(cursor?).await?);
+        }
         let link = match async { hold.link(cursor?).await }.await {
             Ok(link) => link,
             Err(error) => {
                 hold.refused(false);
-                _ = transaction.batch_execute(FAIL_TRANSACTION).await;
+                _ = transaction.run(&Statement::fail_transaction()).await;
                 return Err(error.into());
             }
         };
-        let added = self.add(transaction, hold.into(), hold.position().is_some(), Some(&link)).await;
+        let added = self.add(&mut transaction, hold.into(), hold.position().is_some(), Some(&link)).await;
         match &added {
             Err(TransactionError::Lost(lost)) if lost.reason() == EndReason::Taken => hold.disowned(),
             Err(TransactionError::Lost(lost)) => {
@@ -157,20 +164,22 @@ impl PostgresStore {
     /// Returns whether the transaction had written nothing yet.
     async fn add(
         &self,
-        transaction: &impl GenericClient,
-        Fence { key, token, scheduler }: Fence<'_>,
+        transaction: &mut impl InTransaction,
+        Fence { key, token, hold }: Fence<'_>,
         is_shard: bool,
         link: Option<&Link>,
     ) -> Result<bool, TransactionError> {
+        if let Some(hold) = hold.filter(|hold| hold.is_of_test()) {
+            return hold.check().map(|()| false).map_err(TransactionError::Lost);
+        }
+        let scheduler = hold.and_then(|hold| hold.scheduler().get());
         let table = self.lease_table().map_err(|error| TransactionError::Refused(error.message))?;
         let table = scheduler.map_or(Ok(table.clone()), |name| table.of_scheduler(name));
         let table = table.map_err(|error| TransactionError::Refused(error.to_string()))?;
         let statement = table.checkpoint(key, token, is_shard, link);
-        let answers = transaction.simple_query(&statement).await;
-        let answers = answers.map_err(|error| match fault(&error).of_checkpoint(key) {
-            Some(error) => CheckpointError::from_core(error).into(),
-            None => TransactionError::Database(error),
+        let answer = transaction.run(&statement).await.map_err(|(fault, error)| {
+            fault.of_checkpoint(key, hold.is_none()).map_or(error, |known| CheckpointError::from_core(known).into())
         })?;
-        Ok(answers.iter().any(|it| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) == Some("bare"))))
+        Ok(answer == "bare")
     }
 }

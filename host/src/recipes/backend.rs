@@ -17,6 +17,10 @@ pub(super) type Connection = Box<dyn FnMut(Request) -> Replies + Send>;
 pub(super) trait Transport: Send + Sync {
     fn protocol(&self) -> core::Backend;
 
+    fn can_listen(&self) -> bool {
+        false
+    }
+
     /// Waits for a store to open, if it has not yet: for at most `wait`.
     async fn open(&self, _wait: Duration) -> Result<(), StoreError> {
         Ok(())
@@ -55,6 +59,10 @@ impl<S: Store> Transport for Rows<S> {
         core::Backend::Store
     }
 
+    fn can_listen(&self) -> bool {
+        self.store.as_postgres().is_some()
+    }
+
     async fn open(&self, wait: Duration) -> Result<(), StoreError> {
         let open = || async { self.opened.get_or_try_init(|| self.store.open()).await.copied() };
         // DynamoDB's opening times its own calls out, and creating a table can outlast a short wait.
@@ -63,6 +71,9 @@ impl<S: Store> Transport for Rows<S> {
 
     async fn connect(self: Arc<Self>) -> Result<Connection, StoreError> {
         Ok(Box::new(move |request| {
+            if let (Request::Listen(start), Some(calls)) = (&request, self.store.as_postgres()) {
+                return calls.news_of_turns(start.clone()).map(Reply::Heard).boxed();
+            }
             let (Request::Store(request), rows) = (request, self.clone()) else { unreachable!("{MISMATCH}") };
             async move { Reply::Store(carry_out_once(&rows.store, request).await) }.into_stream().boxed()
         }))

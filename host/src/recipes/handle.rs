@@ -10,7 +10,7 @@ use leasekit_core::{
     lock::{Contender, Outcome, Role, Settings},
     store::FIRST_OPENING_MS,
 };
-use tokio::sync::{OwnedMutexGuard, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::{
     Backend, ConnectionState, Turn, WaitError,
@@ -29,10 +29,17 @@ pub(super) type Listener = Arc<dyn Fn(ConnectionState) + Send + Sync>;
 /// What the clones of a handle share.
 pub(super) struct Shared {
     clock: Clock,
-    line: Arc<tokio::sync::Mutex<()>>,
+    line: Arc<Semaphore>,
     pub memo: Mutex<String>,
-    /// The latest turn that was won, until it is released.
-    current: Mutex<Option<Arc<TurnState>>>,
+    /// The turns that were won and have not settled, and always the latest. The oldest is first.
+    turns: Mutex<Vec<Arc<TurnState>>>,
+}
+
+impl Shared {
+    fn new(permits: u32) -> Arc<Shared> {
+        let line = Arc::new(Semaphore::new(permits as usize));
+        Arc::new(Shared { clock: Clock::start(), line, memo: Mutex::default(), turns: Mutex::default() })
+    }
 }
 
 #[derive(Clone)]
@@ -48,16 +55,20 @@ impl Handle {
         let mut settings = Settings::new(name, role);
         settings.backend = backend.0.protocol();
         settings.worker = crate::base::name::host_name();
-        let shared =
-            Shared { clock: Clock::start(), line: Arc::default(), memo: Mutex::default(), current: Mutex::default() };
-        Handle { backend, settings, listener: None, shared: Arc::new(shared) }
+        settings.can_listen = backend.0.can_listen();
+        Handle { backend, settings, listener: None, shared: Shared::new(1) }
+    }
+
+    pub fn with_permits(mut self, permits: u32) -> Handle {
+        self.settings.permits = Some(permits);
+        Handle { shared: Shared::new(permits), ..self }
     }
 
     /// Starts a contender. Dropping the result stops it.
     pub async fn start(
         &self,
         mut settings: Settings,
-        place: Option<OwnedMutexGuard<()>>,
+        place: Option<OwnedSemaphorePermit>,
         findings: Findings,
     ) -> Result<Turn, WaitError> {
         settings.check()?;
@@ -94,10 +105,13 @@ impl Handle {
     pub async fn take_turn(&self, limit: Option<Duration>) -> Result<Turn, WaitError> {
         self.settings.check()?;
         // A try straight after a drop must not find the dropped turn in its way.
-        if let Some(dropped) = self.current().filter(|turn_state| turn_state.state.borrow().stopped) {
+        if let Some(dropped) = self
+            .find(|state| state.stopped && state.outcome.is_none())
+            .filter(|_| self.shared.line.available_permits() == 0)
+        {
             _ = dropped.release().await;
         }
-        let (started, line) = (tokio::time::Instant::now(), self.shared.line.clone().lock_owned());
+        let (started, line) = (tokio::time::Instant::now(), self.shared.line.clone().acquire_owned());
         let place = match limit {
             None => line.await,
             Some(limit) => tokio::time::timeout(limit, line).await.map_err(|_| WaitError::TimedOut {
@@ -109,31 +123,37 @@ impl Handle {
         // A limit that has run out stays a limit: 0 would make it a try, which can wait for proof.
         settings.wait_ms =
             limit.map(|limit| millis(limit.saturating_sub(started.elapsed())).max((!limit.is_zero()).into()));
-        let turn = self.start(settings, Some(place), Findings::default()).await?;
+        let turn = self.start(settings, place.ok(), Findings::default()).await?;
         let turn_state = turn.turn_state();
         let find = |state: &State| {
             turn_state.grant.get().map(|_| Ok(())).or_else(|| state.outcome.clone().map(refusal).map(Err))
         };
         turn_state.when(find).await?;
-        *locked(&self.shared.current) = Some(turn_state.clone());
+        let mut turns = locked(&self.shared.turns);
+        turns.retain(|former| former.state.borrow().outcome.is_none());
+        turns.push(turn_state.clone());
         Ok(turn)
     }
 
     /// Waits until every caller before this one has had its answer and cleaned up.
     pub async fn idle(&self) {
-        drop(self.shared.line.lock().await);
+        drop(self.shared.line.acquire_many(self.settings.permits.unwrap_or(1)).await);
     }
 
     pub fn current(&self) -> Option<Arc<TurnState>> {
-        locked(&self.shared.current).clone()
+        locked(&self.shared.turns).last().cloned()
+    }
+
+    fn find(&self, is_wanted: impl Fn(&State) -> bool) -> Option<Arc<TurnState>> {
+        locked(&self.shared.turns).iter().find(|turn_state| is_wanted(&turn_state.state.borrow())).cloned()
     }
 
     pub fn is_held(&self) -> bool {
-        self.current().is_some_and(|turn_state| turn_state.is_held())
+        locked(&self.shared.turns).iter().any(|turn_state| turn_state.is_held())
     }
 
     pub async fn release(&self) -> Result<(), LeaseLost> {
-        match self.current().filter(|turn_state| !turn_state.state.borrow().stopped) {
+        match self.find(|state| !state.stopped) {
             Some(turn_state) => turn_state.release().await,
             None => {
                 Err(LeaseLost::new(EndReason::Released, format!("this process does not hold {:?}", self.settings.name)))

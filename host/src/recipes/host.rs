@@ -8,7 +8,7 @@ use leasekit_core::{
     lock::{Action, Backend, ConnectionState, Contender, Input, Leader, Outcome, Reply, Request, ZookeeperCall},
     store::{StoreError, StoreErrorKind},
 };
-use tokio::sync::{OwnedMutexGuard, watch};
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -34,7 +34,7 @@ pub(super) struct Host {
     pub listener: Option<Listener>,
     pub findings: Findings,
     /// Keeps this process's other callers waiting.
-    pub place: Option<OwnedMutexGuard<()>>,
+    pub place: Option<OwnedSemaphorePermit>,
 }
 
 impl Host {

@@ -34,6 +34,13 @@ pub struct Lock {
 impl Lock {
     super::handle::settings!(all);
 
+    /// Makes it a semaphore, with up to so many turns at a time: 1 to 1,000. All callers must give the same number.
+    ///
+    /// Call it before you clone the handle.
+    pub fn permits(self, permits: u32) -> Lock {
+        Lock { handle: self.handle.with_permits(permits) }
+    }
+
     /// Waits for the lock. Dropping the future gives the wait up, and leaves nothing behind.
     ///
     /// # Errors
@@ -85,7 +92,7 @@ impl Lock {
         self.handle.idle().await;
     }
 
-    /// Releases the current turn, whichever task acquired it.
+    /// Releases the current turn, or the oldest of a semaphore's, whichever task acquired it.
     ///
     /// # Errors
     ///

@@ -60,6 +60,12 @@ impl Period {
         })
     }
 
+    /// From the latest time that `pattern` has matched in the [time zone](Once::time_zone), until the next. It has five
+    /// fields, as in `0 9 * * MON-FRI`, or is a name such as `@monthly`.
+    pub fn cron(pattern: impl Into<String>) -> Period {
+        Period(core::Period::Cron(pattern.into()))
+    }
+
     /// Whatever you mean by this name, such as a month or a release. One that is done is never forgotten.
     pub fn named(name: impl Into<String>) -> Period {
         Period(core::Period::Named(name.into()))
@@ -120,7 +126,7 @@ impl Deref for Run {
 impl Once {
     super::handle::settings!(all);
 
-    /// The zone whose clocks periods of over an hour follow, such as `Europe/London`. By default it is the one that the
+    /// The zone whose clocks patterns and periods of over an hour follow, such as `Europe/London`. By default it is the one that the
     /// name has had since its first run: that caller's own.
     pub fn time_zone(mut self, name: impl Into<String>) -> Once {
         self.handle.settings.time_zone = Some(name.into());

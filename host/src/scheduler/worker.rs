@@ -78,6 +78,11 @@ impl Worker {
         Worker { share: self.share.max_attempts(most), ..self }
     }
 
+    /// See [`Share::retry`]. Here `max` is an hour by default.
+    pub fn retry(self, min: impl Into<Option<Duration>>, max: impl Into<Option<Duration>>) -> Worker {
+        Worker { share: self.share.retry(min, max), ..self }
+    }
+
     /// See [`Share::worker`].
     pub fn name(self, name: impl Into<String>) -> Worker {
         Worker { share: self.share.worker(name), ..self }

@@ -146,7 +146,7 @@ pub trait Store: Send + Sync + 'static {
     }
 }
 
-/// What a scheduler's rows on PostgreSQL can do.
+/// What only a store on PostgreSQL can do.
 #[doc(hidden)]
 #[async_trait]
 pub trait BulkCalls: Send + Sync {
@@ -156,8 +156,14 @@ pub trait BulkCalls: Send + Sync {
     /// Yields whenever the server says that keys are due.
     fn nudges(&self) -> BoxStream<'static, ()>;
 
-    /// The SQL that posts `letters` in a transaction.
-    fn mail(&self, letters: &str) -> Result<String, StoreError>;
+    /// Yields the notifications about a lock that have this `start`.
+    fn news_of_turns(&self, start: String) -> BoxStream<'static, String>;
+
+    /// The statement that posts `letters` in a transaction.
+    fn mail(&self, letters: &str) -> Result<leasekit_core::stores::postgres::Statement, StoreError>;
+
+    /// The functions that the command's programs can call.
+    fn sql_functions(&self) -> Option<leasekit_core::stores::postgres::SqlFunctions>;
 }
 
 /// Carries out a [`Request::Direct`].

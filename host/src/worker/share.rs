@@ -127,6 +127,13 @@ impl Share {
         self
     }
 
+    /// How long the whole fleet leaves a key alone after its handler has failed. It starts at `min`, and doubles with each
+    /// failure in a row up to `max`. By default that is from a tenth of the lease duration to six of them.
+    pub fn retry(mut self, min: impl Into<Option<Duration>>, max: impl Into<Option<Duration>>) -> Share {
+        (self.settings.retry.min_ms, self.settings.retry.max_ms) = (min.into().map(millis), max.into().map(millis));
+        self
+    }
+
     /// Whether a handler's first error or panic stops the worker, which then ends with [`Error::Handler`].
     ///
     /// It is off by default, and errors are retried. Turn it on in tests, so that a failed assertion fails them.

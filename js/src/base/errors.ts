@@ -111,3 +111,54 @@ export function isAbort(error: unknown): boolean {
     (it) => it instanceof WindUp || it instanceof LeaseLost || (isObject(it) && it.name === "AbortError"),
   );
 }
+
+/** Throw it from a handler to say when its key may run again, as for a 429. That time replaces the back-off, for the whole fleet. */
+export class RetryAfter extends Error {
+  override readonly name = "RetryAfter";
+  /** When that is. */
+  readonly at: Date;
+
+  /** @param when A time, or the milliseconds until then. One that is not valid, as from a missing header, leaves the back-off. */
+  constructor(when: Date | number, options?: { cause?: unknown }) {
+    const at = new Date(typeof when === "number" ? Date.now() + when : when);
+    super(`the key is to run again ${at.toJSON() ? `at ${at.toJSON()}` : "later"}`, options);
+    this.at = at;
+  }
+}
+
+/** Where libraries keep the error that they have wrapped. */
+const WRAPPED = ["cause", "parent", "original", "driverError", "meta", "driverAdapterError", "errors", "error", "0"];
+
+/** `error` and all that it wraps, the outermost first. */
+export function causesOf(error: unknown): Record<string, unknown>[] {
+  const causes = new Set([error].filter(isObject));
+  for (const cause of causes) {
+    for (const inner of WRAPPED.map((name) => cause[name]).filter(isObject)) if (causes.size < 32) causes.add(inner);
+  }
+  return [...causes];
+}
+
+/** The SQLSTATE of a statement that PostgreSQL has refused, or else the outermost code. */
+export function codeOf(error: unknown): string {
+  const codes = causesOf(error).flatMap((it) =>
+    [it.originalCode, it.sqlState, it.code].filter((code) => typeof code === "string"),
+  );
+  // Prisma's own codes have the same form.
+  return codes.find((code) => /^(?!P[1-9])[0-9A-Z]{5}$/.test(code)) ?? codes[0] ?? "";
+}
+
+/** Whether `error` says that a hold is over: a `LeaseLost`, or a `COMMIT` that was refused, however a library has wrapped it. */
+export function isLeaseLost(error: unknown): boolean {
+  return causesOf(error).some((it) => it instanceof LeaseLost) || /^LK00[1-3]$/.test(codeOf(error));
+}
+
+/** The milliseconds that a `RetryAfter` in `error` says to wait. */
+export function retryDelayOf(error: unknown): { retryInMs?: number } {
+  try {
+    const delay = Number(causesOf(error).find((it) => it instanceof RetryAfter)?.at) - Date.now();
+    return Number.isNaN(delay) ? {} : { retryInMs: Math.max(0, Math.ceil(delay)) };
+  } catch {
+    // What a handler throws can have getters that throw too.
+    return {};
+  }
+}

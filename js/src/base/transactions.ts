@@ -1,5 +1,26 @@
 import { isObject } from "./arguments.js";
 
+/**
+ * An open PostgreSQL transaction, as its library has it. For any other library, give a function that runs `sql` in the
+ * transaction with `values` for its parameters, and resolves with the rows.
+ */
+export type Transaction =
+  /** A `pg` client on which you have sent `BEGIN`, or TypeORM's `EntityManager` or `QueryRunner`. */
+  | { query(sql: string, values?: string[]): PromiseLike<unknown> }
+  /** That of postgres.js. */
+  | { unsafe(sql: string): PromiseLike<unknown> }
+  /** Prisma's, up to version 7. */
+  | { $queryRawUnsafe(sql: string, ...values: string[]): PromiseLike<unknown> }
+  /** Drizzle's, and Prisma's from version 8. */
+  | { execute(query: never): PromiseLike<unknown> }
+  /** Kysely's. */
+  | { executeQuery(query: never): PromiseLike<unknown> }
+  /** Knex's. */
+  | { raw(sql: string, values: string[]): PromiseLike<unknown> }
+  /** Sequelize's. */
+  | { afterCommit(hook: () => void): unknown }
+  | ((sql: string, values: string[]) => PromiseLike<unknown>);
+
 /** What a store needs of a hold, to checkpoint it in the application's own transaction. */
 export interface TransactingHold {
   readonly key: string;
@@ -28,7 +49,9 @@ export interface Link {
 }
 
 export interface Transactions {
-  readonly hold: TransactingHold;
+  readonly hold?: TransactingHold;
+  /** A test's hold has no row, and takes the checkpoint itself. */
+  pretend?(cursor: string | undefined): Promise<void>;
   /** The checkpoint that the application's argument stands for. With none, a transaction is only fenced. */
   cursorOf(given: unknown): string | undefined;
 }

@@ -144,7 +144,7 @@ export type Input =
   | { save: { hold: number; call: number; progress: Progress } }
   | { lapsed: { hold: number } }
   | { returned: { hold: number; error: string | null } }
-  | { threw: { hold: number; kind: string } }
+  | { threw: { hold: number; kind: string; retryInMs?: number } }
   | { stop: { hurry: boolean } }
   | { reportLoad: { hold: number; load: number } }
   | { transact: { hold: number; cursor: string } }
@@ -153,7 +153,9 @@ export type Input =
   | { disowned: { hold: number } }
   | { retract: { hold: number; position: Position } }
   | { drain: { on: boolean } }
-  | { setMaxLeases: { most: number | null } };
+  | { setMaxLeases: { most: number | null } }
+  | { refreshKeys: Record<symbol, never> }
+  | { setKeys: { keys: ReadonlyArray<Key> } };
 export type Job =
   | "status"
   | "watch"
@@ -171,6 +173,7 @@ export type Job =
   | { pause: { key: string } }
   | { resume: { key: string } }
   | { remove: { key: string } }
+  | { removeMany: { keys: ReadonlyArray<string> } }
   | { move: { key: string; to: string } };
 export type JobMachine = Machine<RoundsInput, RoundsAction<null, Answer, LeasingError>>;
 export type KclMode = "auto" | "member" | "leaderless";
@@ -348,7 +351,7 @@ export type OrderResult =
   | { failed: Failure };
 export type Outcome = { applied: Row | null } | { rejected: Row | null };
 export type Page = { rows: { rows: ReadonlyArray<Row>; next: string | null } } | { dynamodb: Uint8Array };
-export type Period = { fixed: { everyMs: number; offsetMs: number } } | { named: string };
+export type Period = { fixed: { everyMs: number; offsetMs: number } } | { cron: string } | { named: string };
 export interface PlanModule {
   start(kind: "planner", settings: Given<PlanSettings>, seed?: bigint): PlannerMachine;
   start(kind: "claim", settings: Given<ClaimSettings>, seed?: bigint): ClaimMachine;
@@ -402,14 +405,14 @@ export interface PostgresModule {
     token: bigint,
     isShard: boolean,
     link: Link | null | undefined,
-  ): string;
-  postgresFailTransaction(): string;
-  postgresCheckpointFailed(key: string, fault: PostgresFault): SaveError | null;
+  ): Statement;
+  postgresFailTransaction(): Statement;
+  postgresCheckpointFailed(key: string, fault: PostgresFault, isTurn: boolean | null | undefined): SaveError | null;
   postgresList(place: PostgresPlace, listing: Listing): Statement;
   postgresListed(place: PostgresPlace, outcome: PostgresOutcome): Listed;
   postgresBulk(place: PostgresPlace): [string, string];
   postgresFailure(place: PostgresPlace, fault: PostgresFault): Failure;
-  postgresMail(place: PostgresPlace, letters: string): string;
+  postgresMail(place: PostgresPlace, letters: string): Statement;
   postgresMailFailed(fault: PostgresFault): string | null;
 }
 export type PostgresOutcome = string | PostgresFault;
@@ -441,6 +444,7 @@ export type Requests = {
   heartbeat: number;
 };
 export type Restart = { windUpTimeoutMs: number; pauseMs: number };
+export type Retry = { minMs: number | null; maxMs: number | null };
 export type Role = "lock" | "candidate" | "observer";
 export type RoundsAction<R, O, E> =
   | { type: "send"; id: number; request: Request }
@@ -531,6 +535,7 @@ export type Settings = {
   leaseDurationMs: number | null;
   maxLeases: number | null;
   maxAttempts: number | null;
+  retry: Retry;
   stopOnError: boolean;
   storeErrorText: boolean;
   windUpTimeoutMs: number | null;
@@ -695,11 +700,15 @@ export type TurnReply =
   | { http: { status: number; body: Uint8Array } }
   | { zookeeper: Partial<ZookeeperAnswer> }
   | { zone: ZoneOffsets }
+  | { heard: string }
   | { failed: Failure };
-export type TurnRequest = { store: Request } | { http: HttpCall } | { zookeeper: ZookeeperCall } | { zone: ZoneQuery };
+export type TurnRequest =
+  { store: Request } | { http: HttpCall } | { zookeeper: ZookeeperCall } | { zone: ZoneQuery } | { listen: string };
 export type TurnSettings = {
   name: string;
   role: Role;
+  permits: number | null;
+  canListen: boolean;
   backend: Backend;
   worker: string | null;
   value: string | null;

@@ -80,7 +80,11 @@ export interface KeyOptions extends ChangeOptions {
 }
 
 /** What to {@link remove}. */
-export interface RemoveOptions extends KeyOptions {
+export interface RemoveOptions extends ChangeOptions {
+  /** The lease. It must have a row. */
+  readonly key?: string | undefined;
+  /** Or many leases. Those without a row are left as they are. */
+  readonly keys?: readonly string[] | ReadonlySet<string> | undefined;
   /** Gets the undo record before the row is deleted, and is awaited. If it throws, the row stays. */
   readonly saveUndo?: ((lines: string) => unknown) | undefined;
 }
@@ -171,16 +175,23 @@ export async function pause(store: Store, options: KeyOptions): Promise<Changes>
   return start(store, { pause: { key: checkText("key", key) } }, given);
 }
 
-/** Lets the work on a paused key go on. */
+/** Lets the work on a paused key go on, or ends its back-off. */
 export async function resume(store: Store, options: KeyOptions): Promise<Changes> {
   const { key, ...given } = checkOptions("the options", options, [...CHANGING, "key"]);
   return start(store, { resume: { key: checkText("key", key) } }, given);
 }
 
-/** Winds a key's holder up, and deletes the row. A note warns if a worker still lists the key. */
+/** Winds each key's holder up, and deletes the row. A note warns if a worker still lists the key. */
 export async function remove(store: Store, options: RemoveOptions): Promise<Changes> {
-  const { key, ...given } = checkOptions("the options", options, [...CHANGING, "key", "saveUndo"]);
-  return start(store, { remove: { key: checkText("key", key) } }, given);
+  const { key, keys, ...given } = checkOptions("the options", options, [...CHANGING, "key", "keys", "saveUndo"]);
+  if (keys === undefined) return start(store, { remove: { key: checkText("key", key) } }, given);
+  if (key !== undefined || !(Array.isArray(keys) || keys instanceof Set))
+    throw new TypeError("give either key, or an array as keys");
+  return start(
+    store,
+    { removeMany: { keys: Array.from(keys, (it, index) => checkText(`keys[${index}]`, it)) } },
+    given,
+  );
 }
 
 /** Gives a key to a worker, by handoff. Balancing then leaves it there. */

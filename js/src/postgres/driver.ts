@@ -1,6 +1,7 @@
-/** What leasekit uses of the package `pg`. It never loads that itself. */
+/** What leasekit uses of the package `pg`. It loads that itself only for a URL. */
 
 import { explain, isObject } from "../base/arguments.js";
+import { codeOf } from "../base/errors.js";
 import type { PostgresFault } from "../engine/messages.js";
 
 /** A `pg` client, from a pool or on its own. */
@@ -58,12 +59,12 @@ export function isRecipe(pool: unknown): pool is Recipe {
 }
 
 export function faultOf(error: unknown): PostgresFault {
-  return { code: isObject(error) && typeof error.code === "string" ? error.code : "", message: explain(error) };
+  return { code: codeOf(error), message: explain(error) };
 }
 
-/** The first column of the last row. Several commands give several results. */
+/** The first column of the last row. A library gives a row, a list of them, a result that has that, or several results. */
 export function answerOf(result: unknown): string {
-  const last: unknown = Array.isArray(result) ? result.at(-1) : result;
-  const row: unknown = isObject(last) && Array.isArray(last.rows) ? last.rows.at(-1) : undefined;
-  return String((isObject(row) ? Object.values(row)[0] : undefined) ?? "");
+  if (Array.isArray(result)) return answerOf(result.at(-1));
+  if (!isObject(result)) return "";
+  return Array.isArray(result.rows) ? answerOf(result.rows) : String(Object.values(result)[0] ?? "");
 }

@@ -2,25 +2,31 @@
 
 import { checkFlag, checkOptions, checkText, wrongType } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
+import type { Transaction } from "../base/transactions.js";
 import type { Page as CorePage, Reply, Request } from "../engine/messages.js";
 import { readOutcome } from "../store/apply.js";
 import { SCHEDULING, type Scheduling } from "../store/scheduling.js";
 import type { CallOptions, Listed, Listing, OpenOptions, Outcome, Page, Row, Store, Write } from "../store/types.js";
 import { ignore } from "./connection.js";
-import { type Client, isRecipe, type Pool, type Recipe } from "./driver.js";
+import { isRecipe, type Pool, type Recipe } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
 import { Queue } from "./queue.js";
 import { scheduling } from "./scheduling.js";
 import { type Session, sessionsOf } from "./session.js";
 import { checkpointIn } from "./transaction.js";
+import { namesIn, poolFor } from "./url.js";
 
+export { isLeaseLost } from "../base/errors.js";
+export type { Transaction } from "../base/transactions.js";
 export type { Client, ErrorSource, Pool, PoolClient } from "./driver.js";
 export { init } from "./engine.js";
 
 /** Where a PostgreSQL store keeps its rows. */
 export interface PostgresOptions {
   /** Your `pg.Pool`. The store takes none of its connections, and makes up to three of its own from its options and hooks. */
-  readonly pool: Pool;
+  readonly pool?: Pool | undefined;
+  /** In place of a pool, a `postgres://` URL. It needs the package `pg`, and can name the scope as for the command. */
+  readonly url?: string | undefined;
   /** The schema that has the tables; `leasekit` by default. */
   readonly schema?: string | undefined;
   /** The table of the rows, after which the other objects are named; `leases` by default. */
@@ -48,7 +54,7 @@ export interface PostgresStore extends Store {
    * what is stored. Outside a transaction it rejects with `CheckpointRefused`.
    */
   checkpointIn(
-    client: Client,
+    client: Transaction,
     lease: { readonly token: bigint } & ({ readonly key: string } | { readonly records: readonly unknown[] }),
     cursor?: string | { readonly sequenceNumber: string },
   ): Promise<void>;
@@ -63,17 +69,23 @@ export interface PostgresStore extends Store {
  * const store = postgres({ pool: new pg.Pool(), scope: "billing" });
  */
 export function postgres(options: PostgresOptions): PostgresStore {
-  const { pool, create, ...given } = checkOptions("postgres's options", options, [
-    "pool",
-    "schema",
-    "table",
-    "scope",
-    "create",
-  ]);
+  const {
+    pool: own,
+    url,
+    create,
+    ...given
+  } = checkOptions("postgres's options", options, ["pool", "url", "schema", "table", "scope", "create"]);
+  if (own !== undefined && url !== undefined) throw new TypeError("give either pool or url, and not both");
+  const pool = url === undefined ? own : poolFor(url);
   if (!isRecipe(pool)) {
-    throw wrongType("pool", pool, "a Pool from the package pg, such as new pg.Pool(), and no wrapper around one");
+    throw wrongType(
+      "pool",
+      pool,
+      "a Pool from the package pg, such as new pg.Pool(), and no wrapper around one; or give url",
+    );
   }
-  checkUrlNames(pool, given);
+  if (url === undefined) checkUrlNames(pool, given);
+  else for (const [option, name] of namesIn(pool)) given[option] ??= name;
   const named = Object.entries(given).filter(([, value]) => value !== undefined);
   const place: PostgresPlace = [Object.fromEntries(named.map(([name, it]) => [name, checkText(name, it)])), false];
   engine().checkRange((core) => core.postgresInspect(place));
@@ -81,11 +93,9 @@ export function postgres(options: PostgresOptions): PostgresStore {
 }
 
 /** The command takes these from its URL. On the same URL, a store that ignored them would not meet its locks. */
-function checkUrlNames({ options }: Recipe, given: Record<string, unknown>): void {
-  const query = new URLSearchParams(String(options.connectionString).split("?").slice(1).join("?"));
-  for (const option of ["schema", "table", "scope"]) {
-    const name = query.get(`leasekit_${option}`) ?? (option === "schema" ? null : query.get(option));
-    if (name === null || given[option] !== undefined) continue;
+function checkUrlNames(pool: Recipe, given: Record<string, unknown>): void {
+  for (const [option, name] of namesIn(pool)) {
+    if (given[option] !== undefined) continue;
     throw new TypeError(
       `the pool's URL names the ${option} ${JSON.stringify(name)}, which only the leasekit command reads from there; ` +
         `give the option ${option} too: that name to meet the command, or "${option === "schema" ? "leasekit" : "leases"}" to stay with the default`,
@@ -210,7 +220,7 @@ class Postgres implements PostgresStore {
     return scheduling(this.#pool, this.#place);
   }
 
-  checkpointIn(client: Client, lease: unknown, cursor?: unknown): Promise<void> {
+  checkpointIn(client: Transaction, lease: unknown, cursor?: unknown): Promise<void> {
     return checkpointIn(this.#place, client, lease, cursor);
   }
 

@@ -1,10 +1,11 @@
-/** What a scheduler can do only on PostgreSQL: bulk calls, notifications, and orders in the application's transaction. */
+/** What schedulers and locks can do only on PostgreSQL: bulk calls, notifications, and orders in the application's transaction. */
 
-import { isObject, wrongType } from "../base/arguments.js";
+import { wrongType } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
 import type { Scheduling } from "../store/scheduling.js";
 import { faultOf, isRecipe, type Recipe } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
+import { senderOf } from "./libraries.js";
 import { sessionsOf } from "./session.js";
 
 export function scheduling(pool: Recipe, place: PostgresPlace): Scheduling {
@@ -24,18 +25,22 @@ export function scheduling(pool: Recipe, place: PostgresPlace): Scheduling {
       claims.retain();
       return () => void (claims.listeners.delete(listener) && claims.release());
     },
+    listenForTurns(start, hear) {
+      const listener = (payload: string | undefined): void => void (payload?.startsWith(start) && hear(payload));
+      leases.listeners.add(listener);
+      return () => void leases.listeners.delete(listener);
+    },
     mail: (client, letters) => mail(place, client, letters),
   };
 }
 
 async function mail(place: PostgresPlace, client: unknown, letters: () => Promise<string>): Promise<void> {
   // A pool would pick any of its connections.
-  if (!isObject(client) || typeof client.query !== "function" || isRecipe(client)) {
+  if (isRecipe(client))
     throw wrongType("the client", client, "the pg client on which you have sent BEGIN, and not its pool");
-  }
-  const given = await letters();
+  const [send, given] = [senderOf(client), await letters()];
   try {
-    await client.query(engine().call((core) => core.postgresMail(place, given)));
+    await send(engine().call((core) => core.postgresMail(place, given)));
   } catch (error) {
     const words = engine().call((core) => core.postgresMailFailed(faultOf(error)));
     throw words === null ? error : new TypeError(words, { cause: error });

@@ -6,7 +6,6 @@
 import { isObject } from "../base/arguments.js";
 import { CheckpointRefused } from "../base/errors.js";
 import type { TransactingHold } from "../base/transactions.js";
-import type { Client } from "./driver.js";
 
 /** Where `pg` says that the server is ready, and whether it is in a transaction. A wrapper or `pg-native` has none. */
 interface Wire {
@@ -30,9 +29,10 @@ function openOn(wire: Wire): { isOver: boolean }[] {
 }
 
 /** Notes a checkpoint, and refuses one that moves on from a transaction whose end was not heard. */
-export function checkHeard(hold: TransactingHold, client: Client, cursor: string): void {
-  const connection = "connection" in client && client.connection;
-  const wire = isObject(connection) && "prependListener" in connection ? (connection as unknown as Wire) : undefined;
+export function checkHeard(hold: TransactingHold, client: unknown, cursor: string): void {
+  const connection = isObject(client) && client.connection;
+  const isWire = isObject(connection) && "prependListener" in connection && "stream" in connection;
+  const wire = isWire ? (connection as unknown as Wire) : undefined;
   const former = latest.get(hold);
   if (former && !former.isOver && former.wire !== wire && former.cursor !== cursor) {
     throw new CheckpointRefused(

@@ -7,6 +7,7 @@ import type { Backend as Protocol, TurnReply as Reply, TurnRequest as Request } 
 import type { Given } from "../engine/module.js";
 import { patient } from "../store/away.js";
 import { carryOut, checkStore, DIRECT, withOpenStore } from "../store/requests.js";
+import { schedulingOf } from "../store/scheduling.js";
 import type { Store } from "../store/types.js";
 
 /** Carries one contender's requests. It calls `reply` for each answer, and returns how to abort the request. */
@@ -14,6 +15,7 @@ export type Connection = (request: Request, reply: (reply: Reply) => void) => ()
 
 export interface Transport {
   readonly protocol: Given<Protocol>;
+  readonly canListen?: boolean;
   /** Gets ready, within `waitMs` if that is given, and keeps what the connection needs until `work` has settled. */
   use(
     signal: AbortSignal | undefined,
@@ -49,11 +51,33 @@ function openedOnce(store: Store): Pick<Store, "open"> {
   };
 }
 
+/** A turn that overlaps another of its handle shares that one's opening. */
+function keptOpen(store: Store): Pick<Store, "open" | "close"> {
+  let [users, openings] = [0, 0];
+  return {
+    async open(options) {
+      if (openings === 0) {
+        await store.open?.(options);
+        openings++;
+      }
+      users++;
+    },
+    async close() {
+      if (--users >= openings) return;
+      openings--;
+      await store.close?.();
+    },
+  };
+}
+
 export function transportOf(backend: Store | Backend): Transport {
   if (isObject(backend) && TRANSPORT in backend) return backend[TRANSPORT] as Transport;
   checkStore(backend);
   const store = backend as Store;
+  const [own, kept] = [schedulingOf(store), keptOpen(store)];
   const connection: Connection = (request, reply) => {
+    if ("listen" in request && own?.kind === "postgres")
+      return own.listenForTurns(request.listen, (heard) => reply({ heard }));
     const controller = new AbortController();
     if ("store" in request) {
       void carryOut(store, request.store, controller.signal, true).then(async (answer) => {
@@ -65,9 +89,10 @@ export function transportOf(backend: Store | Backend): Transport {
   };
   return {
     protocol: "store",
+    canListen: own?.kind === "postgres",
     use(signal, work, logger, waitMs) {
       // DynamoDB's opening times its own calls out, and creating a table can outlast a short wait.
-      const opener = patient(store.close ? store : openedOnce(store), waitMs, !(DIRECT in store));
+      const opener = patient(store.close ? kept : openedOnce(store), waitMs, !(DIRECT in store));
       return withOpenStore(opener, signal, () => work(connection), { logger: openingLogger(logger) });
     },
   };

@@ -183,7 +183,10 @@ export class Contender {
       this.#driver.send({ replied: { id, reply: lookUp(request.zone) } });
       return;
     }
-    const isWatch = "http" in request ? request.http.stream : "zookeeper" in request && request.zookeeper.watch;
+    const isWatch =
+      "http" in request
+        ? request.http.stream
+        : "listen" in request || ("zookeeper" in request && request.zookeeper.watch);
     if ("zookeeper" in request) this.#lastCall = request.zookeeper;
     this.#driver.listen(id, (answer) =>
       this.#connection(request, (reply) => answer({ replied: { id, reply } }, !isWatch)),

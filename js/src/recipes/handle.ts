@@ -23,8 +23,11 @@ export class Handle {
   readonly #transport: Transport;
   readonly #settings: Given<TurnSettings>;
   readonly #options: LockOptions;
-  /** The first has its turn with the back end. Each of the others is called when it gets there. */
+  /** As many as there are permits have their turn with the back end. Each of the others is called when it gets there. */
   readonly #line = new Set<() => void>();
+  readonly #called = new WeakSet<() => void>();
+  /** The turns that have not settled, the oldest first. */
+  readonly #turns = new Set<Contender>();
   #memo = "";
   /** The latest turn that was won. */
   current: Contender | undefined;
@@ -38,8 +41,25 @@ export class Handle {
   ) {
     this.#transport = transportOf(backend);
     this.name = checkText("the name", name);
-    this.#settings = readOptions({ name, role, backend: this.#transport.protocol, ...extras }, options);
+    this.#settings = readOptions(
+      { name, role, backend: this.#transport.protocol, canListen: this.#transport.canListen ?? false, ...extras },
+      options,
+    );
     this.#options = { ...options };
+  }
+
+  get held(): boolean {
+    return [...this.#turns].some((turn) => turn.held);
+  }
+
+  #advance(): void {
+    let permits = this.#settings.permits ?? 1;
+    for (const caller of this.#line) {
+      if (permits-- === 0) return;
+      if (this.#called.has(caller)) continue;
+      this.#called.add(caller);
+      caller();
+    }
   }
 
   /** Runs the application's callback, and logs what it throws. */
@@ -99,11 +119,10 @@ export class Handle {
       throwIfAborted(signal);
       const started = now().monotonic;
       const leave = (error?: unknown): void => {
-        const [first] = this.#line;
         stopQueueing();
         this.#line.delete(begin);
         reject(error);
-        if (first === begin) this.#line.values().next().value?.();
+        this.#advance();
       };
       const begin = (): void => {
         stopQueueing();
@@ -111,6 +130,8 @@ export class Handle {
         const waitMs = timeoutMs && Math.max(1, timeoutMs - (now().monotonic - started));
         const won = (contender: Contender, grant: Grant): void => {
           this.current = contender;
+          this.#turns.add(contender);
+          void contender.settled.then(() => this.#turns.delete(contender));
           resolve({ contender, grant });
         };
         this.run({ waitMs }, signal, { won }).then(leave, leave);
@@ -124,8 +145,9 @@ export class Handle {
       };
       const timer = timeoutMs && timeoutMs <= LONGEST_TIMER_MS ? setTimeout(timeOut, timeoutMs) : undefined;
       signal?.addEventListener("abort", abort, { once: true });
-      if (this.#line.add(begin).size === 1) begin();
-      else if (timeoutMs === 0) timeOut();
+      this.#line.add(begin);
+      this.#advance();
+      if (timeoutMs === 0 && !this.#called.has(begin)) timeOut();
     });
   }
 
@@ -135,14 +157,15 @@ export class Handle {
       const pass = (): void => {
         this.#line.delete(pass);
         resolve();
-        this.#line.values().next().value?.();
+        this.#advance();
       };
-      if (this.#line.add(pass).size === 1) pass();
+      this.#line.add(pass);
+      this.#advance();
     });
   }
 
   /** Ends a turn, and rejects if it was lost while it was held. */
-  async release(contender = this.current?.stopped ? undefined : this.current): Promise<void> {
+  async release(contender = [...this.#turns, this.current].find((turn) => !turn?.stopped)): Promise<void> {
     if (!contender) throw new LeaseLost("released", `this process does not hold ${JSON.stringify(this.name)}`);
     const error = await contender.stop();
     if (error) throw error;

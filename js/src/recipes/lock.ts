@@ -1,9 +1,9 @@
-import { checkFunction } from "../base/arguments.js";
+import { checkFunction, checkLimit, checkOptions } from "../base/arguments.js";
 import type { CallOptions, Store } from "../store/types.js";
 import type { Backend } from "./backend.js";
 import { WaitTimedOut } from "./errors.js";
 import { Handle } from "./handle.js";
-import { type LockOptions, readWait, type WaitOptions } from "./options.js";
+import { DURATIONS, type LockOptions, readWait, type WaitOptions } from "./options.js";
 import { createTurn, type Turn } from "./turn.js";
 
 /**
@@ -26,19 +26,33 @@ export interface Lock {
   tryAcquire(options?: CallOptions): Promise<Turn | undefined>;
   /** Acquires, runs `work` and releases. It rejects with what `work` threw, or else with a loss while it ran. */
   run<T>(work: (turn: Turn) => T | PromiseLike<T>, options?: WaitOptions): Promise<T>;
-  /** Releases the current turn, whoever acquired it. It rejects with `LeaseLost` if that was lost, or there is none. */
+  /** Releases the current turn, or the oldest of a semaphore's, whoever acquired it. It rejects with `LeaseLost` if that was lost, or there is none. */
   release(): Promise<void>;
 }
 
+/** How a lock that may have several holders is set up. */
+export interface SemaphoreOptions extends LockOptions {
+  /** How many turns there can be at a time: 1 by default, and up to 1,000. All callers must give the same. */
+  readonly permits?: number | undefined;
+}
+
 /** The lock with this name, on a store, etcd or ZooKeeper. Nothing is sent before it is first acquired. */
-export function lock(backend: Store | Backend, name: string, options: LockOptions = {}): Lock {
-  const handle = new Handle(backend, name, "lock", options);
+export function lock(backend: Store | Backend, name: string, options: SemaphoreOptions = {}): Lock {
+  checkOptions("the options", options, ["permits", "worker", ...DURATIONS, "onConnection", "logger"]);
+  const { permits, ...rest } = options;
+  const handle = new Handle(
+    backend,
+    name,
+    "lock",
+    rest,
+    permits === undefined ? {} : { permits: checkLimit("permits", permits) },
+  );
   const acquire = async (wait: WaitOptions = {}): Promise<Turn> =>
     createTurn(handle, await handle.takeTurn(readWait(wait)));
   return {
     name,
     get held() {
-      return handle.current?.held ?? false;
+      return handle.held;
     },
     acquire,
     async tryAcquire(wait = {}) {

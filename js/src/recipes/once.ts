@@ -12,14 +12,16 @@ import { DURATIONS, type LockOptions, readWait } from "./options.js";
 import { createRun, type Run } from "./run.js";
 import { createTurn } from "./turn.js";
 
-/** Which period a call is for, and how its lock is set up. Give `every` or `period`. */
+/** Which period a call is for, and how its lock is set up. Give `every`, `cron` or `period`. */
 export interface OnceOptions extends LockOptions {
   /** The length of a period: milliseconds, or text such as `15m` or `1day`. Days begin at midnight, weeks on Monday. */
   readonly every?: number | string | undefined;
+  /** Five fields, such as `0 9 * * MON-FRI`, or a name such as `@monthly`. A period lasts from one match until the next. */
+  readonly cron?: string | undefined;
   /** How much later each period begins, in the same form. It may be negative. */
   readonly offset?: number | string | undefined;
   /**
-   * The zone whose clocks periods of over an hour follow, such as `Europe/London`. By default it is the one that the
+   * The zone whose clocks `cron` and periods of over an hour follow, such as `Europe/London`. By default it is the one that the
    * name has had since its first run: that caller's own.
    */
   readonly timeZone?: string | undefined;
@@ -39,7 +41,7 @@ export type OnceOutcome<T> =
   | { readonly status: "ran"; readonly period: string; readonly value: T }
   | { readonly status: "done" | "running"; readonly period: string };
 
-const WHEN = ["every", "offset", "timeZone", "period"];
+const WHEN = ["every", "cron", "offset", "timeZone", "period"];
 const KNOWN = [...WHEN, "timeoutMs", "signal", "worker", ...DURATIONS, "onConnection", "logger"];
 
 function readSpan(name: string, span: unknown): number {
@@ -48,18 +50,20 @@ function readSpan(name: string, span: unknown): number {
   throw wrongType(name, span, 'a whole number of milliseconds, or text such as "1day"');
 }
 
-function readPeriod({ every, offset, period }: OnceOptions): Period {
-  if (period === undefined && every !== undefined) {
+function readPeriod({ every, cron, offset, period }: OnceOptions): Period {
+  const isAlone = [every, cron, period].filter((it) => it !== undefined).length === 1;
+  if (isAlone && every !== undefined) {
     return { fixed: { everyMs: readSpan("every", every), offsetMs: readSpan("offset", offset ?? 0) } };
   }
-  if (period !== undefined && every === undefined && offset === undefined)
-    return { named: checkText("period", period) };
-  throw new TypeError('give either every, as in { every: "1day" }, or period, as in { period: "2026-03" }');
+  if (isAlone && offset === undefined) {
+    return cron === undefined ? { named: checkText("period", period) } : { cron: checkText("cron", cron) };
+  }
+  throw new TypeError('give either every, as in { every: "1day" }, or cron, or period, as in { period: "2026-03" }');
 }
 
 function readWhen(options: OnceOptions): Given<TurnSettings> {
   const period = readPeriod(options);
-  if (options.timeZone === undefined) return { period, ...("fixed" in period && { localTimeZone: localZone() }) };
+  if (options.timeZone === undefined) return { period, ...(!("named" in period) && { localTimeZone: localZone() }) };
   const timeZone = checkText("timeZone", options.timeZone);
   openZone(timeZone);
   return { period, timeZone };
@@ -82,8 +86,8 @@ export async function once<T>(
 ): Promise<OnceOutcome<T>> {
   checkOptions("the options", options, KNOWN);
   checkFunction("the work", work);
-  const { every, offset, timeZone, period: named, timeoutMs, signal, ...rest } = options;
-  const handle = new Handle(store, name, "lock", rest, readWhen({ every, offset, timeZone, period: named }));
+  const { every, cron, offset, timeZone, period: named, timeoutMs, signal, ...rest } = options;
+  const handle = new Handle(store, name, "lock", rest, readWhen({ every, cron, offset, timeZone, period: named }));
   const waitMs = readWait({ timeoutMs }).timeoutMs;
 
   let period = "";

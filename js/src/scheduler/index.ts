@@ -1,6 +1,7 @@
 /** Keys that sleep until they are woken or due. This folder may use `share` and the layers below that. */
 
 import { checkText, wrongType } from "../base/arguments.js";
+import type { Transaction } from "../base/transactions.js";
 import type { CallerOrder as Order, OrderResult } from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";
@@ -11,6 +12,7 @@ import { Rows } from "./rows.js";
 import { readWhen, type When } from "./when.js";
 import { type RunDueOptions, type RunHandler, type RunOptions, type Tally, work } from "./worker.js";
 
+export type { Transaction } from "../base/transactions.js";
 export { init } from "./engine.js";
 export type { Entry, Finding, Group, KeyInfo, LastRun, SchedulerStatus } from "./reports.js";
 export type { Run } from "./run.js";
@@ -20,12 +22,6 @@ export type { RunDueOptions, RunHandler, RunOptions, Tally } from "./worker.js";
 
 /** One key, or up to 100,000. */
 export type Keys = string | readonly string[] | ReadonlySet<string>;
-
-/** A `pg` client on which you have sent `BEGIN`. */
-export interface TransactionClient {
-  /** Runs SQL. */
-  query(text: string): Promise<unknown>;
-}
 
 /** A part of DynamoDB's `TransactWriteItems`, with typed attribute values. */
 export interface WakeItem {
@@ -43,13 +39,13 @@ export interface Scheduler {
   /** Makes each key run soon, and creates one that does not exist. A wake during a run causes one more. */
   wake(keys: Keys): Promise<void>;
   /** The same in a PostgreSQL transaction: it counts only if that commits. It locks no row and conflicts with nothing. */
-  wakeIn(client: TransactionClient, keys: Keys): Promise<void>;
+  wakeIn(client: Transaction, keys: Keys): Promise<void>;
   /** The same on DynamoDB: a part for your own `TransactWriteItems`. It conflicts with nothing. */
   wakeItem(key: string): Promise<WakeItem>;
   /** Sets or replaces each key's one timer. The same `when` again changes nothing, so call it at every start. */
   schedule(keys: Keys, when: When): Promise<void>;
   /** The same in a PostgreSQL transaction. */
-  scheduleIn(client: TransactionClient, keys: Keys, when: When): Promise<void>;
+  scheduleIn(client: Transaction, keys: Keys, when: When): Promise<void>;
   /** Drops each key's timer, and keeps its cursor. Like the next four, it resolves with how many of the keys exist. */
   unschedule(keys: Keys): Promise<number>;
   /** Winds each key's run up, waits for its end, and deletes the key. In its own handler use `run.remove()`. */

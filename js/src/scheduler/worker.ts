@@ -14,6 +14,7 @@ import { createRun, type Run } from "./run.js";
 const SHARED = [
   "worker",
   "leaseDurationMs",
+  "retry",
   "stopOnError",
   "storeErrorText",
   "windUpTimeoutMs",

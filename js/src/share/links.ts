@@ -11,7 +11,8 @@ interface Caller {
   reject(error: unknown): void;
 }
 
-const cursorOf = (given: unknown): string | undefined => (given === undefined ? given : checkText("the cursor", given));
+export const cursorOf = (given: unknown): string | undefined =>
+  given === undefined ? given : checkText("the cursor", given);
 
 /** Passes one hold's checkpoints in transactions to its worker, which answers them in order. */
 export class Links implements TransactingHold {

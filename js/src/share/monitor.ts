@@ -152,6 +152,11 @@ export class Monitor {
     return this.#feed.read((machine, time) => machine.holderOf(time, key)) ?? undefined;
   }
 
+  /** Makes the worker call its `keys` function now, and start the keys that are new. */
+  refreshKeys(): void {
+    this.#feed.order({ refreshKeys: {} });
+  }
+
   /** Makes the worker hand every lease over, and stay up and healthy. It is done when `heldKeys()` is empty. */
   drain(): void {
     this.#feed.order({ drain: { on: true } });

@@ -50,6 +50,11 @@ export interface ShareOptions {
   readonly maxLeases?: number | undefined;
   /** Gives a key up after its handler has thrown this often in a row on this worker; no limit by default. */
   readonly maxAttempts?: number | undefined;
+  /**
+   * How long the whole fleet leaves a key alone after its handler has thrown. It starts at `minMs`, and doubles with each
+   * failure in a row up to `maxMs`. By default that is from 1 s to 1 minute, and in a scheduler to an hour.
+   */
+  readonly retry?: { readonly minMs?: number | undefined; readonly maxMs?: number | undefined } | undefined;
   /** Stops the worker at a handler's first error, and rejects with that. Use it in tests: by default errors are retried. */
   readonly stopOnError?: boolean | undefined;
   /** Stores the start of an error's text on its key's row, and not only its type and code. Errors can quote secrets. */
@@ -102,7 +107,7 @@ export const WORKER_OPTIONS = [
 
 /** Checks every option, and returns those that the core takes. */
 export function readOptions(given: unknown, store: Pick<Store, "heartbeatsByDefault">): Given<core.Settings> {
-  const options = checkOptions("the options", given, ["keys", "maxAttempts", ...WORKER_OPTIONS]);
+  const options = checkOptions("the options", given, ["keys", "maxAttempts", "retry", ...WORKER_OPTIONS]);
   const { keys, worker = hostName(), onEvent, logger } = options;
   checkSignal(options.signal);
   checkSignal(options.hurrySignal, "hurrySignal");
@@ -121,6 +126,16 @@ export function readOptions(given: unknown, store: Pick<Store, "heartbeatsByDefa
   if (options.kcl !== undefined) settings.kcl = readKclOptions(options.kcl);
   for (const name of ["maxLeases", "maxAttempts"] as const) {
     if (options[name] !== undefined) settings[name] = checkLimit(name, options[name]);
+  }
+  if (options.retry !== undefined) {
+    const times = Object.entries(checkOptions("retry", options.retry, ["minMs", "maxMs"])).filter(
+      ([, it]) => it !== undefined,
+    );
+    const read = ([name, it]: [string, unknown]) => [
+      name,
+      checkWholeNumber(`retry.${name}`, it, "a whole number of milliseconds"),
+    ];
+    settings.retry = Object.fromEntries(times.map(read));
   }
   if (options.address !== undefined) settings.address = checkText("address", options.address);
   if (options.capacity !== undefined) {

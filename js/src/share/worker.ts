@@ -1,5 +1,14 @@
 import { explain, kindOf } from "../base/arguments.js";
-import { CheckpointRefused, type EndReason, GaveUp, isAbort, LeaseLost, StoreError, WindUp } from "../base/errors.js";
+import {
+  CheckpointRefused,
+  type EndReason,
+  GaveUp,
+  isAbort,
+  LeaseLost,
+  retryDelayOf,
+  StoreError,
+  WindUp,
+} from "../base/errors.js";
 import { Pacer } from "../base/pace.js";
 import { deferred } from "../base/time.js";
 import { TRANSACTIONS } from "../base/transactions.js";
@@ -113,7 +122,7 @@ export class Worker<I = ReadingInput, A = StreamAction> {
 
   /** Called only from a microtask of its own, so the driver is idle and takes the input at once. */
   sendOutcome(type: "returned" | "handled", hold: number, thrown: Thrown): void {
-    if (thrown) this.driver.send({ threw: { hold, kind: kindOf(thrown.error) } });
+    if (thrown) this.driver.send({ threw: { hold, kind: kindOf(thrown.error), ...retryDelayOf(thrown.error) } });
     const outcome = { hold, error: thrown ? explain(thrown.error) : null };
     this.thrown = thrown;
     this.driver.send(type === "returned" ? { returned: outcome } : ({ handled: outcome } as I));
@@ -247,7 +256,6 @@ export function aroundWorker<I, A>(
   });
 }
 
-/** The one end that cannot be worded by the core, which may be beyond reach. */
 /** Every run of a scheduler ends with one, whose stack would cost a tenth of the run and show only the driver. */
 function withoutStack(reason: EndReason, message: string): LeaseLost {
   const limit: unknown = Reflect.get(Error, "stackTraceLimit");
@@ -257,6 +265,7 @@ function withoutStack(reason: EndReason, message: string): LeaseLost {
   return lost;
 }
 
+/** The one end that cannot be worded by the core, which may be beyond reach. */
 function lostWithEngine(key: string): LeaseLost {
   return new LeaseLost("engineFailed", `the hold on ${JSON.stringify(key)} is over: the WASM engine failed`);
 }

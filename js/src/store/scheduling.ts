@@ -1,4 +1,4 @@
-/** What leasekit's own stores can do for a scheduler, beyond what any store can. */
+/** What leasekit's own stores can do for schedulers and locks, beyond what any store can. */
 
 import type { Store } from "./types.js";
 
@@ -12,6 +12,8 @@ export type Scheduling =
       bulk(text: string, isOfWorker: boolean, signal: AbortSignal): Promise<string>;
       /** Calls `nudge` whenever the server says that keys are due. Returns how to stop. */
       listen(nudge: () => void): () => void;
+      /** Gives `hear` each notification about a lock that has this `start`. Returns how to stop. */
+      listenForTurns(start: string, hear: (payload: string) => void): () => void;
       /** Posts the core's `letters` in the open transaction of `client`. */
       mail(client: unknown, letters: () => Promise<string>): Promise<void>;
     };

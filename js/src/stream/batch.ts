@@ -112,7 +112,7 @@ export function createBatch<R extends StreamRecord>(delivery: Delivery, decode: 
       },
       prepare: async (record, state) => hold.prepare(positionOf(record), state),
     };
-    const transactions: Transactions | undefined = ofHold && { hold: ofHold.hold, cursorOf };
+    const transactions: Transactions | undefined = ofHold && { ...ofHold, cursorOf };
     return Object.assign(batch, { [TRANSACTIONS]: transactions, [AT_RECORD]: (record: R) => upTo(positionOf(record)) });
   }
   return upTo(delivery.position);

@@ -38,7 +38,7 @@ export function eachRecord<R extends StreamRecord = KinesisRecord>(
   async function failed(batch: Batch<R>, record: R, index: number, error: unknown): Promise<void> {
     const transactions = transactionsOf(batch);
     const position = transactions?.cursorOf(record);
-    if (position) transactions?.hold.retract(position);
+    if (position) transactions?.hold?.retract(position);
     const [stops, { attempt }] = [isStopping(batch), batch];
     const { givesUp, checkpointAt } = engine().call((core) => core.recordFailed(index, attempt, maxAttempts, stops));
     try {

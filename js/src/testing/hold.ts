@@ -3,9 +3,11 @@
 import { checkOptions, checkText, isBytes, isObject } from "../base/arguments.js";
 import { CheckpointRefused, LeaseLost, WindUp } from "../base/errors.js";
 import { now } from "../base/time.js";
+import { TRANSACTIONS, type Transactions } from "../base/transactions.js";
 import { engine } from "../engine/index.js";
 import type { Delivery, Progress, TestHoldMachine } from "../engine/messages.js";
 import { createHold, type Hold } from "../share/hold.js";
+import { cursorOf } from "../share/links.js";
 import { Validity } from "../share/validity.js";
 import { type Batch, createBatch, type KinesisRecord, type LastBatch, type StreamRecord } from "../stream/batch.js";
 import { kit } from "./engine.js";
@@ -17,7 +19,7 @@ export interface TestControls {
   windUp(): void;
   /** Ends the hold, as another worker's claim does. Checkpoints fail from now on. */
   lose(): void;
-  /** What the handler itself has stored, in order. For a batch these are sequence numbers. */
+  /** What the handler itself has stored, in order, also with `checkpointIn`. For a batch these are sequence numbers. */
   checkpoints(): string[];
 }
 
@@ -74,7 +76,13 @@ export function control(row: TestHoldMachine): [hold: Hold, controls: TestContro
     checkpoints: () => kit().call(() => row.checkpoints(now())),
   };
   const report = (load: number): void => engine().checkRange((core) => core.checkLoad(load, true));
-  return [createHold(grant, validity, save, report), controls, delivery];
+  const hold = createHold(grant, validity, save, report);
+  const pretend = async (cursor: string | undefined): Promise<void> => {
+    if (validity.ended) throw validity.ended;
+    if (cursor !== undefined) await hold.checkpoint(cursor);
+  };
+  const transactions: Transactions = { pretend, cursorOf };
+  return [Object.assign(hold, { [TRANSACTIONS]: transactions }), controls, delivery];
 }
 
 /**

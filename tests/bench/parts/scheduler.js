@@ -20,7 +20,7 @@ await server.query("CREATE EXTENSION pg_stat_statements");
 
 /** pg-boss needs Node 22, so every side gets it. */
 const program = (...args) => [
-  join(root, "target/bench/node"),
+  join(root, "target/node-22"),
   [join(root, "tests/bench/programs/scheduler.js"), ...args.map(String)],
 ];
 const options = { env: dynamo.env, stdio: ["ignore", "pipe", "ignore"] };

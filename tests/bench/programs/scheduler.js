@@ -8,7 +8,8 @@ import { median } from "../report.js";
 
 const [side, measure, connectionString, schema, number] = process.argv.slice(2);
 const peers = createRequire(new URL("../peers/", import.meta.url));
-const keys = Array.from({ length: 20_000 }, (_, index) => `key-${index}`);
+/** Its own, since an earlier process may have left keys running in the same schema. */
+const keys = Array.from({ length: 20_000 }, (_, index) => `key-${process.pid}-${index}`);
 const CALLERS = 16;
 
 /** Each has `wake(key)`, `wakeAll(keys)`, and `work(inFlight, handler)`, which starts a worker. */

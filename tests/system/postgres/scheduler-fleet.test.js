@@ -17,7 +17,6 @@ const PROGRAMS = {
   rust: [join(root, "target/programs/examples/runner")],
   node: [process.execPath, join(root, "tests/system/postgres/runner.js")],
 };
-const CALLERS = 16;
 const microseconds = () => Number(process.hrtime.bigint() / 1000n);
 
 const STORES = {
@@ -72,7 +71,7 @@ function newFleet(t, args) {
  * In each round every key gets its wakes in a burst, and then none until it has run. So no later wake hides a lost one.
  * A call that fails is repeated, as a webhook's sender would.
  */
-async function play(t, where, { keyCount, rounds, burst }) {
+async function play(t, where, { keyCount, rounds, burst, callers = 16 }) {
   const { store, args, restart } = STORES[where](t);
   const [keys, names] = [scheduler(store, "sync"), Array.from({ length: keyCount }, (_, index) => `key-${index}`)];
   await keys.status();
@@ -88,7 +87,7 @@ async function play(t, where, { keyCount, rounds, burst }) {
     const call = async () => {
       while (calls.length > 0) await wake(calls.pop());
     };
-    await Promise.all(Array.from({ length: CALLERS }, call));
+    await Promise.all(Array.from({ length: callers }, call));
     let owed = names;
     const areServed = () => {
       const runs = fleet.read();
@@ -130,4 +129,6 @@ for (const where of Object.keys(STORES)) {
 }
 
 test("a million wakes on PostgreSQL", (t) => play(t, "PostgreSQL", { keyCount: 10_000, rounds: 10, burst: 10 }));
-test("a million wakes on DynamoDB", (t) => play(t, "DynamoDB", { keyCount: 10_000, rounds: 2, burst: 50 }));
+// The local server takes about a thousand requests a second, so most of each burst is sent at once and merges on its way.
+test("a million wakes on DynamoDB", (t) =>
+  play(t, "DynamoDB", { keyCount: 10_000, rounds: 2, burst: 50, callers: 50 }));

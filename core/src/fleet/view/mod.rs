@@ -12,7 +12,7 @@ pub(crate) use entry::{Entry, State};
 pub(crate) use names::{ME, NOBODY, Name, Names};
 
 use crate::{
-    Millis,
+    Millis, Now,
     base::{
         hash::{Map, rank},
         limits::MAX_COUNTER,
@@ -22,6 +22,7 @@ use crate::{
         Problem,
         attribute::{COUNTER, ENTITY_TYPE, KEY},
         decode::{Decoded, decode_text},
+        rest::Rest,
         sighting::{Seen, Sighting},
         writes::Ownership,
     },
@@ -64,6 +65,8 @@ pub(crate) struct TableView {
     listed_parents: Map<String, Vec<String>>,
     /// For keys whose holder lost the row without being told: when its hold is surely over.
     quarantines: Map<String, Millis>,
+    /// The keys that back off.
+    rests: Map<String, Rest>,
     /// The holder of each long row that has vanished. It may work on for a day, unless it is told or is gone.
     lost_holders: Map<String, String>,
     /// While it is there, it gains the key of each row that is found with other owners or in another state.
@@ -89,6 +92,7 @@ impl TableView {
             lists_parents: true,
             listed_parents: Map::default(),
             quarantines: Map::default(),
+            rests: Map::default(),
             lost_holders: Map::default(),
             changed: None,
             keyless_at: None,
@@ -151,6 +155,11 @@ impl TableView {
     /// The earliest time at which work on `key` cannot overlap a hold that the row no longer shows.
     pub fn safe_to_start_at(&self, key: &str) -> Millis {
         self.quarantines.get(key).copied().unwrap_or(0)
+    }
+
+    /// Each key whose row has a back-off, and when that ends or has ended.
+    pub fn rests(&self, now: Now) -> impl Iterator<Item = (&str, Millis)> {
+        self.rests.iter().filter_map(move |(key, rest)| Some((&**key, rest.ends_at(self.get(key)?.first_seen, now))))
     }
 
     pub fn quarantine(&mut self, key: &str, until: Millis) {
@@ -294,7 +303,11 @@ impl TableView {
         let has_new_parents = entry.sight_parents(lease, had_row, exchange.received_at);
         let has_new_details = former_details != (entry.is_long, entry.leaving, entry.started);
         self.revision += u64::from(has_new_parents || has_new_details || is_own_row_moved);
-        if entry.outline() != former_outline {
+        let former_rest = match lease.rest {
+            Some(rest) => self.rests.insert(lease.key.into(), rest),
+            None => self.rests.swap_remove(lease.key),
+        };
+        if entry.outline() != former_outline || former_rest != lease.rest {
             self.note_change(index);
         }
     }

@@ -6,14 +6,15 @@ use super::{Load, setbacks::Setbacks, streak::Streak};
 use crate::{
     Millis,
     base::{
-        EndReason, Id,
+        EndReason, Id, Retry,
         hash::Map,
+        retry::BackOff,
         time::{Timing, back_off},
     },
     hold::{Context, held::HeldLease},
 };
 
-/// The longest cooldown after repeated failures, in lease durations.
+/// The longest cooldown after repeated failures, by default and in lease durations.
 const LONGEST_COOLDOWN_DURATIONS: Millis = 6;
 /// The same for a key whose handler keeps returning at once. Work that comes for it waits this long at most.
 const LONGEST_REST_DURATIONS: Millis = 3;
@@ -33,6 +34,8 @@ pub(crate) struct Handler {
     links: u32,
     /// The type and code of the error that it is about to end with.
     pub error_kind: Option<String>,
+    /// How long that error says to wait.
+    pub retry_in: Option<Millis>,
     pub load: Option<Load>,
 }
 
@@ -67,6 +70,9 @@ pub(crate) struct Handlers {
     /// Keys whose handler outlives its hold. A second handler must not start beside it.
     lingering: Map<Arc<str>, ()>,
     cooldowns: Map<Arc<str>, Cooldown>,
+    pub policy: BackOff,
+    /// Until when the whole fleet leaves each key alone, as of the last plan.
+    rests: Map<Arc<str>, Millis>,
     /// The newest hold that has started, so that a handler that has returned is not taken for a new one.
     newest: Id,
     streak: Streak,
@@ -79,8 +85,9 @@ pub(crate) struct Handlers {
 }
 
 impl Handlers {
-    pub fn new(max_attempts: Option<u32>) -> Handlers {
-        Handlers { max_attempts, ..Handlers::default() }
+    pub fn new(max_attempts: Option<u32>, retry: Retry, timing: Timing) -> Handlers {
+        let policy = retry.or(timing, timing.duration * LONGEST_COOLDOWN_DURATIONS);
+        Handlers { max_attempts, policy, ..Handlers::default() }
     }
 
     /// Whether the failures go on. A handler that has started since the first, and does well, ends them.
@@ -191,6 +198,7 @@ impl Handlers {
                     has_moved: false,
                     links: 0,
                     error_kind: None,
+                    retry_in: None,
                     load: None,
                 },
             );
@@ -207,15 +215,23 @@ impl Handlers {
     }
 
     /// Notes that a handler has returned. One that did so unasked starts a cooldown of its key.
-    pub fn remove(&mut self, hold: Id, failed: bool, cx: &Context) -> Option<Handler> {
+    ///
+    /// If it has `failed`, that lasts at least so long.
+    pub fn remove(&mut self, hold: Id, failed: Option<Millis>, cx: &Context) -> Option<Handler> {
         let handler = self.running.swap_remove(&hold)?;
         self.lingering.swap_remove(&handler.key);
         if handler.told_at.is_none() {
             if cx.now.monotonic >= handler.started_at + cx.timing.duration * LONGEST_COOLDOWN_DURATIONS {
                 self.cooldowns.swap_remove(&handler.key);
             }
-            self.cool_down(&handler.key, failed, cx);
-            self.rest(&handler.key, !failed && handler.was_idle(cx), cx);
+            self.cool_down(&handler.key, failed.is_some(), cx);
+            match (failed, &mut self.cooldowns[&handler.key]) {
+                (Some(least), cooldown) => {
+                    let own = if handler.retry_in.is_some() { 0 } else { self.policy.after(cooldown.failures.into()) };
+                    (cooldown.until, cooldown.idle_returns) = (cx.now.monotonic + own.max(least), 0);
+                }
+                _ => self.rest(&handler.key, handler.was_idle(cx), cx),
+            }
         }
         Some(handler)
     }
@@ -254,7 +270,24 @@ impl Handlers {
     }
 
     pub fn cooldown_until(&self, key: &str, now: Millis) -> Option<Millis> {
-        self.cooldowns.get(key).map(|cooldown| cooldown.until).filter(|until| *until > now)
+        let until = self.cooldowns.get(key).map(|cooldown| cooldown.until);
+        until.max(self.rests.get(key).copied()).filter(|until| *until > now)
+    }
+
+    /// Takes in the back-offs that the rows have now. An operator who has ended one ends this worker's cooldown too.
+    pub fn follow_rests(&mut self, cx: &Context) {
+        let rests = cx.table.rests(cx.now).map(|(key, until)| (key.into(), until)).collect();
+        for key in std::mem::replace(&mut self.rests, rests).keys() {
+            if !self.rests.contains_key(key) && cx.table.get(key).is_some_and(|entry| entry.is_free()) {
+                self.cooldowns.swap_remove(key);
+            }
+        }
+    }
+
+    /// When each cooldown and each back-off ends.
+    fn pauses(&self, now: Millis) -> impl Iterator<Item = (&Arc<str>, Millis)> {
+        let cooldowns = self.cooldowns.iter().map(|(key, cooldown)| (key, cooldown.until));
+        cooldowns.chain(self.rests.iter().map(|(key, until)| (key, *until))).filter(move |(_, until)| *until > now)
     }
 
     /// Whether this worker may take the key now.
@@ -264,15 +297,14 @@ impl Handlers {
 
     /// The keys that this worker must not take now.
     pub fn unavailable(&self, now: Millis) -> impl Iterator<Item = &Arc<str>> {
-        let cooldowns = self.cooldowns.iter().filter(move |(_, cooldown)| cooldown.until > now).map(|(key, _)| key);
-        self.lingering.keys().chain(self.given_up.keys()).chain(cooldowns)
+        self.lingering.keys().chain(self.given_up.keys()).chain(self.pauses(now).map(|(key, _)| key))
     }
 
     /// Forgets old failures, and returns when the next cooldown ends.
     pub fn forget_old_cooldowns(&mut self, cx: &Context) -> Option<Millis> {
         let now = cx.now.monotonic;
         self.cooldowns.retain(|_, cooldown| now < cooldown.until + 2 * LONGEST_COOLDOWN_DURATIONS * cx.timing.duration);
-        self.cooldowns.values().map(|cooldown| cooldown.until).filter(|until| *until > now).min()
+        self.pauses(now).map(|(_, until)| until).min()
     }
 
     /// When the last running handler has had all its time to return.

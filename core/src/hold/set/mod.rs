@@ -55,8 +55,8 @@ pub(crate) struct HoldSet {
 }
 
 impl HoldSet {
-    pub fn new(cap: usize, max_attempts: Option<u32>, stores_error_text: bool) -> HoldSet {
-        HoldSet { cap, handlers: Handlers::new(max_attempts), stores_error_text, ..HoldSet::default() }
+    pub fn new(cap: usize, handlers: Handlers, stores_error_text: bool) -> HoldSet {
+        HoldSet { cap, handlers, stores_error_text, ..HoldSet::default() }
     }
 
     pub fn is_empty(&self) -> bool {

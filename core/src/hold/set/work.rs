@@ -36,10 +36,10 @@ impl HoldSet {
         }
     }
 
-    /// Takes in what sort of error the handler is about to fail with.
-    pub fn threw(&mut self, hold: Id, kind: &str) {
+    /// Takes in what sort of error the handler is about to fail with, and how long that says to wait.
+    pub fn threw(&mut self, hold: Id, kind: &str, retry_in: Option<Millis>) {
         if let Some(handler) = self.handlers.get_mut(hold) {
-            handler.error_kind = plain_kind(kind);
+            (handler.error_kind, handler.retry_in) = (plain_kind(kind), retry_in);
         }
     }
 
@@ -49,6 +49,28 @@ impl HoldSet {
         let note = failure_note(cause, cx.me(), cx.now.wall);
         self.with_hold(hold, cx, |held, cx| held.failures.failed(note, cx.now.monotonic));
         self.handlers.failed(hold, ran_for, cx);
+    }
+
+    /// Has the release of a hold that has just failed leave a back-off. Returns how long this worker must stay away.
+    pub fn back_off(&mut self, hold: Id, has_peers: bool, cx: &mut Context) -> Millis {
+        let policy = self.handlers.policy;
+        let Some(handler) = self.handlers.get(hold) else { return 0 };
+        // A shard's reader has retries of its own, and gives the shard up only so that a peer tries it.
+        if cx.table.get(&handler.key).is_some_and(|entry| entry.is_shard) {
+            return 0;
+        }
+        let named = handler.retry_in.map(|delay| policy.named(delay));
+        let rest = self.with_hold(hold, cx, |held, _| {
+            let rest = named.unwrap_or_else(|| held.failures.back_off(policy));
+            *held.failures.rest.insert(rest)
+        });
+        match rest.or(named).unwrap_or(0) {
+            // The next try should be a peer's, which waits for this worker first if the plan gives it the key.
+            rest if has_peers && named.is_none() && rest > policy.least => {
+                rest + cx.timing.scan_interval() + cx.timing.peer_move_timeout()
+            }
+            rest => rest,
+        }
     }
 
     pub fn succeeded(&mut self, hold: Id, cx: &mut Context) {

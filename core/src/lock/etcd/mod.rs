@@ -1,6 +1,7 @@
 //! A turn in etcd, taken as `etcdctl lock` and `etcdctl elect` take theirs.
 //!
 //! Each contender puts `NAME/<lease id>` under a lease of its own, and the lowest create revision wins.
+//! A semaphore's key ends in `-ofN`, and the lowest N win.
 //! Keys of longer names are passed by. etcdctl waits for those too, which makes it later and never earlier.
 //! One watch covers every such key. Its events come in order, so when the last key ahead of its own goes
 //! and its own has not, that proves a contender's turn as a read at that revision would, and saves the round trip.
@@ -15,7 +16,7 @@ pub use wire::HttpCall;
 use wire::{Entry, Refusal, Response};
 
 use super::{
-    Etcd, Leader, Protocol, Reply, Request,
+    Etcd, Leader, Outcome, Protocol, Reply, Request,
     announcement::read_services,
     state::{BlockedBy, ContenderState, Phase},
     wrong_reply,
@@ -64,6 +65,14 @@ fn key_of(name: &str, lease: u64, promises_services: bool) -> String {
     format!("{name}/{lease:x}{}", if promises_services { "-services" } else { "" })
 }
 
+impl Place {
+    /// A contender that disagrees on the number of permits is told so, and leaves.
+    fn has_room(&self, turn: &mut ContenderState) -> bool {
+        let ahead: Vec<u32> = self.ahead.iter().map(|key| wire::permits_of(key)).collect();
+        turn.has_room_behind(&ahead).map_err(|error| turn.leave(Outcome::Failed { error })) == Ok(true)
+    }
+}
+
 impl EtcdProtocol {
     pub fn new(cluster: Etcd, turn: &mut ContenderState) -> EtcdProtocol {
         let (endpoint, token) = turn.memo().unwrap_or_default();
@@ -93,7 +102,8 @@ impl EtcdProtocol {
     }
 
     fn key(&self, turn: &ContenderState) -> String {
-        key_of(&turn.settings.name, self.lease.unwrap_or(0), turn.promises_services())
+        let key = key_of(&turn.settings.name, self.lease.unwrap_or(0), turn.promises_services());
+        if turn.permits() > 1 { format!("{key}-of{}", turn.permits()) } else { key }
     }
 
     /// Takes in a list of every contender's key.
@@ -114,8 +124,7 @@ impl EtcdProtocol {
             None if self.call != Call::Enter => return,
             None => {}
         }
-        let is_first = ahead.is_empty();
-        self.place = Some(Place { created, modified, ahead });
+        let is_first = self.place.insert(Place { created, modified, ahead }).has_room(turn);
         turn.blocked_by = if is_first { BlockedBy::None } else { BlockedBy::LiveHolder };
         if is_first && self.take_turn(turn) && self.watch == Watch::Off {
             // Most holds are over by then, and need no watch.

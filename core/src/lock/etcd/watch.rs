@@ -1,7 +1,11 @@
 //! The watch on every contender's key.
 
 use super::{EtcdProtocol, wire};
-use crate::{Millis, base::EndReason, lock::state::ContenderState};
+use crate::{
+    Millis,
+    base::EndReason,
+    lock::state::{ContenderState, Phase},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Watch {
@@ -50,7 +54,7 @@ impl EtcdProtocol {
                 _ if gone.is_empty() => {}
                 Some(place) if self.watch == Watch::Trusted => {
                     place.ahead.retain(|key| !gone.contains(key));
-                    if place.ahead.is_empty() {
+                    if turn.phase == Phase::Waiting && place.has_room(turn) {
                         self.take_turn(turn);
                     }
                 }

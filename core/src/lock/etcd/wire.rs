@@ -129,6 +129,12 @@ pub(super) fn is_nested(key: &str, name: &str) -> bool {
     key.get(name.len() + 1..).is_some_and(|rest| rest.contains(&b'/') || rest.ends_with(SERVICES_SUFFIX.as_bytes()))
 }
 
+/// The number of permits that a contender's key states. etcdctl's have one.
+pub(super) fn permits_of(key: &str) -> u32 {
+    let key = BASE64.decode(key).unwrap_or_default();
+    String::from_utf8_lossy(&key).rsplit('/').next().and_then(crate::lock::permits::stated).unwrap_or(1)
+}
+
 /// Whether a failure, in the words of Node, Rust or this module, is one that a server which is only away never causes.
 pub(super) fn shows_wrong_setup(error: &StoreError) -> bool {
     const TLS: [&str; 4] = ["certificate", "SSL routines", "fatal alert", "corrupt message"];

@@ -4,13 +4,11 @@ use crate::{
     Millis,
     base::json::RawObject,
     lease::{
-        attribute::{COUNTER, ENTITY_TYPE, KEY, LOCK_PREFIX, OWNER},
-        decode::Decoded,
+        attribute::{COUNTER, ENTITY_TYPE, KEY, OWNER},
         lock::{ENTITY, RENEWED_AT, SERVICES, TOKEN, VALUE, WANTED},
-        page::read_page,
     },
     lock::{Leader, announcement::read_services, history::History, state::ContenderState},
-    store::{Edit, Outcome, Page, Row, StoreError, Value, Write, apply, item},
+    store::{Edit, Outcome, Row, StoreError, Value, Write, apply, item},
 };
 
 /// What a lock's row has beyond a lease.
@@ -76,31 +74,6 @@ pub(super) fn complete(write: Write, turn: &mut ContenderState) -> Write {
 /// Says that someone waits. The counter stays, so it disturbs neither the holder nor anyone's count to expiry.
 pub(super) fn want(key: &str, holder: &str) -> Write {
     Write::to(key).expecting(OWNER, Some(Value::text(holder))).set(WANTED, Value::Bool(true))
-}
-
-pub(super) fn mark_table() -> Write {
-    Write::to(LOCK_PREFIX).set(ENTITY_TYPE, Value::text(ENTITY))
-}
-
-/// Refuses a DynamoDB table that holds shards. KCL may scan it, and cannot pass a lock's row by.
-pub(super) fn check_table(page: &Page) -> Result<(), StoreError> {
-    let mut has_leases = false;
-    if let Page::Dynamodb(_) = page {
-        read_page(page, &mut |row| {
-            has_leases |= match row {
-                Decoded::Lease(lease) => lease.into_lease().is_shard,
-                Decoded::Other(key) => !key.starts_with(LOCK_PREFIX),
-                Decoded::Bad(_) => false,
-            }
-        })?;
-    }
-    match has_leases {
-        false => Ok(()),
-        true => Err(StoreError::invalid(
-            "this table holds leases of shards, and a lock's row would stop any KCL worker that scans it; name another table \
-             for locks and elections, and it will be created",
-        )),
-    }
 }
 
 /// A DynamoDB condition on a lock's row that holds only during one turn.

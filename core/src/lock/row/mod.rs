@@ -4,10 +4,15 @@
 //! expired. This module only reads the row in place of a scan, and never asks a holder to yield.
 
 mod format;
+mod line;
 mod once;
+mod semaphore;
+mod table_check;
 
 use format::Extras;
 pub use format::{CONDITION, KEY_ATTRIBUTE};
+pub(super) use semaphore::SemaphoreProtocol;
+use table_check::TableCheck;
 
 use super::{
     Protocol, Reply, Request,
@@ -37,9 +42,7 @@ const MOST_WASTED_CLAIMS: u32 = 4;
 /// A request that is no part of the key's protocol.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum SideRequest {
-    ReadMark,
-    CheckTable,
-    MarkTable,
+    Check(TableCheck),
     Want,
 }
 
@@ -55,6 +58,8 @@ pub(super) struct RowProtocol {
     has_moved: bool,
     reads: u32,
     read_at: Millis,
+    /// Whether a notification has come since the last request about the row left.
+    has_news: bool,
     rejections: u32,
     /// How often in a row the row has named this contender although it had no hold.
     wasted_claims: u32,
@@ -71,6 +76,7 @@ pub(super) struct RowProtocol {
 impl RowProtocol {
     pub fn new(turn: &mut ContenderState) -> RowProtocol {
         let (key, timing) = ([LOCK_PREFIX, &turn.settings.name].concat(), turn.timing());
+        turn.listen(&key);
         let mut table = TableView::new(&turn.id, timing, false);
         table.list([(&*key, Listed::default())].into_iter(), 0);
         RowProtocol {
@@ -83,6 +89,7 @@ impl RowProtocol {
             has_moved: false,
             reads: 0,
             read_at: 0,
+            has_news: false,
             rejections: 0,
             wasted_claims: 0,
             releasing: false,
@@ -150,9 +157,9 @@ impl RowProtocol {
     }
 
     /// Decides what a waiter or an observer does about the row that it has just seen.
-    fn decide(&mut self, extras: Extras, turn: &mut ContenderState) {
+    fn decide(&mut self, extras: Extras, turn: &mut ContenderState) -> Result<(), StoreError> {
         let (Some(entry), Role::Acquiring(acquisition)) = (self.cx.table.get(&self.key), &mut self.state.role) else {
-            return;
+            return Ok(());
         };
         let (is_open, wait) = (entry.is_free() || entry.is_expired(), Millis::from(entry.wait));
         // The holder's clock is only a hint here: it decides whether a try is worth waiting for proof.
@@ -160,6 +167,7 @@ impl RowProtocol {
         let seems_alive = self.has_moved || (turn.run.is_none() && turn.now.wall.abs_diff(extras.renewed_at) < wait);
         let (poll, is_missing, is_mine) =
             (self.cx.timing.handoff_poll_interval(), entry.state == State::Missing, entry.owner == ME);
+        let permits = self.cx.table.names.id(entry.owner).and_then(line::permits_of);
         self.reads += 1;
         self.read_at = self.cx.jittered(back_off(poll / 20, self.reads, poll));
         turn.blocked_by = BlockedBy::None;
@@ -170,6 +178,9 @@ impl RowProtocol {
         } else if is_mine {
             self.read_at = 0;
         } else if !is_open {
+            if let Some(permits) = permits.filter(|_| seems_alive) {
+                return Err(turn.disagreement(permits));
+            }
             turn.meet_holder();
             turn.blocked_by = if seems_alive { BlockedBy::LiveHolder } else { BlockedBy::SilentHolder };
             self.side_request = (!extras.wanted && !turn.is_try()).then_some(SideRequest::Want);
@@ -180,8 +191,10 @@ impl RowProtocol {
         } else {
             acquisition.intent = Some(Intent::Claim);
             self.read_at = 0;
-            self.side_request = (is_missing && !self.is_table_checked).then_some(SideRequest::ReadMark);
+            self.side_request =
+                (is_missing && !self.is_table_checked).then_some(SideRequest::Check(TableCheck::ReadMark));
         }
+        Ok(())
     }
 
     /// Claims that are confirmed too late keep the row alive for nobody, so after a few it is left to expire.
@@ -199,9 +212,7 @@ impl RowProtocol {
 
     fn run(&self, side_request: SideRequest) -> store::Request {
         match side_request {
-            SideRequest::ReadMark => store::Request::Get { key: LOCK_PREFIX.to_owned() },
-            SideRequest::CheckTable => store::Request::Scan { after: None },
-            SideRequest::MarkTable => store::Request::Write(format::mark_table()),
+            SideRequest::Check(check) => check.request(),
             SideRequest::Want => {
                 let holder = self.cx.table.get(&self.key).and_then(|entry| self.cx.table.names.id(entry.owner));
                 store::Request::Write(format::want(&self.key, holder.unwrap_or_default()))
@@ -209,14 +220,10 @@ impl RowProtocol {
         }
     }
 
-    /// A table is scanned once in its life, before its first lock is created.
     fn ran(&mut self, side_request: SideRequest, reply: &store::Reply) -> Result<(), StoreError> {
-        self.side_request = match (side_request, reply) {
-            (SideRequest::ReadMark, store::Reply::Missing) => Some(SideRequest::CheckTable),
-            (SideRequest::CheckTable, store::Reply::Page(page)) => {
-                format::check_table(page).map(|()| Some(SideRequest::MarkTable))?
-            }
-            _ => None,
+        self.side_request = match side_request {
+            SideRequest::Check(check) => check.next(reply)?.map(SideRequest::Check),
+            SideRequest::Want => None,
         };
         self.is_table_checked |= side_request != SideRequest::Want && self.side_request.is_none();
         Ok(())
@@ -242,12 +249,14 @@ impl Protocol for RowProtocol {
             },
             None => match self.side_request {
                 Some(side_request) => return turn.send(Request::Store(self.run(side_request)), false),
+                None if self.has_news => 0,
                 None => self.read_at,
             },
         };
         if send_at > turn.now.monotonic {
             return Some(send_at);
         }
+        self.has_news = false;
         let (mut request, in_flight) = self.state.send(&self.key, &mut self.cx);
         self.releasing = matches!(in_flight.purpose, Purpose::Release | Purpose::Acquire(Move::Release));
         if let store::Request::Write(write) = request {
@@ -328,9 +337,9 @@ impl Protocol for RowProtocol {
             match &reply {
                 Found(row) | Written(Outcome::Rejected(Some(row))) => {
                     self.apply_prior_sighting(row, &extras, sent_at, turn);
-                    self.decide(extras, turn);
+                    self.decide(extras, turn)?;
                 }
-                Missing => self.decide(extras, turn),
+                Missing => self.decide(extras, turn)?,
                 _ => {}
             }
             return self.check_pace(turn);
@@ -346,6 +355,10 @@ impl Protocol for RowProtocol {
             self.side_request.take_if(|side_request| *side_request == SideRequest::Want);
         }
         error
+    }
+
+    fn notified(&mut self, _reply: Reply, _turn: &mut ContenderState) {
+        self.has_news = true;
     }
 
     fn pass_time(&mut self, turn: &mut ContenderState) -> Option<Millis> {

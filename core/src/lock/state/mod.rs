@@ -128,6 +128,15 @@ impl ContenderState {
         Some(self.started_at?.saturating_add(self.wait_limit()?))
     }
 
+    pub fn has_waited(&self, time: Millis) -> bool {
+        self.started_at.is_some_and(|at| at + time <= self.now.monotonic)
+    }
+
+    /// Whether a stated bound on skew proves that `time` has passed since another machine's clock showed `wall`.
+    pub fn is_surely_past(&self, wall: Millis, time: Millis) -> bool {
+        self.settings.max_clock_skew_ms.is_some_and(|skew| wall > 0 && self.now.wall >= wall + time + 2 * skew)
+    }
+
     /// Work stops at 0.6 D, which leaves it 0.3 D to do so before the hold is lost.
     fn window(&self) -> Deadlines {
         self.confirmed_at.map_or(Deadlines::default(), |at| Deadlines {

@@ -4,6 +4,7 @@ use super::{ContenderState, Phase};
 use crate::{
     Millis, Now,
     base::{Id, text::Escaped, time::back_off},
+    lease::lock::topic,
     lock::{Action, Outcome, Request},
     store::{StoreError, StoreErrorKind},
 };
@@ -72,6 +73,14 @@ impl ContenderState {
     pub fn send_and_forget(&mut self, request: Request) {
         self.send(request, false);
         self.requests.in_flight = None;
+    }
+
+    /// Asks to hear when a turn on the row with this `key` ends, if the host can tell.
+    pub fn listen(&mut self, key: &str) {
+        if self.settings.can_listen && !self.is_observer() {
+            self.send(Request::Listen(topic(key)), true);
+            self.requests.in_flight = None;
+        }
     }
 
     /// When the request left, if it is the awaited one. It is awaited no longer.

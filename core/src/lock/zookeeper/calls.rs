@@ -60,7 +60,9 @@ impl CuratorProtocol {
             (Stage::Behind(path), _) => (Get, path.clone(), true),
             (Stage::News(leader, _), _) => (Get, self.news_path(leader.token), true),
             (Stage::Absent(path), _) => (Exists, path.clone(), true),
-            (Stage::Lease, _) => (Enqueue, format!("{}/leases/{}{LEASE}", self.path, self.signature), false),
+            (Stage::Lease, _) => {
+                (Enqueue, format!("{}/leases/{}of{}-{LEASE}", self.path, self.signature, turn.permits()), false)
+            }
             (Stage::Survey(folder), _) => (List, folder.clone(), false),
             _ if turn.is_observer() => (List, folder.clone(), true),
             (_, None) => (Enqueue, format!("{folder}/{}{marker}", self.signature), false),

@@ -10,7 +10,10 @@ use super::{
 use crate::{
     Now,
     base::EndReason,
-    lock::state::{BlockedBy, ContenderState},
+    lock::{
+        permits::stated,
+        state::{BlockedBy, ContenderState},
+    },
     store::StoreError,
 };
 
@@ -35,11 +38,15 @@ impl CuratorProtocol {
             self.displaced(EndReason::Deleted, turn);
             return Ok(());
         };
-        let ahead =
-            names.iter().filter(|name| rank(name, marker) < rank(mine, marker)).max_by_key(|name| rank(name, marker));
+        let before = names.iter().filter(|name| self.lease.is_none() && rank(name, marker) < rank(mine, marker));
+        let ahead = before.max_by_key(|name| rank(name, marker));
+        // Curator's nodes state no number.
+        let holders = names.iter().filter(|name| self.lease.is_some() && *name != mine);
+        let holders: Vec<u32> = holders.map(|name| stated(name).unwrap_or(turn.permits())).collect();
+        let has_room = turn.has_room_behind(&holders)?;
         turn.blocked_by = BlockedBy::LiveHolder;
         match (ahead, self.token) {
-            _ if self.lease.is_some() && names.len() > 1 => self.stage = Stage::Idle,
+            _ if !has_room => self.stage = Stage::Idle,
             (Some(name), _) => self.stage = Stage::Behind(format!("{folder}/{name}")),
             (None, None) => {
                 self.stage = Stage::Lease;

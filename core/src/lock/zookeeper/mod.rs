@@ -1,7 +1,7 @@
-//! A turn in ZooKeeper, taken as Curator's `InterProcessSemaphoreMutex` and `LeaderLatch` take theirs.
+//! A turn in ZooKeeper, taken as Curator's `InterProcessSemaphoreV2`, its mutex and `LeaderLatch` take theirs.
 //!
 //! Both start in a line of ephemeral sequential nodes. The first in a latch's line leads. The first in a
-//! mutex's line adds a node under `leases`, holds once that is the only one there, and leaves the line.
+//! semaphore's line adds a node under `leases`, holds once no more than the permits are there, and leaves the line.
 //!
 //! A latch node's data is never changed: Curator's next candidate would take the change for its one
 //! notification, and then miss the deletion. A leader's news go into a node beside the election's.

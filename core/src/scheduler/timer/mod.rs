@@ -1,11 +1,9 @@
 //! A key's timer, and when it next fires.
 
-mod cron;
 mod zone;
 
 use std::time::{Duration, SystemTime};
 
-use cron::Pattern;
 use serde::{Deserialize, Serialize};
 pub(super) use zone::Zone;
 
@@ -14,6 +12,7 @@ use crate::{
     base::{
         InvalidSetting,
         calendar::clock_text,
+        cron::Pattern,
         hash::digest,
         text::excerpt,
         zone::{UTC, ZoneOffsets, ZoneQuery, check_name},

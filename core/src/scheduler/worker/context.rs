@@ -32,7 +32,7 @@ impl Context {
     }
 
     pub fn retries(&self) -> Retries {
-        Retries { timing: self.timing, max_attempts: self.settings.worker.max_attempts }
+        Retries::new(self.settings.worker.retry, self.timing, self.settings.worker.max_attempts)
     }
 
     pub fn act(&mut self, action: worker::Action) {

@@ -134,7 +134,13 @@ impl Worker {
                     cx.act(worker::Action::Saved { call, error: Some(SaveError { lost, message }) });
                 }
             }
-            Threw { hold, kind } => _ = runs.update(hold, cx, |run, _| run.error_kind = plain_kind(&kind)),
+            Threw { hold, kind, retry_in_ms } => {
+                let named = retry_in_ms.map(|delay| cx.port.time_bounds().1 + cx.retries().policy.named(delay));
+                runs.update(hold, cx, |run, _| {
+                    (run.error_kind, run.again_at) = (plain_kind(&kind), named.or(run.again_at))
+                });
+            }
+            RefreshKeys {} => cx.has_news = true,
             Lapsed { hold } => _ = runs.update(hold, cx, |run, cx| run.lapse(cx)),
             Transact { hold, cursor } => _ = runs.update(hold, cx, |run, cx| run.transact(cursor, cx)),
             Bare { hold, cursor } => _ = runs.update(hold, cx, |run, _| run.note_bare(&cursor)),

@@ -44,6 +44,10 @@ pub(super) struct Sweeper {
     overdue: Map<String, Sighting>,
 }
 
+fn interval(cx: &Context) -> Millis {
+    cx.timing.short_interval().min(LONGEST_SWEEP_MS)
+}
+
 impl Sweeper {
     pub fn overdue(&self) -> usize {
         self.overdue.len()
@@ -73,7 +77,7 @@ impl Sweeper {
         if self.unanswered > 0 || (now < self.sweep_at && !(self.has_more && editor.is_idle())) {
             return;
         }
-        let interval = cx.timing.short_interval().min(LONGEST_SWEEP_MS);
+        let interval = interval(cx);
         self.sweep_at = now + cx.port.rng.between(interval * 9 / 10, interval);
         self.from_ms = vec![0; cx.port.shards() as usize];
         (self.unanswered, self.is_whole, self.has_more) = (self.from_ms.len() + 1, true, false);
@@ -121,7 +125,10 @@ impl Sweeper {
 
     pub fn listed_retries(&mut self, reply: Reply, editor: &mut Editor, cx: &mut Context) {
         let (mut rows, has_more) = self.read(reply, MOST_RETRIES, cx);
-        rows.retain(|row| row.look_at <= Some(cx.port.time()) && !editor.is_busy_with(&row.key));
+        // Whoever brings a key back is the first to claim it. So the worker on which it has failed lets its peers try.
+        let has_failed_here = |row: &Sleeper| row.last_error.as_ref().is_some_and(|note| note.ends_with(&cx.me));
+        let wait = |row: &Sleeper| if has_failed_here(row) { interval(cx) * 5 / 4 } else { 0 };
+        rows.retain(|row| row.look_at.unwrap_or(0) + wait(row) <= cx.port.time() && !editor.is_busy_with(&row.key));
         self.has_more = has_more && !rows.is_empty();
         for row in rows {
             editor.add(&row.key, Edit::Place, 0, false);

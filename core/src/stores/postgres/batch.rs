@@ -11,12 +11,19 @@ use crate::{
         limits::MAX_DURATION_MS,
         time::DEFAULT_LEASE_DURATION_MS,
     },
-    lease::{attribute::*, marked, position::SHARD_END},
+    lease::{
+        attribute::*,
+        lock::{CONTENDER, topic},
+        marked,
+        position::SHARD_END,
+    },
     store::{Edit, Outcome, Page, Reply, Request, Row, StoreError, StoreErrorKind, Value, Write, item},
 };
 
 /// The most requests in one call. It bounds how long their rows are locked.
 pub const MOST_REQUESTS: usize = 128;
+/// A notification has at most 8,000 bytes.
+const MOST_NAMED: usize = 16;
 const PAGE_ROWS: usize = 1000;
 /// The attributes that a checkpoint in a transaction changes.
 const PROGRESS: [&str; 9] =
@@ -42,7 +49,9 @@ impl Table {
         push_text(&mut json, "scope", &self.scope);
         push_name(&mut json, "requests");
         let rendered: Vec<String> = order(requests).into_iter().map(|index| render(&requests[index])).collect();
-        json += &format!("[{}]}}", rendered.join(","));
+        json += &format!("[{}]", rendered.join(","));
+        let is_of_waiter = |request: &Request| matches!(request, Request::Get { key } if key.starts_with(LOCK_PREFIX));
+        json += if requests.iter().any(is_of_waiter) { r#","listens":true}"# } else { "}" };
         Statement { text: format!("CALL {}($1::text)", self.object("_call")), parameter: Some(text::to_stored(&json)) }
     }
 
@@ -154,9 +163,20 @@ fn render_write(json: &mut String, write: &Write) {
     if write.expect.iter().any(|condition| PROGRESS.contains(&&*condition.attribute)) {
         json.push_str(",\"follows\":true");
     }
+    if let Some(news) = news(write) {
+        push_text(json, "news", &news);
+    }
     if let Some(duration) = fence(write) {
         *json += &format!(",\"fence\":{duration}");
     }
+}
+
+/// For a write that ends a turn: the notification for its waiters, with the contenders that it removes from a semaphore.
+fn news(write: &Write) -> Option<String> {
+    let removed = write.patch.iter().filter(|change| change.edit == Edit::Remove).map(|change| &*change.attribute);
+    let ends_turn = |name: &&str| write.key.starts_with(LOCK_PREFIX) && (*name == OWNER || name.starts_with(CONTENDER));
+    let names: Vec<&str> = removed.filter(ends_turn).take(MOST_NAMED).collect();
+    (!names.is_empty()).then(|| format!("{} {}", topic(&write.key), names.join(" ")))
 }
 
 /// Whether no earlier hold's transaction may commit after this write.

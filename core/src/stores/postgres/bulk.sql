@@ -33,6 +33,16 @@ BEGIN
 END
 $$;
 
+-- For applications: wakes a key if the transaction commits.
+CREATE OR REPLACE FUNCTION @_wake(scope text, name text, key text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF (octet_length(scope) BETWEEN 1 AND 256 AND name ~ '^[A-Za-z0-9_.-]{1,64}$' AND octet_length(key) BETWEEN 1 AND 1024) IS NOT TRUE THEN
+    RAISE 'leasekit: cannot wake this; give the store''s scope, the scheduler''s name, and a key of 1 to 1024 bytes' USING ERRCODE = '22023';
+  END IF;
+  PERFORM @_mail(jsonb_build_object('scope', @_stored(scope) || '/' || name, 'letters', jsonb_build_array(jsonb_build_object('key', @_stored(key)))));
+END
+$$;
+
 -- Delivers letters for different keys, and answers whether one is now due. It is `Sleeper::wake` and `Sleeper::set_timer`
 -- for a whole set, except that it never moves a key back: a worker that looks too early does that.
 CREATE OR REPLACE FUNCTION @_post(the_scope text, letters jsonb) RETURNS boolean LANGUAGE plpgsql
@@ -138,8 +148,13 @@ BEGIN
     ), fenced AS (
       INSERT INTO @_holds SELECT the_scope, key, item -> 'leaseCounter' ->> 'N', (take ->> 'durationMs')::integer FROM claimed
       ON CONFLICT (scope, key) DO UPDATE SET token = excluded.token, duration_ms = excluded.duration_ms
+      RETURNING key, progress
+    ), pending AS (
+      -- What transactions have checkpointed without their worker's knowledge.
+      SELECT jsonb_object_agg(key, progress) AS by_key FROM fenced WHERE progress IS NOT NULL
     )
-    SELECT string_agg(item::text, ','), max(look_at) INTO taken, last FROM claimed;
+    SELECT string_agg(coalesce(jsonb_strip_nulls(item || (by_key -> key)), item)::text, ','), max(look_at)
+    INTO taken, last FROM claimed, pending;
   END IF;
   RETURN format('"rejected":[%s],"taken":[%s],"last":%s,"time":%s', rejected, taken, coalesce(last, 0), now);
 END
@@ -193,11 +208,8 @@ BEGIN
   IF is_due THEN
     PERFORM pg_notify('leasekit', the_scope);
   END IF;
-  IF bulk ?& '{take,drains}' AND NOT EXISTS (SELECT FROM pg_listening_channels() AS channel WHERE channel = 'leasekit') THEN
-    -- Drivers state their encoding as they connect. A pooler does not, and would give this session to others.
-    IF EXISTS (SELECT FROM pg_settings WHERE name = 'client_encoding' AND source = 'client') THEN
-      LISTEN leasekit;
-    END IF;
+  IF bulk ?& '{take,drains}' THEN
+    PERFORM @_listen();
   END IF;
 END
 $$;

@@ -1,3 +1,18 @@
+-- Has this session hear when keys are due and locks are free.
+CREATE OR REPLACE FUNCTION @_listen() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF pg_is_in_recovery() OR current_setting('leasekit.is_pooled', true) = 'on'
+    OR EXISTS (SELECT FROM pg_listening_channels() AS channel WHERE channel = 'leasekit') THEN
+    RETURN;
+  -- Drivers state their encoding as they connect. A pooler does not, and would give this session to others.
+  ELSIF EXISTS (SELECT FROM pg_settings WHERE name = 'client_encoding' AND source = 'client') THEN
+    LISTEN leasekit;
+  ELSE
+    PERFORM set_config('leasekit.is_pooled', 'on', false);
+  END IF;
+END
+$$;
+
 -- Takes a batch of requests, and answers each. It commits before it answers, so no lock waits for the network.
 CREATE OR REPLACE PROCEDURE @_call(INOUT message text) LANGUAGE plpgsql AS $$
 DECLARE
@@ -6,6 +21,7 @@ DECLARE
   the_key text;
   request jsonb;
   replies text[] := '{}';
+  news text[] := '{}';
   page text[];
   page_bytes integer;
   row_text text;
@@ -108,12 +124,23 @@ BEGIN
     ELSIF pending IS NOT NULL THEN
       written := jsonb_strip_nulls(written || pending);
     END IF;
+    -- A lock that someone waits for, or a semaphore that still has contenders.
+    IF request ? 'news' AND written ?| '{leasekitWanted,leaseOwner}' THEN
+      news := news || (request ->> 'news');
+    END IF;
     replies := replies || jsonb_build_object('row', written)::text;
   END LOOP;
   COMMIT;
   -- A timeout ends the wait for a synchronous replica with a mere warning. Its timer starts a little before the statement.
   IF time_limit > '0' AND clock_timestamp() - statement_timestamp() >= 0.9 * time_limit THEN
     RAISE 'leasekit: statement_timeout has passed, so a synchronous replica may lack this write' USING ERRCODE = '57014';
+  END IF;
+  -- A transaction that notifies commits under a lock for the whole database, so this one has nothing to flush.
+  IF news <> '{}' THEN
+    PERFORM pg_notify('leasekit', payload) FROM unnest(news) AS payload;
+  END IF;
+  IF batch ? 'listens' THEN
+    PERFORM @_listen();
   END IF;
   message := '[' || array_to_string(replies, ',') || ']';
 END

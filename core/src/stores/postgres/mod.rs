@@ -18,7 +18,7 @@ pub use connection::{LIMITS, Limits, what_held_up};
 pub use failure::Fault;
 pub use names::{Names, Table};
 use serde::Serialize;
-pub use transaction::FAIL_TRANSACTION;
+pub use transaction::SqlFunctions;
 
 use crate::store::{StoreError, StoreErrorKind};
 
@@ -33,9 +33,26 @@ const ROUTINES: &str = concat!(
     "DO 'BEGIN PERFORM pg_advisory_xact_lock(hashtext(''leasekit''), 1); END';\n\n",
     include_str!("fence.sql"),
     "\n",
-    include_str!("call.sql")
+    include_str!("call.sql"),
+    "\n",
+    include_str!("public.sql"),
+    "\n",
+    include_str!("within.sql")
 );
-const CALLED_ROUTINES: [&str; 5] = ["_format", "_cursor", "_checkpoint", "_link", "_call"];
+const CALLED_ROUTINES: [&str; 12] = [
+    "_format",
+    "_cursor",
+    "_checkpoint",
+    "_link",
+    "_listen",
+    "_call",
+    "_stored",
+    "_fence",
+    "_advance",
+    "_bucket",
+    "_atomic",
+    "_within",
+];
 const UPGRADED: &str = "upgraded";
 
 /// One round trip. It is never prepared under a name, which PgBouncer would lose.
@@ -102,9 +119,9 @@ impl Table {
     pub fn inspected(&self, outcome: Result<String, Fault>, creates: bool) -> Result<Option<Statement>, StoreError> {
         match outcome.as_ref().map(|answer| answer.split_once(' ').unwrap_or_default()) {
             Ok((FORMAT_VERSION, "UTF8" | "SQL_ASCII")) => Ok(None),
-            Ok((FORMAT_VERSION, "UTF8 outdated" | "SQL_ASCII outdated")) => {
-                Ok(creates.then(|| Statement::plain(self.fill(&format!("{IN_TURN}{ROUTINES}SELECT '{UPGRADED}'")))))
-            }
+            Ok((FORMAT_VERSION, "UTF8 outdated" | "SQL_ASCII outdated")) => Ok(creates.then(|| {
+                Statement::plain(IN_TURN.to_owned() + &self.creation(false, &format!("SELECT '{UPGRADED}'")))
+            })),
             Ok((FORMAT_VERSION, encoding)) => Err(self
                 .error(StoreErrorKind::Invalid, &format!("is in a database that is in {encoding}; use one in UTF8"))),
             Ok((version, _)) => Err(self.error(

@@ -1,9 +1,10 @@
 //! The statements that only a scheduler's table has.
 
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Fault, Statement, Table, batch::push_text, text, transaction::literal};
+use super::{Fault, Statement, Table, batch::push_text, text, transaction::NO_TRANSACTION};
 use crate::store::{Listed, Listing, StoreError, StoreErrorKind};
 
 pub(super) const TABLES: &str = concat!("\n", include_str!("lanes.sql"));
@@ -17,9 +18,15 @@ struct Answer<'a> {
     time: u64,
 }
 
+/// JSON for a statement that has no parameter to spare. Base64 cannot end a string.
+fn literal(json: &str) -> String {
+    format!("convert_from(decode('{}', 'base64'), 'UTF8')::jsonb", BASE64.encode(text::to_stored(json)))
+}
+
 impl Table {
     pub(super) fn scheduler_grants(&self) -> Vec<String> {
-        let routines = ["_now", "_list", "_mail", "_post", "_drain", "_trade", "_bulk"].map(|it| self.object(it));
+        let routines =
+            ["_now", "_list", "_mail", "_wake", "_post", "_drain", "_trade", "_bulk"].map(|it| self.object(it));
         let grants = [
             format!("SELECT, INSERT, DELETE ON {}", self.object("_inbox")),
             format!("EXECUTE ON ROUTINE {}", routines.join(", ")),
@@ -67,15 +74,15 @@ impl Table {
         Ok(Listed { rows, count, next: None, time_ms: Some(time) })
     }
 
-    /// The SQL that puts a scheduler's `letters` into the inbox, in the application's own transaction.
-    pub fn mail(&self, letters: &str) -> String {
-        self.in_transaction("_mail", &format!(r#"{},"letters":{letters}}}"#, self.scoped()))
+    /// The statement that puts a scheduler's `letters` into the inbox, in the application's own transaction.
+    pub fn mail(&self, letters: &str) -> Statement {
+        self.in_transaction(&format!(r#"{},"letters":{letters}}}"#, self.scoped()))
     }
 }
 
 impl Fault {
     /// Why a [`Table::mail`] failed. `None` if the driver's own error says it best.
     pub fn of_mail(&self) -> Option<&'static str> {
-        (self.code == "25P01").then_some("the client is in no transaction; give the one on which you have sent BEGIN")
+        (self.code == "25P01").then_some(NO_TRANSACTION)
     }
 }

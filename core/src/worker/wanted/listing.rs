@@ -20,12 +20,20 @@ pub(super) struct Listing {
     timeouts: u32,
     /// The newest listing that has been answered. An older answer that comes later is stale.
     answered: Id,
+    /// Whether a refresh has come since the last listing began, and the last listing that followed one.
+    is_stale: bool,
+    pub refreshing: Option<Id>,
 }
 
 impl Listing {
+    /// A listing that is under way may have read too early, so another follows it.
+    pub fn refresh(&mut self) {
+        self.is_stale = true;
+    }
+
     pub fn send(&mut self, cx: &mut Context) {
         let now = cx.now.monotonic;
-        if self.next_at > now {
+        if self.next_at > now && !(self.is_stale && self.awaited.is_none()) {
             return;
         }
         if let Some((id, asked_at)) = self.awaited {
@@ -36,6 +44,7 @@ impl Listing {
         }
         let id = cx.new_id();
         self.awaited = Some((id, now));
+        self.refreshing = std::mem::take(&mut self.is_stale).then_some(id);
         let durations = back_off(TIMEOUT_DURATIONS, self.timeouts.saturating_add(1), LONGEST_TIMEOUT_DURATIONS);
         self.next_at = now + durations * cx.timing.duration;
         cx.push(Action::ListKeys { id });

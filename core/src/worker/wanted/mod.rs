@@ -29,7 +29,7 @@ const KEYS_NAMED: usize = 10;
 pub(super) struct Wanted {
     /// A fixed list, until the first step brings the time.
     initial: Vec<Key>,
-    is_fixed: bool,
+    pub is_fixed: bool,
     listing: Option<Listing>,
     /// Whether it knows which keys to share.
     pub is_known: bool,
@@ -55,6 +55,15 @@ impl Wanted {
     /// Takes in that a listing is answered, and returns whether that is the newest answer.
     pub fn accept(&mut self, id: Id, cx: &Context) -> bool {
         self.listing.as_mut().is_some_and(|listing| listing.accept(id, cx))
+    }
+
+    pub fn refresh(&mut self) {
+        self.listing.iter_mut().for_each(Listing::refresh);
+    }
+
+    /// Whether this listing was asked for by a refresh.
+    pub fn is_refreshing(&self, id: Id) -> bool {
+        self.listing.as_ref().is_some_and(|listing| listing.refreshing == Some(id))
     }
 
     /// Asks for a listing if that is due. Returns when to wake.

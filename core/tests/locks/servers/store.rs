@@ -9,13 +9,18 @@ use leasekit_core::{
 use super::{Caller, Replies, Server};
 
 #[derive(Default)]
-pub struct Table(BTreeMap<String, Row>);
+pub struct Table(BTreeMap<String, Row>, BTreeMap<Caller, String>);
 
 impl Server for Table {
     fn handle(&mut self, caller: Caller, request: &Request, _now: Millis) -> Replies {
+        if let Request::Listen(topic) = request {
+            self.1.insert(caller, topic.clone());
+            return Vec::new();
+        }
+        let mut news = Vec::new();
         let Request::Store(request) = request else { panic!("{request:?} is not for a store") };
         let reply = match request {
-            store::Request::Workers(_) => unreachable!("only workers with heartbeats send it"),
+            store::Request::Workers(_) | store::Request::List(_) => unreachable!("only workers send it"),
             store::Request::Scan { .. } => {
                 store::Reply::Page(Page::Rows { rows: self.0.values().cloned().collect(), next: None })
             }
@@ -23,6 +28,12 @@ impl Server for Table {
             store::Request::Direct(_) => store::Reply::Missing,
             store::Request::Write(write) => {
                 assert!(!write.delete, "a lock's row is never deleted");
+                // A write that is rejected makes them too, since a notification must prove nothing.
+                let removed = write.patch.iter().filter(|it| it.edit == store::Edit::Remove).map(|it| &*it.attribute);
+                let names: Vec<_> = removed.filter(|name| *name == "leaseOwner" || name.contains(':')).collect();
+                let heard =
+                    |(to, topic): (&Caller, &String)| (*to, Reply::Heard(format!("{topic} {}", names.join(" "))));
+                news.extend(self.1.iter().filter(|_| !names.is_empty()).map(heard));
                 let outcome = apply(self.0.get(&write.key), write).unwrap();
                 if let Outcome::Applied(Some(row)) = &outcome {
                     self.0.insert(write.key.clone(), row.clone());
@@ -30,7 +41,11 @@ impl Server for Table {
                 store::Reply::Written(outcome)
             }
         };
-        vec![(caller, Reply::Store(reply))]
+        [vec![(caller, Reply::Store(reply))], news].concat()
+    }
+
+    fn cancel(&mut self, caller: Caller) {
+        self.1.remove(&caller);
     }
 
     fn evict(&mut self, key: &str) -> Replies {

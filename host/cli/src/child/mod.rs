@@ -5,6 +5,7 @@ pub mod guard;
 mod leftovers;
 mod program;
 mod reports;
+mod sql;
 mod terminal;
 mod tree;
 
@@ -23,6 +24,7 @@ pub use leftovers::Linger;
 pub use program::Program;
 pub use reports::Reports;
 use rustix::process::Signal;
+pub use sql::sql_variables;
 use terminal::Terminal;
 use tokio::{process::Command, sync::Mutex};
 

@@ -17,6 +17,7 @@ use crate::failure::Failure;
 pub struct Program {
     name: OsString,
     arguments: Vec<OsString>,
+    pub variables: super::sql::Variables,
 }
 
 impl Program {
@@ -46,12 +47,12 @@ impl Program {
                  and that its lines do not end in CRLF"
             )));
         }
-        Ok(Program { name, arguments: words.collect() })
+        Ok(Program { name, arguments: words.collect(), variables: Vec::new() })
     }
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.name);
-        command.args(&self.arguments);
+        command.args(&self.arguments).envs(self.variables.clone());
         command
     }
 }

@@ -31,6 +31,8 @@ pub struct Reports {
     partial: Vec<u8>,
     finishing: CancellationToken,
     ignored: u64,
+    /// The last time that the command has given for its next try.
+    pub again_at: Option<SystemTime>,
 }
 
 enum Report<'a> {
@@ -66,6 +68,7 @@ impl Reports {
             partial: Vec::new(),
             finishing: CancellationToken::new(),
             ignored: 0,
+            again_at: None,
         })
     }
 
@@ -124,6 +127,7 @@ impl Reports {
                     }
                 }
                 Ok(Report::Again(time)) => {
+                    self.again_at = Some(time);
                     if let Some(Err(fault)) = self.run.as_ref().map(|run| run.run_again_at(time)) {
                         self.ignore(&fault.to_string());
                     }
@@ -169,11 +173,13 @@ fn parse(line: &[u8], is_run: bool) -> Result<Report<'_>, String> {
         }
         Some(Ok(cursor)) if !cursor.contains('\0') => Ok(Report::Checkpoint(cursor)),
         Some(_) => Err("a checkpoint must be UTF-8 without NUL; encode it, such as in base64".into()),
-        None if is_run => match line.strip_prefix(b"again ") {
-            Some(time) => future_time(String::from_utf8_lossy(time).trim()).map(Report::Again),
-            None if line.trim_ascii() == b"remove" => Ok(Report::Remove),
-            None => Err(format!("{:?} is neither \"checkpoint TEXT\" nor \"again TIME\", nor \"remove\"", start())),
-        },
+        None if let Some(time) = line.strip_prefix(b"again ") => {
+            future_time(String::from_utf8_lossy(time).trim()).map(Report::Again)
+        }
+        None if is_run && line.trim_ascii() == b"remove" => Ok(Report::Remove),
+        None if is_run => {
+            Err(format!("{:?} is neither \"checkpoint TEXT\" nor \"again TIME\", nor \"remove\"", start()))
+        }
         None if line.trim_ascii() == b"finish" => Ok(Report::Finish),
         None if let Some(number) = line.strip_prefix(b"weight ") => {
             Ok(Report::Weight(String::from_utf8_lossy(number).trim().parse().unwrap_or(f64::NAN)))

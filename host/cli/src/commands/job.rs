@@ -1,8 +1,13 @@
 //! Running CMD for one hold of `leasekit run`, or for one run of `leasekit work`.
 
-use std::{os::unix::process::ExitStatusExt, process::Stdio, sync::Arc, time::Duration};
+use std::{
+    os::unix::process::ExitStatusExt,
+    process::Stdio,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use leasekit::{BoxError, CancellationToken, Hold, scheduler::Run};
+use leasekit::{BoxError, CancellationToken, Hold, RetryAfter, scheduler::Run};
 use rustix::process::Signal;
 
 use crate::{
@@ -98,7 +103,11 @@ impl Job {
         if status.success() || has_obeyed {
             Ok(())
         } else {
-            Err(coded(status, format!("{} ended with {status}", self.program)))
+            let error = coded(status, format!("{} ended with {status}", self.program));
+            Err(match reports.again_at.filter(|_| run.is_none()) {
+                Some(time) => RetryAfter::new(time.duration_since(SystemTime::now()).unwrap_or_default(), error).into(),
+                None => error,
+            })
         }
     }
 }

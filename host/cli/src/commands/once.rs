@@ -31,6 +31,7 @@ Exit status:
 
 Examples:
   leasekit once nightly-report --every 1day --store postgres://db/app -- ./report
+  leasekit once digest --cron '0 9 * * MON-FRI' --time-zone Europe/Berlin --store postgres://db/app -- ./digest
   leasekit once invoices --period 2026-03 --store dynamodb://locks -- ./invoice"#;
 
 /// Run a command once for each period, however many machines call this
@@ -42,10 +43,13 @@ pub struct Once {
     /// The length of a period, such as 15m, 1h, 1day or 1week. Days begin at midnight, and weeks on Monday
     #[arg(long, value_name = "LENGTH", group = "when", value_parser = length, allow_hyphen_values = true)]
     every: Option<Duration>,
+    /// Five fields in quotes, or a name such as @monthly. A period lasts from one match until the next
+    #[arg(long, value_name = "PATTERN", group = "when", conflicts_with = "offset")]
+    cron: Option<String>,
     /// How much later each period begins, such as 6h or -30m
     #[arg(long, value_name = "LENGTH", conflicts_with = "period", value_parser = parse_span, allow_hyphen_values = true)]
     offset: Option<i64>,
-    /// The zone whose clocks periods of over an hour follow, such as Europe/London [default: that of NAME's first caller]
+    /// The zone whose clocks --cron and periods of over an hour follow, such as Europe/London [default: that of NAME's first caller]
     #[arg(long, value_name = "ZONE", conflicts_with = "period")]
     time_zone: Option<String>,
     /// Name the period yourself, such as a month or a release
@@ -80,6 +84,9 @@ fn length(text: &str) -> Result<Duration, InvalidSetting> {
 
 impl Once {
     fn period(&self) -> Period {
+        if let Some(pattern) = &self.cron {
+            return Period::cron(pattern);
+        }
         let Some(length) = self.every else { return Period::named(self.period.clone().unwrap_or_default()) };
         let offset_ms = self.offset.unwrap_or(0).checked_rem_euclid(length.as_millis() as i64).unwrap_or(0);
         Period::every_with_offset(length, Duration::from_millis(offset_ms as u64))

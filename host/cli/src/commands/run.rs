@@ -3,14 +3,14 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args};
-use leasekit::Buckets;
+use leasekit::{Buckets, Monitor};
 
 use super::job::Job;
 use crate::{
-    child::Program,
+    child::{Program, sql_variables},
     failure::Failure,
-    flags::{Common, buckets, duration},
-    keys,
+    flags::{Common, Retry, buckets, duration},
+    keys, keys_watch,
     signals::Stop,
 };
 
@@ -18,10 +18,13 @@ const DETAILS: &str = r#"CMD's environment:
   LEASEKIT_KEY     The key
   LEASEKIT_TOKEN   The fencing token, larger than that of every earlier hold on the key
   LEASEKIT_CURSOR  The last checkpoint, or empty
+  LEASEKIT_SCOPE, LEASEKIT_FENCE, LEASEKIT_ADVANCE
+                   On PostgreSQL, the scope and the SQL functions for CMD's own transactions
 
 Lines that CMD may write to descriptor 3:
   checkpoint TEXT  Resume from TEXT next time. Descriptor 4 answers "ok" or "error MESSAGE"; reading it is optional
   weight N         The key is this much work from now on, compared with the others. It needs --heartbeats
+  again TIME       If CMD then fails, try again at a time such as 2027-02-01T09:00:00Z, or after one such as 15m
   finish           The key is done for good. It is stored once CMD has exited
 
 SIGTERM asks CMD to wind up, and all that it started is killed before the hold ends. A CMD that exits without "finish"
@@ -48,7 +51,7 @@ pub struct Run {
     /// The keys to share, separated by commas [default: the rows that exist]
     #[arg(long, value_name = "KEYS", group = "list")]
     keys: Option<Vec<String>>,
-    /// A file with one key on each line
+    /// A file with one key on each line. It is read again when it changes
     #[arg(long, value_name = "FILE", group = "list")]
     keys_file: Option<PathBuf>,
     /// Share the keys bucket-0 to bucket-(N-1), which stand for a set that is too large to list. The store keeps N, and refuses another
@@ -66,6 +69,8 @@ pub struct Run {
     /// Give a key up after CMD has failed on it this often in a row [default: no limit]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_attempts: Option<u32>,
+    #[command(flatten)]
+    retry: Retry,
     #[command(flatten)]
     common: Common,
     /// How long CMD gets between SIGTERM and SIGKILL [default: the lease duration]
@@ -86,14 +91,16 @@ pub struct Run {
 
 impl Run {
     pub async fn execute(self) -> Result<(), Failure> {
+        let version = self.keys_file.as_deref().and_then(keys_watch::version);
         let keys = match (&self.keys, &self.keys_file) {
             (Some(values), _) => Some(keys::from_flag(values)?),
             (None, Some(path)) => Some(keys::from_file(path)?),
             (None, None) => self.buckets.map(Buckets::keys),
         };
-        let program = Program::find(self.command)?;
+        let mut program = Program::find(self.command)?;
         let stop = Stop::listen()?;
         let store = self.common.store.store(!self.common.no_create).await?;
+        program.variables = sql_variables(&*store);
         let heartbeats = self.common.has_heartbeats(&store);
         let Common { lease_duration, capacity, address, listen, stop_on_error, .. } = self.common;
         let wind_up_timeout = self.wind_up_timeout.unwrap_or(lease_duration);
@@ -101,6 +108,7 @@ impl Run {
         let mut share = leasekit::share(store)
             .lease_duration(lease_duration)
             .heartbeats(heartbeats)
+            .retry(self.retry.retry_min, self.retry.retry_max)
             .stop_on_error(stop_on_error)
             .store_error_text(self.common.store_error_text)
             .wind_up_timeout(wind_up_timeout)
@@ -111,7 +119,7 @@ impl Run {
             share = share.worker(name);
         }
         if let Some(keys) = keys {
-            share = share.keys(keys::with_weights(keys, self.weight)?);
+            share = share.keys(keys::with_weights(keys, self.weight.clone())?);
         }
         if let Some(capacity) = capacity {
             share = share.capacity(capacity);
@@ -119,8 +127,13 @@ impl Run {
         if let Some(address) = address {
             share = share.address(address);
         }
-        if let Some(address) = listen {
-            share = share.monitor(crate::listen::serve(&address).await?);
+        let monitor = match listen {
+            Some(address) => crate::listen::serve(&address).await?,
+            None => Monitor::new(),
+        };
+        share = share.monitor(monitor.clone());
+        if let Some(path) = self.keys_file.filter(|_| version.is_some()) {
+            tokio::spawn(keys_watch::watch(path, version, self.weight, monitor));
         }
         if let Some(most) = self.max_leases {
             share = share.max_leases(most);

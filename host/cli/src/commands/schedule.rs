@@ -2,11 +2,15 @@
 
 use std::{
     path::PathBuf,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use clap::{ArgGroup, Args};
-use leasekit::scheduler::{Scheduler, When};
+use leasekit::{
+    Store,
+    scheduler::{Scheduler, When},
+};
 use leasekit_core::scheduler::parse_interval;
 
 use crate::{failure::Failure, flags::future_time, keys, store::StoreAddress};
@@ -34,7 +38,7 @@ Examples:
 pub struct Named {
     /// The scheduler: up to 64 letters, digits, "_", "." and "-"
     #[arg(value_name = "NAME")]
-    name: String,
+    pub name: String,
     /// Where its keys are: sqlite:PATH, dynamodb://TABLE or a postgres:// URL. It is created if it is missing
     #[arg(long, value_name = "STORE", default_value = crate::store::FROM_VARIABLE)]
     store: StoreAddress,
@@ -44,8 +48,12 @@ pub struct Named {
 }
 
 impl Named {
-    pub async fn scheduler(&self) -> Result<Scheduler, Failure> {
-        Ok(leasekit::scheduler(self.store.store(!self.no_create).await?, &self.name))
+    pub async fn store(&self) -> Result<Arc<dyn Store>, Failure> {
+        self.store.store(!self.no_create).await
+    }
+
+    async fn scheduler(&self) -> Result<Scheduler, Failure> {
+        Ok(leasekit::scheduler(self.store().await?, &self.name))
     }
 }
 

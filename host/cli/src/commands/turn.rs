@@ -29,6 +29,8 @@ pub const STOPPED: u8 = 143;
 pub const DETAILS: &str = r#"CMD's environment:
   LEASEKIT_KEY    What stands for the turn in the back end: a row's key, an etcd key or a ZooKeeper path
   LEASEKIT_TOKEN  The fencing token, larger than that of every earlier turn on NAME
+  LEASEKIT_SCOPE, LEASEKIT_FENCE
+                  On PostgreSQL, the scope and the SQL function that fences CMD's own transactions
 
 CMD gets SIGTERM when contact with the back end is in doubt, and all that it started is killed before the turn ends.
 The first SIGTERM, SIGINT or SIGHUP to leasekit goes to CMD as SIGTERM, and a second kills it. CMD can use the terminal.
@@ -142,6 +144,8 @@ impl Job {
             .env("LEASEKIT_TOKEN", turn.token().to_string())
             .envs(period.map(|period| ("LEASEKIT_PERIOD", period)))
             .env_remove(PASSWORD_VARIABLE);
+        #[cfg(feature = "postgres")]
+        command.envs(crate::postgres::STORE.get().into_iter().flat_map(|store| crate::child::sql_variables(store)));
         let signal = turn.signal();
         let orders = Orders { terminate: signal.child_token(), kill: self.stop.hurry.clone(), lends_terminal: true };
         let mut linger = Linger::new(self.lease_duration);

@@ -6,7 +6,12 @@ use clap::Args;
 use leasekit::scheduler::{Run, Worker};
 
 use super::{job::Job, schedule::Named};
-use crate::{child::Program, failure::Failure, flags::duration, signals::Stop};
+use crate::{
+    child::{Program, sql_variables},
+    failure::Failure,
+    flags::{Retry, duration},
+    signals::Stop,
+};
 
 const DETAILS: &str = r#"CMD's environment:
   LEASEKIT_KEY            The key
@@ -14,6 +19,8 @@ const DETAILS: &str = r#"CMD's environment:
   LEASEKIT_CURSOR         The last checkpoint, or empty
   LEASEKIT_ATTEMPT        1, and one more for each run that has failed since one completed
   LEASEKIT_SCHEDULED_FOR  The time that the run is for, in UTC
+  LEASEKIT_SCOPE, LEASEKIT_FENCE, LEASEKIT_ADVANCE
+                          On PostgreSQL, the scope and the SQL functions for CMD's own transactions
 
 Lines that CMD may write to descriptor 3:
   checkpoint TEXT  Resume from TEXT next time. Descriptor 4 answers "ok" or "error MESSAGE"; reading it is optional
@@ -48,6 +55,8 @@ pub struct Work {
     /// Give a key up after so many runs in a row have failed or crashed [default: no limit]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_attempts: Option<u32>,
+    #[command(flatten)]
+    retry: Retry,
     /// Wind a run up after so long, and count it as failed [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
     timeout: Option<Duration>,
@@ -85,9 +94,13 @@ pub struct Work {
 
 impl Work {
     pub async fn execute(self) -> Result<(), Failure> {
-        let (program, stop) = (Program::find(self.command)?, Stop::listen()?);
+        let (mut program, stop) = (Program::find(self.command)?, Stop::listen()?);
         let wind_up_timeout = self.wind_up_timeout.unwrap_or(self.lease_duration);
-        let worker = (self.named.scheduler().await?.worker())
+        let store = self.named.store().await?;
+        program.variables =
+            store.scheduler_rows(&self.named.name).map(|rows| sql_variables(&*rows)).unwrap_or_default();
+        let worker = (leasekit::scheduler(store, &self.named.name).worker())
+            .retry(self.retry.retry_min, self.retry.retry_max)
             .concurrency(self.concurrency)
             .lease_duration(self.lease_duration)
             .wind_up_timeout(wind_up_timeout)

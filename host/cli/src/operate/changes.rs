@@ -13,7 +13,7 @@ use super::{
 use crate::{failure::Failure, flags::duration, signals::Stop};
 
 #[derive(Args)]
-pub(super) struct Mending {
+pub struct Mending {
     /// Make the changes. Without it, they are only shown
     #[arg(long)]
     pub execute: bool,
@@ -42,7 +42,12 @@ impl Mending {
         Ok(operate.execute().cancel_on(stop.leave))
     }
 
-    pub async fn change_key(&self, scheduler: &str, key: &str, change: scheduler::Change) -> Result<ExitCode, Failure> {
+    pub(super) async fn change_key(
+        &self,
+        scheduler: &str,
+        key: &str,
+        change: scheduler::Change,
+    ) -> Result<ExitCode, Failure> {
         let (changing, limit) =
             (self.table.change_key(scheduler, key, change, self.execute), self.timeout.unwrap_or(Duration::MAX));
         let late = "the key's run has not ended in time; the order is stored, and takes effect when it does";

@@ -57,16 +57,25 @@ runs again at once.",
         "leasekit resume tenant-42 --store dynamodb://billing --execute"
     ))]
     Resume(OfAnyKey),
-    /// Stop a key's holder, and delete its row
+    /// Stop the holders of keys, and delete their rows
     #[command(after_help = details!(
         "The row is saved first, and `leasekit rewind --undo FILE` brings it back. A worker that still lists the key creates it \
-again without its checkpoint, so this warns of that. To find out, it may watch for a lease duration.",
+again without its checkpoint, so this warns of that. If a key was held, it may watch for a lease duration.",
         "leasekit remove tenant-42 --store dynamodb://billing --execute"
     ))]
     Remove {
+        /// The leases. If there are several, those without a row are left as they are
+        #[arg(value_name = "KEY", required_unless_present = "keys_file")]
+        keys: Vec<String>,
+        /// A file with one key on each line
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["keys", "scheduler"])]
+        keys_file: Option<PathBuf>,
+        /// The one key is this scheduler's. It is printed as it was, and no undo file is saved
+        #[arg(long, value_name = "NAME")]
+        scheduler: Option<String>,
         #[command(flatten)]
-        order: OfAnyKey,
-        /// A new file for the row [default: leasekit-undo-TIME.jsonl]
+        mending: Mending,
+        /// A new file for the rows [default: leasekit-undo-TIME.jsonl]
         #[arg(long, value_name = "FILE", conflicts_with = "scheduler")]
         save: Option<PathBuf>,
     },
@@ -126,7 +135,6 @@ impl Steer {
         let (order, change) = match self {
             Steer::Pause(order) => (order, Change::Pause),
             Steer::Resume(order) => (order, Change::Resume),
-            Steer::Remove { order, .. } => (order, Change::Remove),
             _ => return None,
         };
         Some((order.scheduler.as_deref()?, order, change))
@@ -136,9 +144,14 @@ impl Steer {
         if let Some((name, order, change)) = self.of_scheduler() {
             return order.mending.change_key(name, &order.key, change).await;
         }
+        if let Steer::Remove { keys, scheduler: Some(name), mending, .. } = &self {
+            let [key] = &keys[..] else { return Err(Failure::Usage("give one key with --scheduler".into())) };
+            return mending.change_key(name, key, Change::Remove).await;
+        }
         let mending = match &self {
             Steer::Drain(order) | Steer::Undrain(order) => &order.mending,
-            Steer::Pause(order) | Steer::Resume(order) | Steer::Remove { order, .. } => &order.mending,
+            Steer::Pause(order) | Steer::Resume(order) => &order.mending,
+            Steer::Remove { mending, .. } => mending,
             Steer::Move { order, .. } => &order.mending,
         };
         let changes = match &self {
@@ -147,8 +160,13 @@ impl Steer {
             Steer::Pause(order) => mending.operate().await?.pause(&order.key).await?,
             Steer::Resume(order) => mending.operate().await?.resume(&order.key).await?,
             Steer::Move { order, to } => mending.operate().await?.move_key(&order.key, to).await?,
-            Steer::Remove { order, save } => {
-                saving(mending, save.clone(), async |operate: Operate| operate.remove(&order.key).await).await?
+            Steer::Remove { keys, keys_file, save, .. } => {
+                let listed = keys_file.as_deref().map(crate::keys::from_file).transpose()?;
+                let remove = async |operate: Operate| match &keys[..] {
+                    [key] => operate.remove(key).await,
+                    _ => operate.remove_many(listed.as_ref().unwrap_or(keys)).await,
+                };
+                saving(mending, save.clone(), remove).await?
             }
         };
         mending.report(&changes, matches!(self, Steer::Remove { .. }))

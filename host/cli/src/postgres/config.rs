@@ -18,7 +18,7 @@ use super::{
 use crate::failure::Failure;
 
 /// A command has one store.
-static STORE: OnceLock<PostgresStore> = OnceLock::new();
+pub static STORE: OnceLock<PostgresStore> = OnceLock::new();
 
 /// Cancels what is still under way, which would otherwise outlive the process on the server.
 pub async fn close() {

@@ -12,7 +12,7 @@ mod tls;
 use std::collections::BTreeMap;
 
 #[cfg(feature = "postgres")]
-pub use config::close;
+pub use config::{STORE, close};
 use leasekit_core::stores::postgres::Names;
 use percent_encoding::percent_decode_str;
 

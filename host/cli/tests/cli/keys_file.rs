@@ -41,3 +41,18 @@ fn a_bad_file_is_refused_with_the_line() {
         assert!(!folder.path("leasekit.db").exists());
     }
 }
+
+#[test]
+fn a_file_that_changes_is_read_again_and_a_wrong_one_changes_nothing() {
+    let folder = Folder::new();
+    let save = |bytes: &[u8]| std::fs::write(folder.path("keys"), bytes).unwrap();
+    save(b"old\n");
+    let script = r#"echo "$LEASEKIT_KEY" >>runs; [ "$LEASEKIT_KEY" = old ] && exec sleep 600; echo finish >&3"#;
+    let worker = folder.start("--keys-file keys", script);
+    folder.lines("runs", 1);
+    save(b"caf\xe9\n");
+    worker.logs("the former keys stay");
+    save(b"new\r\n");
+    worker.exits(0);
+    assert_eq!(folder.read("runs"), "old\nnew\n");
+}

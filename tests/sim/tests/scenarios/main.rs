@@ -18,6 +18,7 @@ mod mistakes;
 mod overload;
 mod parents;
 mod plans;
+mod retries;
 mod rows;
 mod sick;
 mod stopping;

@@ -6,9 +6,11 @@ import org.apache.curator.framework.recipes.leader.LeaderLatch;
 import org.apache.curator.framework.recipes.locks.InterProcessLock;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreMutex;
+import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
+import org.apache.curator.framework.recipes.locks.Lease;
 import org.apache.curator.retry.RetryForever;
 
-/** The real Curator, driven line by line like our own contenders: lock|elect|reentrant SERVERS PATH. */
+/** The real Curator, driven line by line like our own contenders: lock|elect|reentrant|semaphore SERVERS PATH. */
 public class CuratorPeer {
     public static void main(String[] arguments) throws Exception {
         boolean locks = !arguments[0].equals("elect");
@@ -18,13 +20,17 @@ public class CuratorPeer {
         InterProcessLock mutex = arguments[0].equals("reentrant")
             ? new InterProcessMutex(client, path)
             : new InterProcessSemaphoreMutex(client, path);
+        InterProcessSemaphoreV2 semaphore = arguments[0].equals("semaphore") ? new InterProcessSemaphoreV2(client, path, 3) : null;
+        Lease permit = null;
         LeaderLatch latch = null;
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {
             String[] words = line.split(" ");
             switch (words[0]) {
                 case "acquire" -> {
-                    if (locks) {
+                    if (semaphore != null) {
+                        permit = semaphore.acquire();
+                    } else if (locks) {
                         mutex.acquire();
                     } else {
                         latch = new LeaderLatch(client, path, "peer");
@@ -46,7 +52,9 @@ public class CuratorPeer {
                 case "add" -> System.out.println("sum " + (Long.parseLong(words[1]) + 1) + " " + (locks || latch.hasLeadership()));
                 case "leader" -> System.out.println("leader " + new LeaderLatch(client, path).getLeader().getId());
                 case "release" -> {
-                    if (locks) {
+                    if (semaphore != null) {
+                        permit.close();
+                    } else if (locks) {
                         mutex.release();
                     } else {
                         latch.close();

@@ -7,7 +7,6 @@ use croner::{
     parser::{CronParser, Seconds, Year},
 };
 
-use super::DAY_MS;
 use crate::{
     Millis,
     base::{
@@ -19,10 +18,10 @@ use crate::{
 };
 
 const MAX_BYTES: usize = 256;
-const DAY_SECONDS: u64 = DAY_MS / 1000;
+const DAY_SECONDS: u64 = 86_400;
 
 #[derive(Clone, Debug)]
-pub(in crate::scheduler) struct Pattern {
+pub(crate) struct Pattern {
     /// With single spaces.
     pub text: String,
     cron: Cron,
@@ -74,6 +73,18 @@ impl Pattern {
             zone.first_shows(self.next_shown(zone.latest_shown(after))?)
         };
         time.try_into().ok()
+    }
+
+    /// The latest match at or before `time`.
+    pub fn latest(&self, time: Millis, zone: &ZoneOffsets) -> Option<Millis> {
+        let passed = |after| self.next(after, zone).filter(|at| *at <= time);
+        let mut after = (16..64).map(|bits| time.saturating_sub(1 << bits)).find(|after| passed(*after).is_some())?;
+        let mut too_late = time;
+        while too_late - after > 1000 {
+            let middle = after.midpoint(too_late);
+            *(if passed(middle).is_some() { &mut after } else { &mut too_late }) = middle;
+        }
+        passed(after)
     }
 }
 
