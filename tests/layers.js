@@ -25,7 +25,8 @@ const LAYERS = {
     "worker recipes operate kcl plan directory",
     "scheduler",
     "postgres",
-    "lib kinesis dynamodb_streams testing",
+    "kinesis dynamodb_streams testing url",
+    "lib",
   ],
   "js/src": [
     "base",

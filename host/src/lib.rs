@@ -31,6 +31,8 @@
 //! | `sqlite` (default) | `sqlite`, a store for the processes of one machine |
 //! | `dynamodb` | `dynamodb`, a store that uses your AWS SDK client |
 //! | `postgres` | `postgres`, a store on tokio-postgres, with checkpoints inside your own transactions |
+//! | `sqlx` | Checkpoints inside the transactions of sqlx |
+//! | `open-postgres`, `open-dynamodb` | Those stores for [`open`], which takes a URL |
 //! | `kinesis` | `kinesis::consume`, which reads streams with your AWS SDK client |
 //! | `dynamodb-streams` | `dynamodb_streams::consume`, which reads a table's changes |
 //! | `testing` | `testing`, with holds, batches and a stream for your own tests |
@@ -62,6 +64,9 @@ pub mod scheduler;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[doc(hidden)]
+#[allow(missing_docs, reason = "only `open` is for users")]
+pub mod url;
 
 mod base;
 mod directory;
@@ -103,4 +108,6 @@ pub use store::dynamodb::dynamodb;
 pub use store::sqlite::sqlite;
 pub use store::{Store, StoreError, StoreErrorKind, memory::memory};
 pub use tokio_util::sync::CancellationToken;
+#[doc(inline)]
+pub use url::open;
 pub use worker::share::{Share, share};

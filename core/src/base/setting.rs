@@ -11,6 +11,14 @@ use super::{
 #[error("{0}")]
 pub struct InvalidSetting(pub(crate) String);
 
+impl InvalidSetting {
+    /// For what only a host can check.
+    #[doc(hidden)]
+    pub fn new(message: String) -> InvalidSetting {
+        InvalidSetting(message)
+    }
+}
+
 pub(crate) fn check_worker_name(name: Option<&str>) -> Result<(), InvalidSetting> {
     match name.map(str::len) {
         None | Some(1..=MAX_WORKER_BYTES) => Ok(()),

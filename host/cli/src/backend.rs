@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use leasekit::recipes::Backend;
+use leasekit::{
+    recipes::Backend,
+    url::{Access, Address},
+};
 
 use crate::{failure::Failure, store::StoreAddress};
 
@@ -37,63 +40,16 @@ pub struct BackendFlags {
 
 impl BackendFlags {
     pub async fn backend(&self) -> Result<Backend, Failure> {
-        let usage = |message: &str| Err(Failure::Usage(message.to_owned()));
-        let is_named = !matches!(self.store, StoreAddress::Unnamed | StoreAddress::Wrong(_));
-        match &self.store {
-            #[cfg(feature = "etcd")]
-            StoreAddress::Etcd { servers, tls } => {
-                self.etcd(servers, if *tls || self.has_certificates() { "https" } else { "http" })
-            }
-            #[cfg(not(feature = "etcd"))]
-            StoreAddress::Etcd { .. } => Err(Failure::missing_feature("etcd", "etcd")),
-            _ if self.has_certificates() && is_named => {
-                usage("--cacert, --cert and --key are for etcd only; leave them out")
-            }
-            #[cfg(feature = "zookeeper")]
-            StoreAddress::Zookeeper(servers) => match &self.user {
-                Some(user) if self.open_acl => {
-                    Ok(leasekit::zookeeper(servers).user(user, password()?).open_acl().into())
-                }
-                Some(user) => Ok(leasekit::zookeeper(servers).user(user, password()?).into()),
-                None => Ok(leasekit::zookeeper(servers).into()),
-            },
-            #[cfg(not(feature = "zookeeper"))]
-            StoreAddress::Zookeeper(_) => Err(Failure::missing_feature("ZooKeeper", "zookeeper")),
-            _ if self.user.is_some() && is_named => usage("--user is for etcd and ZooKeeper only; leave it out"),
-            address => Ok(address.store(!self.no_create).await?.into()),
+        let address = self.store.named()?;
+        let mut access = Access { user: self.user.clone(), open_acl: self.open_acl, ..Access::default() };
+        (access.cacert, access.cert, access.key) = (self.cacert.clone(), self.cert.clone(), self.key.clone());
+        if self.user.is_some() && matches!(address, Address::Etcd { .. } | Address::Zookeeper(_)) {
+            let missing = |_| Failure::Usage(format!("--user needs the password in {PASSWORD_VARIABLE}"));
+            access.password = Some(std::env::var(PASSWORD_VARIABLE).map_err(missing)?);
+        }
+        match address.cluster(&access)? {
+            Some(backend) => Ok(backend),
+            None => Ok(self.store.store(!self.no_create).await?.into()),
         }
     }
-
-    fn has_certificates(&self) -> bool {
-        self.cacert.is_some() || self.cert.is_some()
-    }
-
-    #[cfg(feature = "etcd")]
-    fn etcd(&self, servers: &str, scheme: &str) -> Result<Backend, Failure> {
-        let read = |path: &PathBuf| {
-            crate::text::read(path).map_err(|fault| Failure::Usage(format!("the PEM file {path:?} {fault}")))
-        };
-        let url = |server: &str| {
-            let server = server.trim().trim_end_matches('/');
-            let has_port = server.rsplit(']').next().is_some_and(|end| end.contains(':'));
-            format!("{scheme}://{server}{}", if has_port || server.is_empty() { "" } else { ":2379" })
-        };
-        let mut etcd = leasekit::etcd(servers.split(',').map(url));
-        if let Some(user) = &self.user {
-            etcd = etcd.user(user, password()?);
-        }
-        if let Some(path) = &self.cacert {
-            etcd = etcd.ca(read(path)?);
-        }
-        if let (Some(cert), Some(key)) = (&self.cert, &self.key) {
-            etcd = etcd.client_certificate(read(cert)?, read(key)?);
-        }
-        Ok(etcd.into())
-    }
-}
-
-#[cfg(any(feature = "etcd", feature = "zookeeper"))]
-fn password() -> Result<String, Failure> {
-    std::env::var(PASSWORD_VARIABLE)
-        .map_err(|_| Failure::Usage(format!("--user needs the password in {PASSWORD_VARIABLE}")))
 }

@@ -22,13 +22,7 @@ pub enum Failure {
 
 impl Failure {
     /// For a flag or a subcommand that this build parses and cannot carry out.
-    #[cfg(not(all(
-        feature = "aws",
-        feature = "postgres",
-        feature = "etcd",
-        feature = "zookeeper",
-        feature = "component"
-    )))]
+    #[cfg(not(all(feature = "aws", feature = "postgres", feature = "component")))]
     pub fn missing_feature(what: &str, feature: &str) -> Failure {
         let remedy = format!("build it with --features {feature}, or without --no-default-features");
         Failure::Usage(format!("this build of leasekit has no {what}; {remedy}"))
@@ -69,6 +63,12 @@ impl From<leasekit::Error> for Failure {
             }
             _ => Failure::Unusable(error.to_string()),
         }
+    }
+}
+
+impl From<leasekit::InvalidSetting> for Failure {
+    fn from(error: leasekit::InvalidSetting) -> Failure {
+        Failure::Usage(error.to_string())
     }
 }
 

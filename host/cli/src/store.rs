@@ -3,13 +3,15 @@
 use std::{
     convert::Infallible,
     env::{self, VarError},
-    path::{Path, PathBuf},
+    path::Path,
     str::FromStr,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
-use leasekit::Store;
-use percent_encoding::percent_decode_str;
+use leasekit::{
+    Store,
+    url::{Address, KINDS},
+};
 
 use crate::failure::Failure;
 
@@ -19,33 +21,12 @@ pub const FROM_VARIABLE: &str = "$LEASEKIT_STORE";
 /// What the README's first command makes, and what earlier versions used when no store was named.
 const LOCAL_FILE: &str = "leasekit.db";
 
-const KINDS: &str = "
-  sqlite:/PATH/TO/JOB.db                    for one machine
-  postgres://USER@HOST/DATABASE?scope=JOB
-  dynamodb://TABLE
-  etcd://HOST:2379                          for lock and elect; etcds:// has TLS
-  zk://HOST:2181                            for lock and elect";
+/// A command has one store.
+pub static OPENED: OnceLock<Arc<dyn Store>> = OnceLock::new();
 
 #[derive(Clone)]
-#[cfg_attr(
-    not(all(feature = "aws", feature = "etcd", feature = "zookeeper")),
-    expect(dead_code, reason = "every build parses them")
-)]
 pub enum StoreAddress {
-    Sqlite {
-        path: PathBuf,
-        scope: Option<String>,
-    },
-    Dynamodb {
-        table: String,
-        home_region: Option<String>,
-    },
-    Postgres(String),
-    Etcd {
-        servers: String,
-        tls: bool,
-    },
-    Zookeeper(String),
+    Named(Address),
     Unnamed,
     /// What is wrong. It is told when the store is needed, because clap would repeat the text with its password.
     Wrong(String),
@@ -60,50 +41,16 @@ impl FromStr for StoreAddress {
 }
 
 fn parse(text: &str, source: &str) -> StoreAddress {
-    let wrong = |fault: &str| StoreAddress::Wrong(format!("{source} {fault}"));
-    // A line end from a file of settings would otherwise name a second SQLite file.
-    let text = text.trim();
-    let (scheme, rest) = text.split_once(':').unwrap_or_default();
-    match (scheme, rest.strip_prefix("//").unwrap_or(rest)) {
-        ("postgres" | "postgresql", _) => StoreAddress::Postgres(text.into()),
-        ("sqlite", rest) => parse_sqlite(rest).unwrap_or_else(wrong),
-        ("dynamodb", "") => wrong("lacks a table; name a table, as in dynamodb://leases"),
-        ("dynamodb", address) => parse_dynamodb(address).unwrap_or_else(|| {
-            wrong("takes only a table's name or ARN, and ?home_region=REGION; give the rest in AWS_PROFILE or the other AWS variables")
-        }),
-        ("etcd" | "etcds" | "zk", "") => wrong("lacks a host; name the servers, as in etcd://HOST:PORT,HOST:PORT"),
-        ("etcd" | "etcds" | "zk", servers) if servers.contains(['@', '?']) => {
-            wrong("takes only servers; give the user with --user, and the password in LEASEKIT_PASSWORD")
-        }
-        ("etcd" | "etcds", servers) => StoreAddress::Etcd { servers: servers.into(), tls: scheme == "etcds" },
-        ("zk", servers) => StoreAddress::Zookeeper(servers.into()),
-        _ if text.is_empty() => wrong(&format!("is empty; give one of these:{KINDS}")),
-        _ => wrong(&format!("is of no known kind; give one of these:{KINDS}")),
-    }
+    let parsed = Address::parse(text, "give the user with --user, and the password in LEASEKIT_PASSWORD");
+    parsed.map_or_else(|fault| StoreAddress::Wrong(format!("{source} {fault}")), StoreAddress::Named)
 }
 
-fn parse_sqlite(text: &str) -> Result<StoreAddress, &'static str> {
-    const FORM: &str = "takes only a file's path and a scope, as in sqlite:leases.db or sqlite:leases.db?scope=billing";
-    let (path, query) = text.split_once('?').map_or((text, None), |(path, query)| (path, Some(query)));
-    if path.is_empty() {
-        return Err("lacks a path; name a file, as in sqlite:leases.db");
+/// Cancels what is still under way, which would otherwise outlive the process on the server.
+#[cfg(feature = "postgres")]
+pub async fn close() {
+    if let Some(store) = OPENED.get().and_then(leasekit::postgres::PostgresStore::of) {
+        store.close().await;
     }
-    // Each would silently name a file of its own, beside the one that was meant.
-    if path == ":memory:" || (path.contains(':') && path.contains('@')) {
-        return Err(FORM);
-    }
-    let scope = |query: &str| {
-        let name = query.strip_prefix("scope=").filter(|name| !name.is_empty() && !name.contains('&'))?;
-        Some(percent_decode_str(name).decode_utf8().ok()?.into_owned())
-    };
-    Ok(StoreAddress::Sqlite { path: path.into(), scope: query.map(|query| scope(query).ok_or(FORM)).transpose()? })
-}
-
-fn parse_dynamodb(address: &str) -> Option<StoreAddress> {
-    let (table, region) = address.split_once("?home_region=").map_or((address, None), |(table, it)| (table, Some(it)));
-    let is_region = |it: &str| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    (!table.contains(['@', '?']) && region.is_none_or(is_region))
-        .then(|| StoreAddress::Dynamodb { table: table.into(), home_region: region.map(Into::into) })
 }
 
 fn unnamed() -> Failure {
@@ -126,35 +73,29 @@ impl StoreAddress {
     pub fn or_local_file(&self) -> StoreAddress {
         match self {
             StoreAddress::Unnamed if Path::new(LOCAL_FILE).exists() => {
-                StoreAddress::Sqlite { path: LOCAL_FILE.into(), scope: None }
+                StoreAddress::Named(Address::Sqlite { path: LOCAL_FILE.into(), scope: None })
             }
             _ => self.clone(),
         }
     }
 
-    /// The store, not yet opened.
-    pub async fn store(&self, creates: bool) -> Result<Arc<dyn Store>, Failure> {
+    /// What it names, if this build has that.
+    pub fn named(&self) -> Result<&Address, Failure> {
         match self {
-            StoreAddress::Sqlite { path, scope } => Ok(Arc::new(
-                scope.iter().fold(leasekit::sqlite(path).create(creates), |store, scope| store.scope(scope)),
-            )),
-            #[cfg(feature = "aws")]
-            StoreAddress::Dynamodb { table, home_region } => {
-                let client = aws_sdk_dynamodb::Client::new(&crate::aws::config().await);
-                Ok(crate::aws::store(client, table, home_region.as_deref(), creates))
-            }
             #[cfg(not(feature = "aws"))]
-            StoreAddress::Dynamodb { .. } => Err(Failure::missing_feature("DynamoDB", "aws")),
-            #[cfg(feature = "postgres")]
-            StoreAddress::Postgres(url) => Ok(Arc::new(crate::postgres::Url::parse(url)?.store()?.create(creates))),
+            StoreAddress::Named(Address::Dynamodb { .. }) => Err(Failure::missing_feature("DynamoDB", "aws")),
             #[cfg(not(feature = "postgres"))]
-            StoreAddress::Postgres(_) => Err(Failure::missing_feature("PostgreSQL", "postgres")),
-            StoreAddress::Etcd { .. } | StoreAddress::Zookeeper(_) => Err(Failure::Usage(
-                "etcd and ZooKeeper serve only lock and elect; give --store a SQLite, PostgreSQL or DynamoDB store"
-                    .into(),
-            )),
+            StoreAddress::Named(Address::Postgres(_)) => Err(Failure::missing_feature("PostgreSQL", "postgres")),
+            StoreAddress::Named(address) => Ok(address),
             StoreAddress::Unnamed => Err(unnamed()),
             StoreAddress::Wrong(fault) => Err(Failure::Advice(fault.clone())),
         }
+    }
+
+    /// The store, not yet opened.
+    pub async fn store(&self, creates: bool) -> Result<Arc<dyn Store>, Failure> {
+        let store = self.named()?.store(creates).await?;
+        _ = OPENED.set(store.clone());
+        Ok(store)
     }
 }

@@ -4,8 +4,10 @@ use leasekit_core::stores::postgres::{Fault, Statement};
 use tokio_postgres::{Client, GenericClient, types::Type};
 
 use super::{TransactionError, connection::fault};
+use crate::base::error::BoxError;
 
 /// An open transaction: `&transaction` of tokio-postgres, or `&mut transaction` of sqlx with the feature `sqlx`.
+/// Any other takes [`with_function`].
 pub trait InTransaction: sealed::Run {}
 
 impl<T: sealed::Run> InTransaction for T {}
@@ -42,6 +44,43 @@ async fn run(client: &Client, statement: &Statement) -> Outcome {
     match client.query_typed(&statement.text, &values).await {
         Ok(rows) => Ok(rows.last().and_then(|row| row.try_get(0).ok()).unwrap_or_default()),
         Err(error) => Err((fault(&error), TransactionError::Database(error))),
+    }
+}
+
+/// The transaction of any other driver. `run` gets a statement and the texts for its parameters, and runs it in that
+/// transaction. It returns the first column of the first row, or an empty text.
+pub fn with_function<F>(run: impl FnMut(String, Vec<String>) -> F + Send) -> impl InTransaction + Send
+where
+    F: Future<Output = Result<String, SqlError>> + Send,
+{
+    Function(run)
+}
+
+/// Why the statement of [`with_function`] has failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct SqlError {
+    sqlstate: String,
+    #[source]
+    error: BoxError,
+}
+
+impl SqlError {
+    /// `sqlstate` is empty if the server has not answered.
+    pub fn new(sqlstate: impl Into<String>, error: impl Into<BoxError>) -> SqlError {
+        SqlError { sqlstate: sqlstate.into(), error: error.into() }
+    }
+}
+
+struct Function<R>(R);
+
+impl<R: FnMut(String, Vec<String>) -> F + Send, F: Future<Output = Result<String, SqlError>> + Send> sealed::Run
+    for Function<R>
+{
+    async fn run(&mut self, statement: &Statement) -> Outcome {
+        self.0(statement.text.clone(), statement.parameter.iter().cloned().collect()).await.map_err(|error| {
+            (Fault { code: error.sqlstate.clone(), message: error.to_string() }, TransactionError::Function(error))
+        })
     }
 }
 

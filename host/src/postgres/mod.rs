@@ -35,7 +35,7 @@ mod session;
 pub(crate) mod store;
 mod transaction;
 
-pub use clients::InTransaction;
+pub use clients::{InTransaction, SqlError, with_function};
 pub use store::PostgresStore;
 pub use tokio_postgres;
 pub use transaction::{Fence, TransactionError};

@@ -79,6 +79,11 @@ struct Opening {
 type Queue = (mpsc::UnboundedSender<Job>, Session);
 
 impl PostgresStore {
+    /// The store as what it is, if it is on PostgreSQL. It is for one from [`open`](crate::open).
+    pub fn of(store: &impl Store) -> Option<&PostgresStore> {
+        (store.as_postgres()? as &dyn std::any::Any).downcast_ref()
+    }
+
     /// The schema that has the tables. The default is `leasekit`.
     #[must_use]
     pub fn schema(mut self, name: impl Into<String>) -> PostgresStore {

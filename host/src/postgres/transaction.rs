@@ -31,6 +31,9 @@ pub enum TransactionError {
     #[cfg(feature = "sqlx")]
     #[error("{0}")]
     Sqlx(#[source] sqlx::Error),
+    /// The same from a [function](super::with_function) of yours.
+    #[error(transparent)]
+    Function(super::SqlError),
 }
 
 impl From<CheckpointError> for TransactionError {
@@ -128,7 +131,9 @@ impl PostgresStore {
         self.add(&mut transaction, fence.into(), false, None).await.map(drop)
     }
 
-    async fn link_in(
+    /// For the Python package, whose cursor can be of a wrong type.
+    #[doc(hidden)]
+    pub async fn link_in(
         &self,
         mut transaction: impl InTransaction,
         hold: &Hold,

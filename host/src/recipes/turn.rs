@@ -2,10 +2,14 @@
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::{Duration, Instant},
 };
 
+use leasekit_core::base::EndReason;
 use tokio_util::sync::CancellationToken;
 
 use super::state::{Grant, TurnState};
@@ -18,17 +22,18 @@ use crate::base::error::LeaseLost;
 #[must_use = "dropping a turn releases it"]
 pub struct Turn {
     turn_state: Arc<TurnState>,
-    is_detached: bool,
+    is_detached: AtomicBool,
 }
 
 impl Turn {
     pub(super) fn new(turn_state: Arc<TurnState>) -> Turn {
-        Turn { turn_state, is_detached: false }
+        Turn { turn_state, is_detached: false.into() }
     }
 
     /// The same turn, which dropping leaves alone.
-    pub(super) fn detached(&self) -> Turn {
-        Turn { turn_state: self.turn_state.clone(), is_detached: true }
+    #[doc(hidden)]
+    pub fn detached(&self) -> Turn {
+        Turn { turn_state: self.turn_state.clone(), is_detached: true.into() }
     }
 
     pub(super) fn turn_state(&self) -> &Arc<TurnState> {
@@ -113,14 +118,27 @@ impl Turn {
     }
 
     /// Keeps the lock without this value, until some task calls [`Lock::release`](super::Lock::release).
-    pub fn detach(mut self) {
-        self.is_detached = true;
+    pub fn detach(self) {
+        self.keep();
+    }
+
+    /// The same for the Python package, which goes on using this value.
+    #[doc(hidden)]
+    pub fn keep(&self) {
+        self.is_detached.store(true, SeqCst);
+    }
+
+    /// Waits until the turn is over, and says why unless it was released. Unlike `ended`, it hears of no suspension.
+    #[doc(hidden)]
+    pub async fn lost(&self) -> Option<LeaseLost> {
+        let lost = self.turn_state.when(|state| state.ended.clone()).await;
+        (lost.reason() != EndReason::Released && !self.turn_state.look()).then_some(lost)
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        if !self.is_detached {
+        if !self.is_detached.load(SeqCst) {
             self.turn_state.stop();
         }
     }

@@ -149,7 +149,7 @@ pub trait Store: Send + Sync + 'static {
 /// What only a store on PostgreSQL can do.
 #[doc(hidden)]
 #[async_trait]
-pub trait BulkCalls: Send + Sync {
+pub trait BulkCalls: std::any::Any + Send + Sync {
     /// A worker's calls have a connection of their own.
     async fn bulk(&self, text: String, is_of_worker: bool) -> Result<String, StoreError>;
 

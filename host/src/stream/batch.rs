@@ -43,6 +43,12 @@ impl Batch {
         &self.delivery.records
     }
 
+    /// For the Python package. To finish the lease through it would skip records.
+    #[doc(hidden)]
+    pub fn hold(&self) -> &Hold {
+        &self.hold
+    }
+
     /// The stream, as it was given.
     pub fn stream(&self) -> &str {
         &self.delivery.stream

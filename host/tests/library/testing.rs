@@ -93,3 +93,15 @@ async fn a_failed_assertion_ends_a_worker_that_stops_on_errors() {
         );
     }
 }
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn a_checkpoint_in_a_transaction_needs_no_database() {
+    use leasekit::postgres::{tokio_postgres::NoTls, with_function};
+    let (store, test) = (leasekit::postgres("host=127.0.0.1 port=1".parse().unwrap(), NoTls), TestHold::new("a", None));
+    let transaction = || with_function(async |_, _| Ok(String::new()));
+    store.checkpoint_in(transaction(), &test.hold(), "page-1").await.unwrap();
+    test.lose();
+    assert!(leasekit::is_lease_lost(&store.checkpoint_in(transaction(), &test.hold(), "page-2").await.unwrap_err()));
+    assert_eq!(test.checkpoints(), ["page-1"]);
+}

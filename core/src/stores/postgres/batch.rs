@@ -50,7 +50,13 @@ impl Table {
         push_name(&mut json, "requests");
         let rendered: Vec<String> = order(requests).into_iter().map(|index| render(&requests[index])).collect();
         json += &format!("[{}]", rendered.join(","));
-        let is_of_waiter = |request: &Request| matches!(request, Request::Get { key } if key.starts_with(LOCK_PREFIX));
+        let is_of_waiter = |request: &Request| match request {
+            Request::Get { key } => key.starts_with(LOCK_PREFIX),
+            Request::Write(write) => {
+                write.expect.iter().any(|it| it.equals.is_none() && it.attribute.starts_with(CONTENDER))
+            }
+            _ => false,
+        };
         json += if requests.iter().any(is_of_waiter) { r#","listens":true}"# } else { "}" };
         Statement { text: format!("CALL {}($1::text)", self.object("_call")), parameter: Some(text::to_stored(&json)) }
     }

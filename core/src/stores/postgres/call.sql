@@ -35,6 +35,11 @@ DECLARE
   digits text;
   time_limit interval := current_setting('statement_timeout');
 BEGIN
+  -- It listens before it looks, so that it misses no release.
+  IF batch ? 'listens' THEN
+    PERFORM @_listen();
+    COMMIT;
+  END IF;
   IF current_setting('transaction_isolation') <> 'read committed' THEN
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
@@ -138,9 +143,6 @@ BEGIN
   -- A transaction that notifies commits under a lock for the whole database, so this one has nothing to flush.
   IF news <> '{}' THEN
     PERFORM pg_notify('leasekit', payload) FROM unnest(news) AS payload;
-  END IF;
-  IF batch ? 'listens' THEN
-    PERFORM @_listen();
   END IF;
   message := '[' || array_to_string(replies, ',') || ']';
 END

@@ -82,19 +82,23 @@ pub(super) struct Guard {
     permits: PipeWriter,
 }
 
+/// How to start this command again.
+pub static ITSELF: std::sync::OnceLock<Vec<std::ffi::OsString>> = std::sync::OnceLock::new();
+
 impl Guard {
     pub async fn start() -> io::Result<Arc<Guard>> {
         Guard::spawn().await.map_err(|error| io::Error::other(format!("cannot start the guard process: {error}")))
     }
 
     async fn spawn() -> io::Result<Arc<Guard>> {
-        // This link still works after an upgrade has replaced the file.
-        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let (program, arguments) = ITSELF.get().and_then(|it| it.split_first()).expect("the command says so first");
         let (input, permits) = io::pipe()?;
         rustix::io::ioctl_fionbio(&permits, true)?;
         // In a group of its own it is out of reach of Ctrl-Z, and of a SIGKILL to leasekit's group.
         let mut process = Command::new(program)
-            .arg0("leasekit")
+            // An interpreter finds its packages by its own name.
+            .arg0(if arguments.is_empty() { "leasekit".as_ref() } else { program.as_os_str() })
+            .args(arguments)
             .arg("guard")
             .process_group(0)
             .stdin(input)

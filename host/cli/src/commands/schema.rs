@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use clap::Args;
+use leasekit::url::{Address, postgres::Url};
 use leasekit_core::stores::postgres::{Names, Table};
 
 use crate::{failure::Failure, store::StoreAddress};
@@ -32,20 +33,21 @@ pub struct Schema {
 
 impl Schema {
     pub fn execute(self) -> Result<(), Failure> {
-        let inherited = Some(StoreAddress::from_variable()).filter(|it| matches!(it, StoreAddress::Postgres(_)));
+        let inherited =
+            Some(StoreAddress::from_variable()).filter(|it| matches!(it, StoreAddress::Named(Address::Postgres(_))));
         let url = match &self.store.or(inherited) {
             None => None,
-            Some(StoreAddress::Postgres(url)) => Some(crate::postgres::Url::parse(url)?),
+            Some(StoreAddress::Named(Address::Postgres(url))) => Some(Url::parse(url)?),
             Some(_) => {
                 return Err(Failure::Usage("only PostgreSQL has a schema; give a postgres:// URL, or none".into()));
             }
         };
-        if let Some(schema) = url.as_ref().and_then(crate::postgres::Url::foreign_schema) {
+        if let Some(schema) = url.as_ref().and_then(Url::foreign_schema) {
             tracing::warn!(
                 "`schema` in the URL is not leasekit's; to have the tables in {schema:?}, give leasekit_schema"
             );
         }
-        let names = url.as_ref().map_or_else(Names::default, crate::postgres::Url::names);
+        let names = url.as_ref().map_or_else(Names::default, Url::names);
         let role = self.role.or_else(|| url?.get("user")).or_else(|| std::env::var("PGUSER").ok());
         let sql = Table::new(&names).and_then(|table| table.schema_sql(role.as_deref().unwrap_or("app")));
         match io::stdout().write_all(sql.map_err(|error| Failure::Usage(error.to_string()))?.as_bytes()) {

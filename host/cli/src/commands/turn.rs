@@ -144,8 +144,7 @@ impl Job {
             .env("LEASEKIT_TOKEN", turn.token().to_string())
             .envs(period.map(|period| ("LEASEKIT_PERIOD", period)))
             .env_remove(PASSWORD_VARIABLE);
-        #[cfg(feature = "postgres")]
-        command.envs(crate::postgres::STORE.get().into_iter().flat_map(|store| crate::child::sql_variables(store)));
+        command.envs(crate::store::OPENED.get().into_iter().flat_map(|store| crate::child::sql_variables(store)));
         let signal = turn.signal();
         let orders = Orders { terminate: signal.child_token(), kill: self.stop.hurry.clone(), lends_terminal: true };
         let mut linger = Linger::new(self.lease_duration);

@@ -3,9 +3,9 @@
 use leasekit::operate::Status;
 use leasekit_core::stream::Shard;
 
-#[cfg(feature = "aws")]
-use crate::aws::Client;
 use crate::failure::Failure;
+#[cfg(feature = "aws")]
+use leasekit::url::{aws, streams::Client};
 
 /// A stream as it was named, and its shards.
 pub type Listing = (String, Vec<Shard>);
@@ -21,7 +21,7 @@ impl Streams {
         if names.is_empty() {
             return Ok(Streams { clients: Vec::new() });
         }
-        let config = crate::aws::config().await;
+        let config = aws::config().await;
         Ok(Streams { clients: names.iter().map(|name| (name.clone(), Client::new(&config, name))).collect() })
     }
 

@@ -2,7 +2,10 @@
 
 use std::{io::ErrorKind, sync::Arc, time::Duration};
 
-use leasekit::{Store, dynamodb_streams, kinesis};
+use leasekit::{
+    Store, kinesis,
+    url::{Address, aws, streams::Client},
+};
 use leasekit_core::stream::is_dynamodb_arn;
 
 use super::{
@@ -12,7 +15,6 @@ use super::{
     properties::{self, Extras},
 };
 use crate::{
-    aws::{self, Client},
     child::{Program, Supervisor},
     failure::Failure,
     signals::Stop,
@@ -56,7 +58,7 @@ impl Consume {
     async fn connect(&self, Extras { clients, safeguards, .. }: &Extras) -> Result<(Arc<dyn Store>, Client), Failure> {
         let (config, creates) = (clients.config().await, !self.common.no_create);
         let store = match &self.common.store {
-            StoreAddress::Dynamodb { table, home_region } => {
+            StoreAddress::Named(Address::Dynamodb { table, home_region }) => {
                 let client = clients.dynamodb(&config).await;
                 let store = aws::store(client.clone(), table, home_region.as_deref(), creates);
                 safeguards.apply(&client, table, &*store, creates).await?;
@@ -73,13 +75,7 @@ impl Consume {
 
     async fn set_up(self, store: Arc<dyn Store>, client: Client) -> Result<kinesis::Consume, Failure> {
         let heartbeats = self.common.has_heartbeats(&store);
-        let only = self.streams.first().filter(|_| self.streams.len() == 1 && !self.multi_stream);
-        let mut consume = match (client, only) {
-            (Client::Kinesis(client), Some(stream)) => kinesis::consume(store, client, stream),
-            (Client::Kinesis(client), None) => kinesis::consume_streams(store, client, &self.streams),
-            (Client::Dynamodb(client), Some(stream)) => dynamodb_streams::consume(store, client, stream),
-            (Client::Dynamodb(client), None) => dynamodb_streams::consume_streams(store, client, &self.streams),
-        };
+        let mut consume = client.consume(store, &self.streams, self.multi_stream);
         consume = consume
             .from(self.from)
             .max_records(self.max_records)

@@ -83,7 +83,7 @@ impl Clients {
 
     /// The usual AWS settings. A role is assumed in the stream's region, unless the table would then inherit that.
     pub async fn config(&self) -> SdkConfig {
-        crate::aws::config_in(self.kinesis.region.clone().filter(|_| self.dynamodb.region.is_some())).await
+        leasekit::url::aws::config_in(self.kinesis.region.clone().filter(|_| self.dynamodb.region.is_some())).await
     }
 
     pub async fn kinesis(&self, usual: &SdkConfig) -> aws_sdk_kinesis::Client {

@@ -69,7 +69,8 @@ fn follow(file: &mut Properties, flags: &mut Consume) -> Result<Extras, String> 
 
 fn tables(file: &mut Properties, application: &str, flags: &mut Consume) -> Result<(), String> {
     let table = file.text("tableName")?.unwrap_or(application.into());
-    flags.common.store = StoreAddress::Dynamodb { table, home_region: file.text("leasekitHomeRegion")? };
+    let home_region = file.text("leasekitHomeRegion")?;
+    flags.common.store = StoreAddress::Named(leasekit::url::Address::Dynamodb { table, home_region });
     // Before KCL 3, an application with a `tableName` could have a name that no table can.
     let can_name_table = application.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
     for (flag, key, suffix) in [

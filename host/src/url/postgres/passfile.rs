@@ -1,8 +1,8 @@
 //! libpq's password file, whose lines are `HOST:PORT:DATABASE:USER:PASSWORD`.
 
-use std::{os::unix::fs::PermissionsExt, sync::Once};
+use std::sync::Once;
 
-use leasekit::postgres::tokio_postgres::{Config, config::Host};
+use tokio_postgres::{Config, config::Host};
 
 use super::Url;
 
@@ -10,12 +10,14 @@ use super::Url;
 pub(super) fn password(url: &Url, server: &Config) -> Option<String> {
     static WARNING: Once = Once::new();
     let path = url.file("passfile", ".pgpass")?;
-    let warn = |fault: &str| WARNING.call_once(|| tracing::warn!("the password file {path:?} {fault}"));
-    if path.metadata().ok()?.permissions().mode() & 0o077 != 0 {
+    let warn =
+        |fault: &str| WARNING.call_once(|| tracing::warn!(target: "leasekit", "the password file {path:?} {fault}"));
+    #[cfg(unix)]
+    if std::os::unix::fs::MetadataExt::mode(&path.metadata().ok()?) & 0o077 != 0 {
         warn("is ignored, because others can read it; run chmod 600 on it");
         return None;
     }
-    let text = crate::text::read(&path).inspect_err(|_| warn("cannot be read")).ok()?;
+    let text = crate::url::text::read(&path).inspect_err(|_| warn("cannot be read")).ok()?;
     let hosts = match server.get_hosts().first()? {
         Host::Tcp(name) => vec![name.as_str()],
         Host::Unix(folder) => vec!["localhost", folder.to_str()?],

@@ -1,12 +1,10 @@
 //! From a URL and the variables to a store.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-};
+use std::{path::PathBuf, sync::Arc};
 
-use leasekit::postgres::{PostgresStore, tokio_postgres::Config};
+use crate::postgres::{PostgresStore, store::postgres};
 use leasekit_core::stores::postgres::Table;
+use tokio_postgres::Config;
 
 use super::{
     Url,
@@ -15,17 +13,7 @@ use super::{
     tls::Tls,
     wrong,
 };
-use crate::failure::Failure;
-
-/// A command has one store.
-pub static STORE: OnceLock<PostgresStore> = OnceLock::new();
-
-/// Cancels what is still under way, which would otherwise outlive the process on the server.
-pub async fn close() {
-    if let Some(store) = STORE.get() {
-        store.close().await;
-    }
-}
+use leasekit_core::base::InvalidSetting;
 
 impl Url {
     /// The file that `name` gives, or else the one at `default` in the home folder, if that exists.
@@ -33,7 +21,7 @@ impl Url {
         self.get(name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(default)).filter(|it| it.exists()))
     }
 
-    pub fn store(mut self) -> Result<PostgresStore, Failure> {
+    pub fn store(mut self) -> Result<PostgresStore, InvalidSetting> {
         self.complete()?;
         let url = Arc::new(self);
         let (mode, tls) = Tls::new(url.clone())?;
@@ -46,8 +34,8 @@ impl Url {
         })?;
 
         let (names, foreign_schema) = (url.names(), url.foreign_schema());
-        Table::new(&names).map_err(|error| Failure::Usage(error.to_string()))?;
-        let mut store = leasekit::postgres(config, tls);
+        Table::new(&names)?;
+        let mut store = postgres(config, tls);
         if url.get("password").is_none() {
             let read = move |server: Config| passfile::password(&url, &server).unwrap_or_default();
             store = store.password(move |server| std::future::ready(Ok(read(server))));
@@ -55,7 +43,6 @@ impl Url {
         let store = names.schema.into_iter().fold(store, PostgresStore::schema);
         let store = names.table.into_iter().fold(store, PostgresStore::table);
         let store = names.scope.into_iter().fold(store, PostgresStore::scope);
-        _ = STORE.set(store.clone());
         Ok(foreign_schema.into_iter().fold(store, PostgresStore::foreign_schema))
     }
 }

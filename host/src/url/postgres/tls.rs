@@ -2,7 +2,6 @@
 
 use std::{path::Path, sync::Arc};
 
-use leasekit::postgres::tokio_postgres::{Socket, tls::MakeTlsConnect};
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
@@ -13,10 +12,11 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
+use tokio_postgres::{Socket, tls::MakeTlsConnect};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Url, wrong};
-use crate::failure::Failure;
+use leasekit_core::base::InvalidSetting;
 
 /// It reads the certificates for each connection, since they may have been rotated.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub(super) struct Tls(Arc<Url>);
 
 impl Tls {
     /// Also returns the mode in the driver's terms, which say only whether to encrypt.
-    pub fn new(url: Arc<Url>) -> Result<(&'static str, Tls), Failure> {
+    pub fn new(url: Arc<Url>) -> Result<(&'static str, Tls), InvalidSetting> {
         Ok((connector(&url)?.0, Tls(url)))
     }
 }
@@ -40,7 +40,7 @@ impl MakeTlsConnect<Socket> for Tls {
     }
 }
 
-fn connector(url: &Url) -> Result<(&'static str, MakeRustlsConnect), Failure> {
+fn connector(url: &Url) -> Result<(&'static str, MakeRustlsConnect), InvalidSetting> {
     let is_socket = |hosts: String| hosts.split(',').all(|host| host.starts_with('/'));
     let is_local = url.get("hostaddr").is_none() && url.get("host").is_some_and(is_socket);
     let trusts_system = !is_local && url.get("sslrootcert").is_some_and(|roots| roots == "system");
@@ -96,9 +96,9 @@ fn connector(url: &Url) -> Result<(&'static str, MakeRustlsConnect), Failure> {
 }
 
 /// At least one.
-fn read<T: PemObject>(path: &Path) -> Result<Vec<T>, Failure> {
-    let fault = |fault: &str| Failure::Usage(format!("the PEM file {path:?} {fault}"));
-    let text = crate::text::read(path).map_err(|it| fault(&it))?;
+fn read<T: PemObject>(path: &Path) -> Result<Vec<T>, InvalidSetting> {
+    let fault = |fault: &str| InvalidSetting::new(format!("the PEM file {path:?} {fault}"));
+    let text = crate::url::text::read(path).map_err(|it| fault(&it))?;
     let found: Result<Vec<T>, _> = T::pem_slice_iter(text.as_bytes()).collect();
     found
         .ok()

@@ -4,7 +4,7 @@
 //! that could make the connection less safe than was asked.
 
 use super::{Url, wrong};
-use crate::failure::Failure;
+use leasekit_core::base::InvalidSetting;
 
 const VARIABLES: [(&str, &str); 28] = [
     ("host", "PGHOST"),
@@ -57,7 +57,7 @@ pub(super) fn is_among(names: &str, name: &str) -> bool {
 
 impl Url {
     /// Adds the variables and the defaults, and puts other drivers' words into libpq's.
-    pub(super) fn complete(&mut self) -> Result<(), Failure> {
+    pub(super) fn complete(&mut self) -> Result<(), InvalidSetting> {
         // An empty scope is more likely an unset variable in a script than a wish for the default.
         self.0.retain(|name, value| !value.is_empty() || name.ends_with("scope") || name.starts_with("leasekit_"));
         self.translate_ssl()?;
@@ -89,7 +89,7 @@ impl Url {
         }
     }
 
-    fn translate_ssl(&mut self) -> Result<(), Failure> {
+    fn translate_ssl(&mut self) -> Result<(), InvalidSetting> {
         // Prisma's way to ask for verification.
         if self.get("sslaccept").is_some_and(|it| it == "strict") {
             self.0.insert("sslmode".into(), "verify-full".into());
@@ -108,7 +108,7 @@ impl Url {
     }
 }
 
-fn check(name: &str, value: &str) -> Result<(), Failure> {
+fn check(name: &str, value: &str) -> Result<(), InvalidSetting> {
     let is_demand = matches!((name, value), ("gssencmode", "require") | ("sslcertmode", "require" | "disable"));
     if name == "service" {
         return Err(wrong("name a service, and leasekit reads no service file; put its settings into the URL"));
@@ -121,6 +121,6 @@ fn check(name: &str, value: &str) -> Result<(), Failure> {
              leave it out"
         )));
     }
-    tracing::warn!("the parameter {name:?} of the PostgreSQL URL is not known, and is ignored");
+    tracing::warn!(target: "leasekit", "the parameter {name:?} of the PostgreSQL URL is not known, and is ignored");
     Ok(())
 }

@@ -1,32 +1,30 @@
-//! `--store postgres://…`, with the `PG…` variables and files that libpq reads. No message here repeats a value.
+//! `postgres://…`, with the `PG…` variables and files that libpq reads. No message here repeats a value.
 
-#[cfg(feature = "postgres")]
+#[cfg(feature = "open-postgres")]
 mod config;
-#[cfg(feature = "postgres")]
+#[cfg(feature = "open-postgres")]
 mod keywords;
-#[cfg(feature = "postgres")]
+#[cfg(feature = "open-postgres")]
 mod passfile;
-#[cfg(feature = "postgres")]
+#[cfg(feature = "open-postgres")]
 mod tls;
 
 use std::collections::BTreeMap;
 
-#[cfg(feature = "postgres")]
-pub use config::{STORE, close};
 use leasekit_core::stores::postgres::Names;
 use percent_encoding::percent_decode_str;
 
-use crate::failure::Failure;
+use leasekit_core::base::InvalidSetting;
 
 /// A URL as libpq's keywords. The driver's own parser of URLs fills in defaults, which would hide the variables.
 pub struct Url(BTreeMap<String, String>);
 
-fn wrong(fault: &str) -> Failure {
-    Failure::Usage(format!("the PostgreSQL settings {fault}"))
+fn wrong(fault: &str) -> InvalidSetting {
+    InvalidSetting::new(format!("the PostgreSQL settings {fault}"))
 }
 
 impl Url {
-    pub fn parse(url: &str) -> Result<Url, Failure> {
+    pub fn parse(url: &str) -> Result<Url, InvalidSetting> {
         const FORM: &str = "write postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE, and in a password %40 for @";
         let rest = url.split_once("://").ok_or_else(|| wrong(&format!("are no URL; {FORM}")))?.1;
         let (login, rest) = rest.split_once('@').filter(|(login, _)| !login.contains('/')).unwrap_or(("", rest));
