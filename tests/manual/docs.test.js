@@ -85,7 +85,7 @@ test("the TypeScript examples compile strictly", async () => {
 });
 
 test("the handoff in virtual time runs under Vitest too, changed as the manual says", async () => {
-  const [lines, handoff] = ["vi.useFakeTimers", "node:test"].map(
+  const [lines, handoff] = ["vi.useFakeTimers", "t.mock.timers"].map(
     (text) => examples.find(({ code }) => code.includes(text)).code,
   );
   const source = handoff

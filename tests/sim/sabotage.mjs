@@ -9,8 +9,9 @@ import { root } from "../support/paths.js";
 import { mutants as ofHeartbeats } from "./heartbeat-mutants.mjs";
 import { mutants as ofLeases } from "./mutants.mjs";
 import { mutants as ofScheduler } from "./scheduler-mutants.mjs";
+import { mutants as ofSemaphores } from "./semaphore-mutants.mjs";
 
-const mutants = [...ofLeases, ...ofHeartbeats, ...ofScheduler];
+const mutants = [...ofLeases, ...ofHeartbeats, ...ofScheduler, ...ofSemaphores];
 const copy = join(root, "target/sabotage");
 /** A mutant must be caught by a seed that the real code passes. */
 const [, SEEDS] = readFileSync(join(root, "tests/checks/release/simulator"), "utf8").match(/^fixed_seeds=(\d+)$/m);

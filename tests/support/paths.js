@@ -6,6 +6,8 @@ import { fileURLToPath } from "node:url";
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 /** Made by `tests/build`. */
 export const command = join(root, "target/programs/leasekit");
+/** Made by `tests/python/setup`. */
+export const python = join(root, "target/python/bin/python");
 /** Made by `bindings/build`. */
 export const component = join(root, "target/leasekit.wasm");
 

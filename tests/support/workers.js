@@ -2,7 +2,7 @@ import { copyFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { Journal } from "./journal.js";
-import { command, component, root } from "./paths.js";
+import { command, component, python, root } from "./paths.js";
 import { fakeAws, start } from "./processes.js";
 import { installedProject } from "./tarball.js";
 import { until } from "./wait.js";
@@ -25,12 +25,14 @@ export class Fleet {
     t.after(() => Promise.all([...this.#workers.values()].map((worker) => worker.kill())));
   }
 
-  /** Starts a worker of the kind "native", "component", "node" or "released", and returns its handle from processes.js. */
+  /** Starts a worker of the kind "native", "component", "node", "released", or Python's "threads" or "asyncio", and returns its handle from processes.js. */
   async start(kind, { name = kind, ...overrides } = {}) {
     const { endpoint, pauseMs = 300, ...options } = { ...this.#defaults, ...overrides };
     const env = { ...fakeAws(endpoint), JOURNAL: this.journal.path, WORKER: name, PAUSE_SECONDS: pauseMs / 1000 };
     const [file, ...args] =
-      kind in projects ? nodeLine(await projects[kind](), options) : rustLine(kind, name, options);
+      kind in projects
+        ? nodeLine(await projects[kind](), options)
+        : (pythonLine(kind, options) ?? rustLine(kind, name, options));
     const worker = start(file, args, { env });
     this.#workers.set(name, worker);
     // The unoptimised command takes long to compile the component, which must not use up a test's own waits.
@@ -73,6 +75,10 @@ function nodeLine(project, options) {
   const program = join(project, "count.mjs");
   if (!existsSync(program)) copyFileSync(join(programs, "count.js"), program);
   return [process.execPath, program, JSON.stringify(options)];
+}
+
+function pythonLine(kind, options) {
+  if (["threads", "asyncio"].includes(kind)) return [python, join(programs, "count.py"), kind, JSON.stringify(options)];
 }
 
 function rustLine(kind, name, { store, keys, leaseDurationMs, maxLeases, heartbeats }) {

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { root } from "../../support/paths.js";
+import { python, root } from "../../support/paths.js";
 import { fakeAws, start } from "../../support/processes.js";
 import { startRelay } from "../../support/relay.js";
 import { sleep, until } from "../../support/wait.js";
@@ -16,8 +16,10 @@ const PROGRAMS = {
   rust: [join(root, "target/programs/examples/copier")],
   node: [process.execPath, join(root, "tests/system/postgres/copier.js")],
 };
+const DRIVERS = ["psycopg", "asyncpg", "sqlalchemy", "django"];
+for (const driver of DRIVERS) PROGRAMS[driver] = [python, join(root, "tests/python/programs/copier.py"), driver];
 
-async function newFleet(t, at, job, argument, env) {
+async function newFleet(t, at, job, argument, env, kinds = ["rust", "node"]) {
   const [schema, workers, all] = [newSchema(), {}, []];
   await server.query(`CREATE SCHEMA ${schema}; CREATE TABLE ${schema}.copies (n integer, who text)`);
   const launch = async (kind) => {
@@ -45,7 +47,7 @@ async function newFleet(t, at, job, argument, env) {
       .length === 0;
   const pauseInTransaction = async (kind) => {
     const open =
-      "SELECT FROM pg_stat_activity WHERE application_name = $1 AND state = 'idle in transaction' AND query ^@ 'SAVEPOINT'";
+      "SELECT FROM pg_stat_activity WHERE application_name = $1 AND state = 'idle in transaction' AND query ^@ 'CALL'";
     await wait(`a transaction of ${kind}`, async () => {
       workers[kind].signal("SIGSTOP");
       await sleep(100);
@@ -62,15 +64,15 @@ async function newFleet(t, at, job, argument, env) {
     workers[kind].relay.mend();
   };
   const kill = (kind) => workers[kind].kill().then(() => launch(kind));
-  const faults = Object.keys(PROGRAMS).flatMap((kind) =>
+  const faults = kinds.flatMap((kind) =>
     [kill, pauseInTransaction, cutOff].map((fault) => () => busy(kind).then(() => fault(kind))),
   );
   const failOver = async () => {
     const promote = await server.laggingReplica();
-    for (const kind of Object.keys(PROGRAMS)) await busy(kind);
+    for (const kind of kinds) await busy(kind);
     await promote();
   };
-  faults.splice(3, 0, () => busy("node").then(server.restart), failOver);
+  faults.splice(3, 0, () => busy(kinds[1]).then(server.restart), failOver);
   return {
     schema,
     faults,
@@ -81,7 +83,7 @@ async function newFleet(t, at, job, argument, env) {
         assert.fail(`${await count()} rows, and ${JSON.stringify(await leases())}\n${error.message}`);
       });
     },
-    start: () => Promise.all(Object.keys(PROGRAMS).map(launch)),
+    start: () => Promise.all(kinds.map(launch)),
     async hasEachOnce(total) {
       await this.reaches(total);
       await Promise.all(Object.values(workers).map((worker) => worker.stop()));
@@ -93,9 +95,9 @@ async function newFleet(t, at, job, argument, env) {
 }
 
 /** A fleet that copies `total` rows under eight keys. `pace` sets the rows of each transaction. */
-async function startCopying(t, at, total, pageRows) {
+async function startCopying(t, at, total, pageRows, kinds) {
   const keys = Array.from({ length: 8 }, (_, n) => `${(n * total) / 8}-${((n + 1) * total) / 8 - 1}`);
-  const fleet = await newFleet(t, at, "copy", keys.join(), fakeAws());
+  const fleet = await newFleet(t, at, "copy", keys.join(), fakeAws(), kinds);
   await server.query(`CREATE TABLE ${fleet.schema}.source AS SELECT generate_series(0, ${total - 1}) AS n;
     ALTER TABLE ${fleet.schema}.source ADD PRIMARY KEY (n); ANALYZE ${fleet.schema}.source;
     CREATE TABLE ${fleet.schema}.pace AS SELECT ${pageRows} AS page_rows; CHECKPOINT`);
@@ -111,6 +113,13 @@ test("64,000 rows are copied exactly once, past a kill and a failover", async (t
   await fleet.failOver();
   await pace(400);
   await fleet.hasEachOnce(64_000);
+});
+
+test("each of Python's four drivers copies exactly once, under every fault", async (t) => {
+  const { fleet, pace } = await startCopying(t, server.port, 200_000, 1, DRIVERS);
+  for (const fault of fleet.faults) await fault();
+  await pace(1000);
+  await fleet.hasEachOnce(200_000);
 });
 
 for (const [route, at] of Object.entries(server.routes)) {

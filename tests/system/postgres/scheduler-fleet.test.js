@@ -1,4 +1,4 @@
-// Real Node and Rust workers serve one scheduler through kills, pauses and a restart of the server.
+// Real Node, Rust and Python workers serve one scheduler through kills, pauses and a restart of the server.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -6,7 +6,7 @@ import { dynamodb } from "leasekit/dynamodb";
 import { postgres } from "leasekit/postgres";
 import { scheduler } from "leasekit/scheduler";
 import { startDynoxide, tableName } from "../../support/dynoxide.js";
-import { root, scratch } from "../../support/paths.js";
+import { python, root, scratch } from "../../support/paths.js";
 import { run, start } from "../../support/processes.js";
 import { sleep, until } from "../../support/wait.js";
 import { newSchema, startPostgres, urlAt } from "./server.js";
@@ -16,6 +16,8 @@ after(() => Promise.all([server.stop(), dynamo.stop()]));
 const PROGRAMS = {
   rust: [join(root, "target/programs/examples/runner")],
   node: [process.execPath, join(root, "tests/system/postgres/runner.js")],
+  threads: [python, join(root, "tests/python/programs/runner.py"), "threads"],
+  asyncio: [python, join(root, "tests/python/programs/runner.py"), "asyncio"],
 };
 const microseconds = () => Number(process.hrtime.bigint() / 1000n);
 
@@ -29,7 +31,7 @@ const STORES = {
   },
 };
 
-function newFleet(t, args) {
+function newFleet(t, args, kinds) {
   const [all, workers, runs] = [[], {}, new Map()];
   const launch = (kind) => {
     const [file, ...first] = PROGRAMS[kind];
@@ -38,7 +40,7 @@ function newFleet(t, args) {
     workers[kind] = child;
     all.push({ kind, child });
   };
-  const counts = { rust: 0, node: 0 };
+  const counts = Object.fromEntries(kinds.map((kind) => [kind, 0]));
   /** Each key's runs so far. */
   const read = () => {
     for (const { kind, child } of all) {
@@ -63,7 +65,7 @@ function newFleet(t, args) {
     const before = read() && counts[kind];
     return until(`a run of ${kind}`, () => read() && counts[kind] > before, { everyMs: 5 });
   };
-  for (const kind of Object.keys(PROGRAMS)) launch(kind);
+  for (const kind of kinds) launch(kind);
   return { read, kill, pause, busy, counts };
 }
 
@@ -71,11 +73,11 @@ function newFleet(t, args) {
  * In each round every key gets its wakes in a burst, and then none until it has run. So no later wake hides a lost one.
  * A call that fails is repeated, as a webhook's sender would.
  */
-async function play(t, where, { keyCount, rounds, burst, callers = 16 }) {
+async function play(t, where, { keyCount, rounds, burst, callers = 16, kinds = ["rust", "node"] }) {
   const { store, args, restart } = STORES[where](t);
   const [keys, names] = [scheduler(store, "sync"), Array.from({ length: keyCount }, (_, index) => `key-${index}`)];
   await keys.status();
-  const [fleet, lastWakes] = [newFleet(t, args), new Map()];
+  const [fleet, lastWakes] = [newFleet(t, args, kinds), new Map()];
   const wake = async (some) => {
     const calledAt = microseconds();
     await keys.wake(some).catch(() => sleep(100).then(() => wake(some)));
@@ -97,7 +99,7 @@ async function play(t, where, { keyCount, rounds, burst, callers = 16 }) {
     await until(() => `the runs of ${owed.length} keys, such as ${owed[0]}`, areServed, { everyMs: 200 });
   };
   const injure = async () => {
-    for (const kind of ["rust", "node"]) {
+    for (const kind of kinds) {
       for (const fault of [fleet.kill, fleet.pause]) await fleet.busy(kind).then(() => fault(kind));
       if (kind === "rust") await fleet.busy("node").then(() => restart());
     }
@@ -127,6 +129,9 @@ for (const where of Object.keys(STORES)) {
   test(`500 keys on ${where} lose no wake, and never run twice at once`, (t) =>
     play(t, where, { keyCount: 500, rounds: 2, burst: 5 }));
 }
+
+test("Python's threads and asyncio serve one scheduler with Node and Rust", (t) =>
+  play(t, "PostgreSQL", { keyCount: 500, rounds: 2, burst: 5, kinds: Object.keys(PROGRAMS) }));
 
 test("a million wakes on PostgreSQL", (t) => play(t, "PostgreSQL", { keyCount: 10_000, rounds: 10, burst: 10 }));
 // The local server takes about a thousand requests a second, so most of each burst is sent at once and merges on its way.

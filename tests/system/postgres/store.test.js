@@ -118,7 +118,8 @@ test("the stored sample opens, and its holder's last transaction counts", async 
     return lease.finish();
   });
   assert.deepEqual(cursors, { plain: "page-3", transacted: "page-9" });
-  await checkConformance(store);
+  // The sample has no tables for schedulers.
+  await checkConformance(Object.assign(store, { schedulerRows: undefined }));
 });
 
 test("writes that are due together share a round trip", async (t) => {

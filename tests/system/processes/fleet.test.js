@@ -55,3 +55,27 @@ for (const [place, killed, stopped, survivor] of [
     assert.deepEqual(journal.violations({ interrupted: [killed] }), [], fleet.logs());
   });
 }
+
+test("Python's threads and asyncio share a fleet with Node and Rust, through a kill, a pause and a stop", async (t) => {
+  const place = await stores["one DynamoDB table"](t);
+  const fleet = new Fleet(t, { ...place, keys: keys.slice(0, 12), leaseDurationMs: 4000 });
+  const workers = {};
+  for (const kind of ["node", "native", "threads", "asyncio"]) workers[kind] = await fleet.start(kind);
+  await fleet.spreadBecomes({ node: 3, native: 3, threads: 3, asyncio: 3 });
+  assert.deepEqual(fleet.journal.violations(), [], fleet.logs());
+
+  for (const [kind, other] of [
+    ["threads", "asyncio"],
+    ["asyncio", "threads"],
+  ]) {
+    workers[kind].signal("SIGSTOP");
+    await fleet.spreadBecomes({ node: 4, native: 4, [other]: 4 });
+    workers[kind].signal("SIGCONT");
+    await fleet.spreadBecomes({ node: 3, native: 3, threads: 3, asyncio: 3 });
+  }
+  await workers.asyncio.kill();
+  await fleet.spreadBecomes({ node: 4, native: 4, threads: 4 });
+  assert.deepEqual(await workers.threads.stop(), { code: 143, signal: null }, fleet.logs());
+  await fleet.spreadBecomes({ node: 6, native: 6 });
+  assert.deepEqual(fleet.journal.violations({ interrupted: ["threads", "asyncio"] }), [], fleet.logs());
+});
