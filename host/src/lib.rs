@@ -90,8 +90,14 @@ pub use leasekit_core::{
     base::{EndReason, InvalidSetting, Level, WindUpReason, limits},
     fleet::directory::{Buckets, Holder, buckets},
     hold::Prepared,
-    lease::{InvalidPosition, Position, Problem},
-    worker::{Counts, Durations, Event, FailureCounts, Key, Metric, Requests, Snapshot, WorkerState, prometheus},
+    lease::{
+        InvalidPosition, Position, Problem,
+        why::{Reason, Why},
+    },
+    worker::{
+        Counts, Durations, Event, FailureCounts, Histogram, Key, Metric, Requests, RunCounts, Snapshot, WorkerState,
+        prometheus,
+    },
 };
 pub use monitor::Monitor;
 #[cfg(feature = "postgres")]

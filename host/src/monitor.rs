@@ -53,7 +53,9 @@ impl Monitor {
 
     /// How the worker is now.
     pub fn snapshot(&self) -> Snapshot {
-        self.read(|machine, now| machine.snapshot(now)).unwrap_or_default()
+        let has_run = locked(&self.0).watched.is_some();
+        let snapshot = self.read(|machine, now| machine.snapshot(now));
+        snapshot.unwrap_or_else(|| if has_run { Snapshot::default() } else { Snapshot::unstarted() })
     }
 
     /// The keys on which the worker has a valid hold now, in no particular order.

@@ -14,7 +14,7 @@ export type { Hold, Position, Prepared } from "./share/hold.js";
 export type { Handler } from "./share/index.js";
 export { share } from "./share/index.js";
 export type { KclOptions } from "./share/kcl.js";
-export type { Durations, Metric, Snapshot } from "./share/monitor.js";
+export type { Durations, Histogram, Metric, Snapshot } from "./share/monitor.js";
 export { Monitor } from "./share/monitor.js";
 export type { Key, KeyList, ShareOptions } from "./share/options.js";
 export { memory } from "./store/memory.js";

@@ -5,20 +5,12 @@ import { isLeaseLost, lock, Monitor, memory, once, RetryAfter, share } from "lea
 import { remove, status } from "leasekit/operate";
 import { postgres } from "leasekit/postgres";
 import { scheduler } from "leasekit/scheduler";
-import { advance, testBatch, testHold, testRun } from "leasekit/testing";
+import { testBatch, testHold, testRun } from "leasekit/testing";
+import { inVirtualTime } from "../support/virtual-time.js";
 import { aborted } from "../support/wait.js";
 
-/** Returns how to pass time, and the options of a worker that stops with the test. */
-function setUp(t) {
-  t.mock.timers.enable({ apis: ["setTimeout", "Date"], now: new Date("2027-01-04T08:00Z") });
-  t.mock.method(performance, "now", () => Date.now() - Date.parse("2027-01-04"));
-  const [pass, stop] = [(ms) => advance(ms, (step) => t.mock.timers.tick(step)), new AbortController()];
-  const end = () => Promise.all([stop.abort(), pass(5000)]);
-  return { pass, end, options: { hurrySignal: stop.signal, logger: { warn() {} } } };
-}
-
 test("a handler names the time of the next try, for the whole fleet", async (t) => {
-  const [{ pass, end, options }, store, tries] = [setUp(t), memory(), []];
+  const [{ pass, end, options }, store, tries] = [inVirtualTime(t), memory(), []];
   const handler = () => {
     tries.push(Date.now());
     throw new Error("wrapped", { cause: new RetryAfter(20_000) });
@@ -31,7 +23,7 @@ test("a handler names the time of the next try, for the whole fleet", async (t) 
 });
 
 test("a scheduler takes the same policy and the same error", async (t) => {
-  const [{ pass, end, options }, keys] = [setUp(t), scheduler(memory(), "sync")];
+  const [{ pass, end, options }, keys] = [inVirtualTime(t), scheduler(memory(), "sync")];
   const errors = {
     policy: new Error("down"),
     named: new RetryAfter(new Date("2027-01-05")),
@@ -53,7 +45,7 @@ test("a scheduler takes the same policy and the same error", async (t) => {
 });
 
 test("a refresh starts a new key at once, although a peer has fewer and has not listed it", async (t) => {
-  const [{ pass, end, options }, store, monitor, keys] = [setUp(t), memory(), new Monitor(), ["a"]];
+  const [{ pass, end, options }, store, monitor, keys] = [inVirtualTime(t), memory(), new Monitor(), ["a"]];
   void share(store, { ...options, keys: () => keys, monitor, heartbeats: true }, (lease) => aborted(lease.signal));
   await pass(3000);
   void share(store, { ...options, keys: () => ["a"], heartbeats: true }, (lease) => aborted(lease.signal));

@@ -221,3 +221,18 @@ def test_buckets_are_those_of_the_other_languages():
     stored = pathlib.Path(__file__).parent.parent / "fixtures/formats/steering/buckets.json"
     for count, text, key in json.loads(stored.read_text()):
         assert leasekit.Buckets(count).key_of(text) == key
+
+
+def test_a_silent_handler_times_out_and_why_says_so(memory):
+    stop, reasons = threading.Event(), []
+
+    def handler(hold):
+        hold.alive()
+        hold.wait()
+        reasons.append(hold.wind_up_reason)
+        stop.set()
+
+    leasekit.share(memory, handler, keys=["a"], stop=stop, progress_timeout=SHORT, retry_min=timedelta(hours=1))
+    why = leasekit.why(memory, "a")
+    assert (reasons, why.reason, why.failures, why.retry_at.tzinfo is not None) == (["timedOut"], "retrying", 1, True)
+    assert leasekit.scheduler(memory, "sync").why("a").reason == "missing"

@@ -7,7 +7,7 @@ from . import aio
 from ._base import each_record, each_shard, next_times
 from ._blocking.holds import Batch, Hold, Run, Shard
 from ._blocking.recipes import Election, Leadership, Lock, OnceRun, Turn, election, lock, once
-from ._blocking.workers import Scheduler, consume, scheduler, share
+from ._blocking.workers import Scheduler, consume, scheduler, share, why
 from ._errors import (
     CheckpointRefused,
     Closed,
@@ -25,7 +25,7 @@ from ._errors import (
 from ._monitor import Buckets, Monitor
 from ._native import Record
 from ._store import Store, open
-from ._values import Event, Holder, Key, KeyInfo, Leader, OnceOutcome, Prepared, Snapshot, Status, Tally
+from ._values import Event, Holder, Key, KeyInfo, Leader, OnceOutcome, Prepared, Snapshot, Status, Tally, Why
 
 __all__ = [
     "Batch",
@@ -63,6 +63,7 @@ __all__ = [
     "Tally",
     "Turn",
     "WaitTimedOut",
+    "Why",
     "aio",
     "consume",
     "each_record",
@@ -75,4 +76,5 @@ __all__ = [
     "open",
     "scheduler",
     "share",
+    "why",
 ]

@@ -62,6 +62,10 @@ class BaseHold(OnKey):
         """The last checkpoint when this hold began: where to resume."""
         return self._native.cursor()
 
+    def alive(self) -> None:
+        """Say that the handler is alive, for `progress_timeout`. It makes no request."""
+        self._native.alive()
+
     def report_load(self, load: float) -> None:
         """Say how much work this key is, in a unit that all keys share. It needs heartbeats."""
         self._native.report_load(load)

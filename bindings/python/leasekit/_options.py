@@ -68,7 +68,8 @@ class _Balanced(_Worker, total=False):
 
 
 class ShareOptions(_Balanced, _Retries, total=False):
-    pass
+    progress_timeout: timedelta | None
+    """Winds a handler up that has neither checkpointed nor called `alive` for so long, as a failure."""
 
 
 class RunOptions(_Worker, _Retries, total=False):

@@ -70,13 +70,14 @@ class Snapshot:
     state: str
     healthy: bool
     ready: bool
+    live: bool
     held: int
     details: Mapping[str, Any]
 
     @classmethod
     def read(cls, text: str) -> Self:
         it = json.loads(text)
-        return cls(it["state"], it["healthy"], it["ready"], it["held"], it)
+        return cls(it["state"], it["healthy"], it["ready"], it["live"], it["held"], it)
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,34 @@ class Status:
         groups = (it[name] for name in ("due", "running", "retrying", "failed", "paused"))
         due, running, retrying, failed, paused = (Group(g["count"], [e["key"] for e in g["keys"]]) for g in groups)
         return cls(due, running, retrying, failed, paused, it)
+
+
+@dataclass(frozen=True)
+class Why:
+    """What a key is doing, or what keeps it from running. `advice` says that, and what to do, in one sentence."""
+
+    key: str
+    reason: str
+    advice: str
+    listed: bool | None
+    holder: str | None
+    failures: int
+    last_error: str | None
+    waits_for: Sequence[str]
+    checkpoint: str | None
+    held_since: datetime | None
+    progress_at: datetime | None
+    succeeded_at: datetime | None
+    next_at: datetime | None
+    retry_at: datetime | None
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        it = json.loads(text)
+        plain = ("key", "reason", "advice", "listed", "holder", "failures", "lastError", "waitsFor", "checkpoint")
+        times = ("heldSinceMs", "progressAtMs", "succeededAtMs", "nextAtMs", "retryAtMs")
+        values: list[Any] = [it[name] for name in plain] + [it[name] and _time(it[name]) for name in times]
+        return cls(*values)
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,15 @@ impl Raise for Error {
     }
 }
 
+impl Raise for leasekit::operate::Error {
+    fn raise(self) -> PyErr {
+        match self {
+            leasekit::operate::Error::Store(error) => error.raise(),
+            error => InvalidSetting::new_err(error.to_string()),
+        }
+    }
+}
+
 impl Raise for CheckpointError {
     fn raise(self) -> PyErr {
         TransactionError::from(self).raise()

@@ -105,6 +105,10 @@ impl Hold {
         Ok(Call::of(self.hold()?.finish()))
     }
 
+    fn alive(&self) -> PyResult<()> {
+        self.hold().map(leasekit::Hold::alive)
+    }
+
     fn report_load(&self, load: f64) -> PyResult<()> {
         self.hold()?.report_load(load).map_err(Raise::raise)
     }

@@ -82,6 +82,11 @@ impl Scheduler {
         Ok(Call::of(async move { scheduler.get(key).await.map(json) }))
     }
 
+    fn why(&self, key: String) -> PyResult<Call> {
+        let scheduler = self.0.get()?.clone();
+        Ok(Call::of(async move { scheduler.why(key).await.map(json) }))
+    }
+
     fn status(&self) -> PyResult<Call> {
         let scheduler = self.0.get()?.clone();
         Ok(Call::of(async move { scheduler.status().await.map(json) }))

@@ -8,7 +8,12 @@ use leasekit::{
 };
 use pyo3::{prelude::*, types::PyDict};
 
-use crate::{errors::Raise, options::Options, runtime::Owned};
+use crate::{
+    call::Call,
+    errors::{Raise, json},
+    options::Options,
+    runtime::Owned,
+};
 
 type Rows = Result<Arc<dyn leasekit::Store>, leasekit::InvalidSetting>;
 
@@ -55,5 +60,10 @@ impl Store {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let opened = py.detach(|| runtime.block_on(open)).map_err(Raise::raise)?;
         Ok(Store { opened: Owned::new(opened), is_sqlite: matches!(address, Address::Sqlite { .. }) })
+    }
+
+    fn why(&self, key: String) -> PyResult<Call> {
+        let operate = leasekit::operate::operate(self.rows()?);
+        Ok(Call::of(async move { operate.why(key).await.map(json) }))
     }
 }

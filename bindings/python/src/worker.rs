@@ -86,7 +86,7 @@ pub fn share(store: &Store, options: &Bound<'_, PyDict>, stop: &Stop) -> PyResul
     if let Some(keys) = keys.filter(|_| !has_lister) {
         share = share.keys(keys_of(&keys)?);
     }
-    apply!(share, options, worker: String, max_leases: u32, max_attempts: u32);
+    apply!(share, options, worker: String, max_leases: u32, max_attempts: u32, progress_timeout: Duration);
     apply!(share, options, heartbeats: bool, capacity: u32, address: String);
     share = share.kcl(kcl_settings(&options)?);
     share = share.retry(options.take::<Duration>("retry_min")?, options.take::<Duration>("retry_max")?);

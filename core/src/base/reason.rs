@@ -18,7 +18,7 @@ pub enum WindUpReason {
     Removed,
     /// This worker is draining, or its max leases was lowered, and no peer has asked for the lease.
     Shed,
-    /// A scheduler's run has lasted for its timeout. This counts as its failure.
+    /// A scheduler's run has lasted for its timeout, or a handler has made no progress for its own. This counts as its failure.
     TimedOut,
     /// A scheduler's key is being paused or rewound.
     Paused,
@@ -67,7 +67,7 @@ impl fmt::Display for WindUpReason {
             WindUpReason::Stopping => "this worker is stopping",
             WindUpReason::Removed => "the key is no longer listed, or is being removed",
             WindUpReason::Shed => "this worker is draining, or is above its max leases",
-            WindUpReason::TimedOut => "the run has timed out",
+            WindUpReason::TimedOut => "it has timed out",
             WindUpReason::Paused => "the key is being paused or rewound",
         })
     }

@@ -67,7 +67,8 @@ module! {
         checkSettings(settings: worker::Settings as "Given<Settings>") -> Restart = settings.check().map(|()| settings.restart())?;
         checkStreams(settings: stream::Settings as "Given<StreamSettings>") -> () = settings.check()?;
         checkLoad(load: f64, has_heartbeats: bool) -> () = worker::check_load(load, has_heartbeats)?;
-        idleReadings() -> (Snapshot, Vec<Metric>) = readings(Snapshot::default());
+        idleReadings(has_run: Option<bool>) -> (Snapshot, Vec<Metric>) =
+            readings(if has_run == Some(true) { Snapshot::default() } else { Snapshot::unstarted() });
         prometheus(workers: Vec<Series>) -> String = prometheus(workers)?;
         monitorReused() -> String = worker::MONITOR_REUSED.into();
         noWorkerRows(method: String) -> String = worker::no_worker_rows(&method).to_string();

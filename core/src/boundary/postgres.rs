@@ -57,6 +57,7 @@ module! {
         postgresIsAnswer(outcome: Outcome) -> bool = Result::from(outcome).err().is_none_or(|fault| fault.is_from_server());
 
         postgresSchema(place: Place, role: String) -> String = place.table()?.schema_sql(&role).map_err(Refusal::words)?;
+        postgresGrants(place: Place, role: String) -> String = place.table()?.grants_sql(&role).map_err(Refusal::words)?;
         postgresCheckScope(place: Place) -> () = place.table()?.check_scope().map_err(Refusal::words)?;
         postgresListScopes(place: Place) -> Option<Statement> = place.table()?.list_scopes();
         postgresOnlyScope(place: Place, outcome: Outcome) -> String = place.table()?.only_scope(outcome.into())?;

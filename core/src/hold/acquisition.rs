@@ -121,10 +121,12 @@ impl Move {
         let short = |least: Millis| cx.timing.duration.max(least).min(DAY - Millis::from(cx.has_heartbeats()));
         let duration = if cx.states_day && quarantine == 0 { DAY } else { short(quarantine) };
         let passing_on = |write: Write| if entry.is_long { write.stating(cx.timing.duration) } else { write };
+        let dated =
+            |claim: Write| claim.set(crate::lease::attribute::HELD_AT, crate::store::Value::number(cx.now.wall));
         Some(match self {
-            Move::Claim if entry.state == State::Missing => create().held_by(cx.me(), duration),
-            Move::Claim => with_parents(weighing(ownership.claim(cx.me(), duration, cx.now.wall))),
-            Move::Force => ownership.claim(cx.me(), short(quarantine.max(entry.wait.into())), cx.now.wall),
+            Move::Claim if entry.state == State::Missing => dated(create().held_by(cx.me(), duration)),
+            Move::Claim => dated(with_parents(weighing(ownership.claim(cx.me(), duration, cx.now.wall)))),
+            Move::Force => dated(ownership.claim(cx.me(), short(quarantine.max(entry.wait.into())), cx.now.wall)),
             Move::Probe => writes::probe(key),
             Move::Create => create(),
             Move::StoreParents => ownership.expecting_all().after(cx.table.parents_to_store(key)?),

@@ -9,7 +9,7 @@ use crate::{
     base::{EndReason, Id, SaveError, WindUpReason, limits::MAX_COUNTER, time::Timing},
     lease::{
         Lease, Position,
-        attribute::{BEGAN_BY, LEAVING},
+        attribute::{BEGAN_BY, HELD_AT, LEAVING, SUCCEEDED_AT},
         marked::DAY,
         placement::Weights,
         rest::Rest,
@@ -57,6 +57,8 @@ pub(crate) struct HeldLease {
     /// A time by which the shard had begun, while its row is not known to say so.
     began_by: Option<Millis>,
     pub failures: FailureRecord,
+    /// When its handler returned without an error, by the wall clock.
+    pub succeeded_at: Option<Millis>,
     /// The handler's hold, once it has started.
     pub hold: Option<Id>,
     /// Why that hold ended.
@@ -99,6 +101,7 @@ impl HeldLease {
             began_by: former_counter.and_then(|counter| lease.unrecorded_beginning(counter)),
             failures: FailureRecord::new(&lease, cx.me(), cx.now.monotonic, cx.timing),
             phase: Phase::Quarantine { until: safe_to_start_at, lease: Box::new(lease) },
+            succeeded_at: None,
             hold: None,
             ended: None,
             leaving: None,
@@ -344,7 +347,7 @@ impl HeldLease {
         let ownership = Ownership { key: &self.key, counter: self.counter, owner, checkpoint_owner };
         let releases = matches!(self.phase, Phase::Releasing);
         let mut write = match self.leaving {
-            _ if releases => ownership.release(),
+            _ if releases => ownership.release().remove(HELD_AT),
             Some(true) => ownership.renew().set(LEAVING, Value::Bool(true)),
             Some(false) => ownership.renew().remove(LEAVING),
             None => ownership.renew(),
@@ -355,6 +358,9 @@ impl HeldLease {
         if let Some(length) = self.failures.rest.filter(|_| releases) {
             write = Rest { counter: self.counter + 1, until: cx.now.wall + length, length }.add_to(write);
         }
+        if let Some(time) = self.succeeded_at {
+            write = write.set(SUCCEEDED_AT, Value::number(time));
+        }
         if let Some(time) = self.began_by {
             write = write.set(BEGAN_BY, Value::number(time));
         }
@@ -364,7 +370,7 @@ impl HeldLease {
             // The successor may know nothing of heartbeats, or may be dead.
             write = write.stating(if releases { cx.timing.duration } else { DAY });
         }
-        (self.failures.add_to(self.progress.add_to(write), cx.now.monotonic), releases)
+        (self.failures.add_to(self.progress.add_dated_to(write, cx.now.wall), cx.now.monotonic), releases)
     }
 
     /// Takes in that this worker's latest write was applied. Nothing else extends a hold or acknowledges progress.

@@ -234,6 +234,12 @@ impl PendingProgress {
         }
     }
 
+    /// The same, with the time for operators.
+    pub fn add_dated_to(&mut self, write: Write, wall: crate::Millis) -> Write {
+        let names = [self.checkpoint.is_some().then_some(PROGRESS_AT), self.finishing.then_some(SUCCEEDED_AT)];
+        self.add_to(names.into_iter().flatten().fold(write, |write, name| write.set(name, Value::number(wall))))
+    }
+
     /// The calls that the write just applied has satisfied.
     pub fn acknowledge(&mut self) -> Vec<Id> {
         let saved = self.calls.drain(..std::mem::take(&mut self.sent)).collect();

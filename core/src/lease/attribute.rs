@@ -41,6 +41,10 @@ pub const LAST_ERROR: &str = "leasekitError";
 pub const FAILED_AFTER: &str = "leasekitFailedAfterMs";
 /// The back-off that its last failure began: the counter that it goes with, its end, and its length.
 pub const RETRY: &str = "leasekitRetry";
+/// The wall clocks at its claim, at its last checkpoint, and when its handler last succeeded. They decide nothing.
+pub const HELD_AT: &str = "leasekitHeldAt";
+pub const PROGRESS_AT: &str = "leasekitProgressAt";
+pub const SUCCEEDED_AT: &str = "leasekitSucceededAt";
 /// The weight that the list of its last holder gave the key, and the load that a handler has measured.
 pub const WEIGHT: &str = "leasekitWeight";
 pub const LOAD: &str = "leasekitLoad";

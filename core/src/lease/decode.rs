@@ -14,7 +14,7 @@ use crate::{
         text::{Escaped, excerpt},
     },
     lease::{
-        Failures, HashRange, Lease, Position, Problem,
+        Failures, HashRange, Lease, Position, Problem, Times,
         attribute::*,
         position::{SHARD_END, TRIM_HORIZON, is_sequence},
         rest::Rest,
@@ -61,6 +61,7 @@ pub(crate) struct LeaseView<'a> {
     leaving: bool,
     failures: Failures,
     rest: Option<Rest>,
+    times: Times,
     weights: Weights,
     is_paused: bool,
     buckets: u32,
@@ -193,6 +194,9 @@ impl<'a> LeaseView<'a> {
             FAILURES => self.failures.count = count().unwrap_or(0),
             LAST_ERROR => self.failures.error = text().unwrap_or_default().into(),
             FAILED_AFTER => self.failures.after_ms = count().unwrap_or(0).min(MAX_DURATION_MS),
+            HELD_AT => self.times.held_at = count().ok(),
+            PROGRESS_AT => self.times.progress_at = count().ok(),
+            SUCCEEDED_AT => self.times.succeeded_at = count().ok(),
             RETRY => self.rest = item::text(json).and_then(|text| Rest::parse(&text)),
             _ => {}
         }
@@ -234,6 +238,7 @@ impl<'a> LeaseView<'a> {
             stream: self.stream.as_deref(),
             rest: self.rest.filter(|rest| Some(rest.counter) == self.counter),
             placement: self.placement(),
+            is_failing: self.failures.count > 0,
         }
     }
 
@@ -271,6 +276,7 @@ impl<'a> LeaseView<'a> {
             began_by: self.began_by,
             failures: self.failures,
             rest: self.rest,
+            times: self.times,
             moved_to: owned(self.moved_to),
         }
     }

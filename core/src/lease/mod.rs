@@ -11,6 +11,7 @@ pub(crate) mod placement;
 pub(crate) mod position;
 pub(crate) mod rest;
 pub(crate) mod sighting;
+pub mod why;
 pub(crate) mod writes;
 
 use std::fmt;
@@ -76,6 +77,15 @@ pub struct Lease {
     pub(crate) began_by: Option<Millis>,
     /// The last that a failure began, which may be over.
     pub(crate) rest: Option<rest::Rest>,
+    pub(crate) times: Times,
+}
+
+/// What a row says of the past, by its writers' wall clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Times {
+    pub held_at: Option<Millis>,
+    pub progress_at: Option<Millis>,
+    pub succeeded_at: Option<Millis>,
 }
 
 /// The failures of a key's work in a row, under any holder.

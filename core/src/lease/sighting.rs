@@ -35,6 +35,8 @@ pub(crate) struct Sighting<'a> {
     pub stream: Option<&'a str>,
     pub placement: Placement,
     pub rest: Option<Rest>,
+    /// Whether its last try has failed.
+    pub is_failing: bool,
 }
 
 impl Sighting<'_> {
@@ -67,6 +69,7 @@ impl<'a> From<&'a Lease> for Sighting<'a> {
             stream: lease.stream.as_deref(),
             placement: lease.placement,
             rest: lease.rest.filter(|rest| rest.counter == lease.counter),
+            is_failing: lease.failures.count > 0,
         }
     }
 }

@@ -176,6 +176,14 @@ impl Diagnosis {
         Diagnosis { findings, status }
     }
 
+    /// Judges one frame of a watch, by its last lease duration.
+    #[doc(hidden)]
+    pub fn of_frame(mut status: Status) -> Diagnosis {
+        let longest = status.leases.iter().filter_map(|lease| lease.lease_duration_ms).max();
+        status.watched_ms = longest.or(Some(crate::base::time::DEFAULT_LEASE_DURATION_MS));
+        Diagnosis::new(status, false)
+    }
+
     /// That of the gravest finding.
     pub fn severity(&self) -> Option<Severity> {
         self.findings.iter().map(|finding| finding.severity).max()
@@ -231,7 +239,9 @@ impl Checks<'_> {
         };
         let lasts = |lease: &LeaseStatus, state| lease.state == state && lease.owners_still_ms >= watched;
         let fault = format!("had no holder for {}", seconds(watched));
-        self.group(FindingKind::Unowned, Severity::Error, &fault, &|lease| lasts(lease, LeaseState::Unowned));
+        self.group(FindingKind::Unowned, Severity::Error, &fault, &|lease| {
+            lasts(lease, LeaseState::Unowned) && lease.retry_at_ms.is_none()
+        });
         let fault = format!("stayed in a handoff for {}", seconds(watched));
         self.group(FindingKind::StuckHandoff, Severity::Warning, &fault, &|lease| {
             lease.state == LeaseState::Handoff && lease.owners_still_ms >= lease.handoff_timeout_ms

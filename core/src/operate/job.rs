@@ -7,7 +7,7 @@ use crate::{
     Millis,
     base::limits::{MAX_CURSOR_BYTES, MAX_DURATION_MS, MIN_DURATION_MS},
     fleet::directory::Holder,
-    lease::Lease,
+    lease::{Lease, why::Why},
     store::{Request, StoreError},
 };
 
@@ -36,7 +36,9 @@ pub enum Job {
     Rescue,
     /// Reads who holds `key`, without a scan.
     Holder { key: String },
-    /// The same for the bucket of `text`. It refuses a number of `buckets` that is not the fleet's.
+    /// Says why `key` has not run, without a scan.
+    Why { key: String },
+    /// The same as a holder for the bucket of `text`. It refuses a number of `buckets` that is not the fleet's.
     HolderIn { buckets: u64, text: String },
     /// Changes the number of `buckets` of a fleet that is stopped.
     Rebucket { buckets: u64 },
@@ -146,6 +148,8 @@ pub enum Report {
     Diagnosis(Diagnosis),
     /// Of a job that can write.
     Changes(Changes),
+    /// Of [`Job::Why`].
+    Why(Why),
     /// Of a lookup. `None` if nobody holds the key.
     Holder(Option<Holder>),
 }

@@ -21,6 +21,7 @@ mod table;
 mod task;
 mod undo;
 mod watch;
+mod why;
 mod workers;
 
 use std::{
@@ -99,7 +100,7 @@ impl Procedure for Operator {
 }
 
 async fn work(job: Job, mut watch: TableWatch) -> Result<Report, Error> {
-    if !matches!(job, Job::Holder { .. } | Job::HolderIn { .. }) {
+    if !matches!(job, Job::Holder { .. } | Job::HolderIn { .. } | Job::Why { .. }) {
         watch.scan().await?;
     }
     Ok(match job {
@@ -113,6 +114,7 @@ async fn work(job: Job, mut watch: TableWatch) -> Result<Report, Error> {
         Job::Rescue => Report::Changes(watch.rescue().await?),
         Job::Holder { key } => Report::Holder(watch.holder(&key).await?),
         Job::HolderIn { buckets, text } => Report::Holder(watch.holder_in(buckets, &text).await?),
+        Job::Why { key } => Report::Why(watch.why(&key).await?),
         Job::Rebucket { buckets } => Report::Changes(watch.rebucket(buckets).await?),
         Job::Drain { worker } => Report::Changes(watch.drain(&worker, true).await?),
         Job::Undrain { worker } => Report::Changes(watch.drain(&worker, false).await?),

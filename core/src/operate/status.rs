@@ -108,6 +108,14 @@ pub struct LeaseStatus {
     pub failures: u64,
     /// The last failure's type and code, or the start of its text, with its time and its worker.
     pub last_error: Option<String>,
+    /// When its holder claimed it. This and the next three are in milliseconds from the Unix epoch, by a worker's clock.
+    pub held_since_ms: Option<Millis>,
+    /// When it was last checkpointed.
+    pub progress_at_ms: Option<Millis>,
+    /// When its handler last returned without an error.
+    pub succeeded_at_ms: Option<Millis>,
+    /// When its back-off ends.
+    pub retry_at_ms: Option<Millis>,
     /// How far its checkpoint is behind the shard's newest record, if the stream was asked.
     pub lag_ms: Option<Millis>,
     #[serde(skip)]
@@ -189,6 +197,10 @@ impl LeaseStatus {
             stream: lease.stream.clone(),
             failures: lease.failures.count,
             last_error: (lease.failures.count > 0).then(|| lease.failures.error.clone()),
+            held_since_ms: lease.times.held_at.filter(|_| lease.holder().is_some() && lease.written_by_leasekit),
+            progress_at_ms: lease.times.progress_at,
+            succeeded_at_ms: lease.times.succeeded_at,
+            retry_at_ms: lease.rest.filter(|_| lease.has_rest()).map(|rest| rest.until),
             lag_ms: None,
             hash_range: lease.hash_range.filter(|range| *range != NO_RANGE),
             handoff_timeout_ms: 0,

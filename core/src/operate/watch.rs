@@ -18,7 +18,9 @@ use crate::{
     },
     fleet::view::{Entry, Source, TableView},
     lease::{
-        Lease, Problem, page,
+        Lease, Problem,
+        decode::parse_row,
+        page,
         sighting::{Seen, Sighting},
     },
     store::{Pager, Reply, Request, Row, StoreError, StoreErrorKind},
@@ -49,6 +51,8 @@ pub(super) struct TableWatch {
     pub undo: Option<String>,
     /// The counter that the last commit expected.
     pub committed: Option<u64>,
+    /// If it is set, a scan reads only this key and its parents.
+    pub focus: Option<String>,
     histories: BTreeMap<String, History>,
     /// When the first scan ended, and when the last one began.
     span: Option<(Millis, Millis)>,
@@ -66,6 +70,7 @@ impl TableWatch {
             view,
             undo: None,
             committed: None,
+            focus: None,
             histories: BTreeMap::new(),
             span: None,
         }
@@ -98,8 +103,8 @@ impl TableWatch {
         self.view.get(key).is_some_and(Entry::is_expired)
     }
 
-    pub async fn scan(&mut self) -> Result<(), Error> {
-        let (started_at, mut table, mut pager) = (self.host.now(), Table::default(), Pager::default());
+    async fn read_all(&mut self) -> Result<Table, Error> {
+        let (mut table, mut pager) = (Table::default(), Pager::default());
         loop {
             let (reply, exchange) = self.ask(pager.request(), self.span.is_some() || !pager.is_at_start()).await?;
             let mut add = |item: Result<&RawObject<'_>, &Problem>| {
@@ -108,9 +113,31 @@ impl TableWatch {
                 }
             };
             if pager.receive(&reply, |page| page::read_items(page, &mut add))? {
-                break;
+                return Ok(table);
             }
         }
+    }
+
+    async fn read_with_parents(&mut self, key: String) -> Result<Table, Error> {
+        let (mut table, mut unread) = (Table::default(), vec![key.clone()]);
+        while let Some(next) = unread.pop() {
+            let (reply, exchange) = self.ask(Request::Get { key: next }, self.span.is_some()).await?;
+            if let Reply::Found(row) = reply
+                && let Some(lease) = table.add(parse_row(row.as_str()).as_ref())
+            {
+                self.observe(lease, exchange, Source::Scan);
+                unread.extend(lease.parent_keys().into_iter().filter(|parent| lease.key == key && *parent != key));
+            }
+        }
+        Ok(table)
+    }
+
+    pub async fn scan(&mut self) -> Result<(), Error> {
+        let started_at = self.host.now();
+        let table = match self.focus.clone() {
+            Some(key) => self.read_with_parents(key).await?,
+            None => self.read_all().await?,
+        };
         let now = self.host.now();
         self.histories = table.leases_and_locks().map(|lease| (lease.key.clone(), self.history(lease, now))).collect();
         self.table = table;
@@ -165,7 +192,7 @@ impl TableWatch {
         }
     }
 
-    fn report(&self) -> Status {
+    pub fn report(&self) -> Status {
         let (first, last) = self.span.unwrap_or_default();
         let mut status = Status::new(&self.table, Some(last.saturating_sub(first)), |lease, status| {
             let history = self.histories[&lease.key];
@@ -174,6 +201,7 @@ impl TableWatch {
                 Some(holder) if status.long && !is_expired => self.workers.is_live(holder),
                 holder => (holder.is_some() && (is_expired || history.has_moved)).then_some(!is_expired),
             };
+            status.retry_at_ms.take_if(|at| *at <= self.host.wall());
             status.progressed = history.has_progressed;
             status.owners_still_ms = last.saturating_sub(history.owners_since);
             status.checkpoint_still_ms = last.saturating_sub(history.checkpoint_since);
@@ -233,7 +261,9 @@ impl TableWatch {
         loop {
             self.host.ask(Step::Frame { status: self.report() }).await;
             loop {
-                let interval = self.settings.interval_ms.unwrap_or(self.timing().max_scan_lag());
+                // On a large table, it leaves the store alone for three quarters of the time.
+                let took = self.span.map_or(0, |(_, began)| self.workers.read_at.saturating_sub(began));
+                let interval = self.settings.interval_ms.unwrap_or(self.timing().max_scan_lag().max(3 * took));
                 let waited = self.host.wait_until(self.host.now() + interval).await;
                 match if waited.is_ok() { self.scan().await } else { waited } {
                     Ok(()) => break,

@@ -128,6 +128,9 @@ pub(super) struct Sleeper {
     pub last_run_at: Option<Millis>,
     pub last_outcome: Option<RunOutcome>,
     pub last_error: Option<String>,
+    /// The last completion, if a later run has ended otherwise.
+    pub succeeded_at: Option<Millis>,
+    pub progress_at: Option<Millis>,
     pub cursor: Option<String>,
     pub prepared: Option<Prepared>,
     /// Whether `cursor` is to replace any progress, seen or not. It is not stored.
@@ -183,6 +186,8 @@ impl Sleeper {
                     it.last_outcome = OUTCOMES.iter().find(|(_, known)| *known == name).map(|(outcome, _)| *outcome);
                 }
                 LAST_RUN_ERROR => it.last_error = text()?,
+                SUCCEEDED_AT => it.succeeded_at = time()?,
+                PROGRESS_AT => it.progress_at = time()?,
                 CURSOR => it.cursor = text_or_null()?,
                 PENDING_CURSOR => it.prepared = text()?.map(|cursor| Prepared::new(cursor, None)),
                 PENDING_STATE => state = Some(item::bytes(json).ok_or_else(bad)?),
@@ -236,6 +241,7 @@ impl Sleeper {
             outcome.map(|outcome| Value::text(OUTCOMES[outcome as usize].1))
         });
         patch.change(LAST_RUN_ERROR, &self.last_error, &new.last_error, text);
+        patch.change(SUCCEEDED_AT, &self.succeeded_at, &new.succeeded_at, number);
         if new.is_rewound {
             patch.put(CURSOR, text(&new.cursor));
             patch.put(PENDING_CURSOR, None);

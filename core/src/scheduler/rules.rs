@@ -18,7 +18,7 @@ const LONGEST_BACK_OFF_MS: Millis = 3_600_000;
 /// A token is at least the store's time in microseconds. A removed key's row stays until its last is this old, which is
 /// more than any reading of that time is behind. So tokens keep rising when the key comes back.
 const REAP_AFTER_MS: Millis = 10_000;
-const TOKENS_IN_A_MS: u64 = 1000;
+pub(super) const TOKENS_IN_A_MS: u64 = 1000;
 
 /// What a run has answered, if it completes.
 #[derive(Clone, Debug)]
@@ -156,7 +156,7 @@ impl Sleeper {
         if std::mem::take(&mut self.is_removing) {
             (self.cursor, self.prepared, self.is_rewound) = (None, None, true);
             (self.attempts, self.retry_at, self.again_at, self.is_given_up) = (0, None, None, false);
-            (self.last_run_at, self.last_outcome, self.last_error) = (None, None, None);
+            (self.last_run_at, self.last_outcome, self.last_error, self.succeeded_at) = (None, None, None, None);
             let is_wanted = self.due_at().is_some() || self.is_paused;
             self.reap_at = (!is_wanted).then_some(self.counter / TOKENS_IN_A_MS + REAP_AFTER_MS);
         }
@@ -189,6 +189,9 @@ impl Sleeper {
             }
         };
         if let Some((outcome, error)) = outcome {
+            if self.last_outcome == Some(RunOutcome::Completed) && outcome != RunOutcome::Completed {
+                self.succeeded_at = self.last_run_at;
+            }
             (self.last_run_at, self.last_outcome, self.last_error) = (Some(now), Some(outcome), error);
         }
         self.obey();

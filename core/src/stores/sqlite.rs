@@ -60,6 +60,14 @@ pub const LIST: &str = lane!("item", " ORDER BY CAST(item ->> '$.lookAt.N' AS IN
 /// Takes the same without the limit. Returns a number.
 pub const COUNT: &str = lane!("count(*)", "");
 
+/// Takes a scope. Returns the next one, or null.
+pub const NEXT_SCOPE: &str = "SELECT min(scope) FROM leases WHERE scope > ?";
+
+/// The name of the scheduler whose rows are in `found`, if that belongs to `scope`.
+pub fn scheduler_in<'a>(found: &'a str, scope: &str) -> Option<&'a str> {
+    found.strip_prefix(scope)?.strip_prefix('/')?.strip_suffix(".scheduler-leasekit").filter(|it| !it.contains('/'))
+}
+
 /// The scope of a scheduler's rows. No user's scope has its ending.
 pub fn scheduler_scope(scope: &str, name: &str) -> String {
     format!("{scope}/{name}.scheduler-leasekit")

@@ -73,6 +73,11 @@ pub enum Input {
         #[cfg_attr(test, ts(optional))]
         retry_in_ms: Option<Millis>,
     },
+    /// A handler says that it is alive, which its progress timeout counts from.
+    Alive {
+        /// The handler's hold.
+        hold: Id,
+    },
     /// Leave the fleet.
     Stop {
         /// Whether to wind up at once, without waiting for peers to ask for the leases.

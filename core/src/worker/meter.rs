@@ -20,6 +20,7 @@ pub(super) struct Meter {
     pub counts: Counts,
     pub scanned_at: Option<Millis>,
     answered_at: Millis,
+    pub failed_at: Millis,
     /// The first and the last of the writes that have failed since one was answered.
     writes_failing: Option<(Millis, Millis)>,
 }
@@ -44,8 +45,9 @@ impl Meter {
         match reply {
             Reply::Failed(error) if error.kind == StoreErrorKind::Throttled => self.counts.throttled += 1,
             Reply::Failed(_) => self.counts.failed += 1,
-            _ => self.answered_at = now,
+            _ => return self.answered_at = now,
         }
+        self.failed_at = now;
     }
 
     /// Call it before the key's state takes the reply in.

@@ -22,6 +22,7 @@ mod leaving;
 mod liveness;
 mod message;
 mod meter;
+mod metrics;
 mod outcomes;
 mod own_rows;
 mod prometheus;
@@ -36,6 +37,7 @@ mod snapshot;
 mod steering;
 mod wanted;
 mod warnings;
+mod watchdog;
 mod weighing;
 
 use balancing::Balancing;
@@ -49,15 +51,18 @@ use leaving::{Leave, Progress};
 use liveness::{Heartbeats, Liveness};
 pub use message::{Action, Input, Step};
 use meter::Meter;
+pub use metrics::Metric;
 pub use prometheus::{PrometheusText, prometheus};
 use punctuality::Punctuality;
 use rest::Rest;
 pub(crate) use settings::require_heartbeats;
 pub use settings::{Key, Keys, MONITOR_REUSED, Restart, Settings, check_load, check_max_leases, no_worker_rows};
-pub use snapshot::{Counts, Durations, FailureCounts, Metric, Requests, Snapshot, WorkerState};
+pub(crate) use snapshot::is_wedged;
+pub use snapshot::{Counts, Durations, FailureCounts, Histogram, Requests, RunCounts, Snapshot, WorkerState};
 use steering::Steering;
 use wanted::Wanted;
 use warnings::Warnings;
+use watchdog::Watchdog;
 use weighing::Weighing;
 
 use crate::{
@@ -83,6 +88,7 @@ pub struct Worker {
     steering: Steering,
     membership: Membership,
     warnings: Warnings,
+    watchdog: Watchdog,
     meter: Meter,
     punctuality: Punctuality,
     stops_on_error: bool,
@@ -138,6 +144,7 @@ impl Worker {
             steering,
             membership: Membership::new(settings.kcl),
             warnings: Warnings::default(),
+            watchdog: Watchdog::new(settings.progress_timeout_ms),
             meter: Meter::default(),
             punctuality: Punctuality::default(),
             stops_on_error: settings.stop_on_error,
@@ -178,9 +185,14 @@ impl Worker {
             self.wanted.set(&keys, holds, &mut self.warnings, cx);
         }
         self.handle(input);
+        self.watchdog.pass_time(self.balancing.peers > 0, &mut self.holds, &mut self.cx);
         self.time_out(timed_out);
         let wake_at = self.send();
         let actions = self.cx.take_actions();
+        let started =
+            actions.iter().filter_map(|it| if let Action::Start(grant) = it { Some(grant.hold) } else { None });
+        let look_at = self.watchdog.watch(started, self.cx.now.monotonic);
+        let wake_at = wake_at.map(|at| look_at.map_or(at, |look_at| look_at.min(at)));
         self.punctuality.expect(self.cx.now.monotonic, wake_at);
         self.meter.stepped(&actions);
         Step { actions, wake_at }
@@ -207,8 +219,17 @@ impl Worker {
             Input::Disowned { hold } => _ = holds.with_hold(hold, cx, |held, _| held.renew_soon()),
             Input::Retract { hold, position } => _ = holds.with_hold(hold, cx, |held, _| held.retract(&position)),
             Input::Returned { hold, error } => {
-                outcomes::returned(hold, error, holds, &mut self.balancing, &mut self.warnings, cx);
+                outcomes::returned(
+                    hold,
+                    error,
+                    holds,
+                    &mut self.balancing,
+                    &mut self.warnings,
+                    &mut self.meter.counts,
+                    cx,
+                );
             }
+            Input::Alive { hold } => holds.alive(hold, cx),
             Input::Threw { hold, kind, retry_in_ms } => holds.threw(hold, &kind, retry_in_ms),
             Input::RefreshKeys {} => self.wanted.refresh(),
             Input::SetKeys { keys } if self.wanted.is_fixed => self.set_keys(&keys, true),

@@ -1,7 +1,8 @@
 //! What follows from a handler's return.
 
-use super::{Context, Event, balancing::Balancing, warnings::Warnings, weighing::store_last_weight};
+use super::{Context, Counts, Event, balancing::Balancing, warnings::Warnings, weighing::store_last_weight};
 use crate::{
+    Millis,
     base::{EndReason, Id},
     hold::HoldSet,
 };
@@ -9,12 +10,24 @@ use crate::{
 /// No real work is done in less.
 const AT_ONCE_MS: u64 = 2;
 
+/// Counts a failure that nobody had asked for. Returns how long this worker must stay away from the key.
+pub(super) fn fail(hold: Id, error: &str, has_peers: bool, holds: &mut HoldSet, cx: &mut Context) -> Millis {
+    let Some((key, started_at)) = holds.handlers.get(hold).map(|it| (it.key.clone(), it.started_at)) else { return 0 };
+    holds.failed(hold, cx.now.monotonic - started_at, error, cx);
+    let stays_away = holds.back_off(hold, has_peers, cx);
+    if let Some(attempts) = holds.handlers.spend_attempt(&key, error) {
+        cx.report(Event::GaveUp { key: key.to_string(), attempts: attempts.into() });
+    }
+    stays_away
+}
+
 pub(super) fn returned(
     hold: Id,
     error: Option<String>,
     holds: &mut HoldSet,
     balancing: &mut Balancing,
     warnings: &mut Warnings,
+    counts: &mut Counts,
     cx: &mut Context,
 ) {
     let Some(handler) = holds.handlers.get_mut(hold) else { return };
@@ -27,16 +40,19 @@ pub(super) fn returned(
     let (key, ran_for) = (handler.key.clone(), now - handler.started_at);
     let (is_unasked, is_finished) = (handler.told_at.is_none(), handler.ended == Some(EndReason::Finished));
     let was_idle = handler.was_idle(cx) && !is_finished;
+    counts.run_durations.add(ran_for);
+    *match &error {
+        _ if handler.has_timed_out => &mut counts.runs.failed,
+        _ if !is_unasked && !is_finished => &mut counts.runs.interrupted,
+        Some(_) => &mut counts.runs.failed,
+        None => &mut counts.runs.completed,
+    } += 1;
     let mut stays_away = 0;
     match &error {
         Some(error) => {
             cx.report(Event::HandlerFailed { key: key.to_string(), error: error.clone() });
             if is_unasked {
-                holds.failed(hold, ran_for, error, cx);
-                stays_away = holds.back_off(hold, balancing.peers > 0, cx);
-                if let Some(attempts) = holds.handlers.spend_attempt(&key, error) {
-                    cx.report(Event::GaveUp { key: key.to_string(), attempts: attempts.into() });
-                }
+                stays_away = fail(hold, error, balancing.peers > 0, holds, cx);
             }
         }
         None if is_unasked || is_finished => {

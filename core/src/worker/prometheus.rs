@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Metric, Snapshot};
+use super::{Metric, Snapshot, metrics::histogram_of};
 use crate::base::{InvalidSetting, text::excerpt};
 
 impl Snapshot {
@@ -69,12 +69,15 @@ impl PrometheusText {
         {
             for Series { labels, values } in &self.0 {
                 let Some(Some(value)) = values.get(index) else { continue };
-                if std::mem::replace(&mut former, name) != name {
-                    let kind = if is_counter { "counter" } else { "gauge" };
-                    _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} {kind}");
+                let (family, sort, own_label) = match histogram_of(name) {
+                    Some(family) => (family, "histogram", "le"),
+                    None => (name, if is_counter { "counter" } else { "gauge" }, "kind"),
+                };
+                if std::mem::replace(&mut former, family) != family {
+                    _ = writeln!(text, "# HELP {family} {help}\n# TYPE {family} {sort}");
                 }
                 let mut all = labels.clone();
-                all.extend(kind.map(|kind| label("kind", kind)));
+                all.extend(kind.map(|kind| label(own_label, kind)));
                 let labels = if all.is_empty() { String::new() } else { format!("{{{}}}", all.join(",")) };
                 _ = writeln!(text, "{name}{labels} {value}");
             }
@@ -88,7 +91,7 @@ fn write_labels(labels: Labels<'_>) -> Result<Vec<String>, InvalidSetting> {
     for (given, value) in labels {
         let name = given.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
         let fault = match name.as_bytes() {
-            b"kind" => Some("is one of leasekit's own"),
+            b"kind" | b"le" => Some("is one of leasekit's own"),
             [] | [b'0'..=b'9', ..] | [b'_', b'_', ..] => Some("must start with a letter from a to z"),
             _ => names.contains(&name).then_some("comes twice, since every sign in a name counts as an underscore"),
         };

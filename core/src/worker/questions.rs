@@ -1,6 +1,6 @@
 //! What a worker can say of itself and of the fleet, without a request.
 
-use super::{Snapshot, Worker, WorkerState, liveness::Liveness, steering::cap_of};
+use super::{Snapshot, Worker, WorkerState, is_wedged, liveness::Liveness, steering::cap_of};
 use crate::{
     Now,
     fleet::{directory::Holder, view::State},
@@ -23,9 +23,10 @@ impl Worker {
             Liveness::Heartbeats(it) => (it.has_joined(), it.is_cut_off(now.monotonic, timing)),
         };
         let is_valid = self.cx.incarnation_until.is_none_or(|until| now.is_before(until));
+        let late_by = self.punctuality.stall(now.monotonic, timing);
         let state = match meter.scanned_at {
             _ if self.stopped => WorkerState::Stopped,
-            _ if self.punctuality.stall(now.monotonic, timing).is_some() => WorkerState::Stalled,
+            _ if late_by.is_some() => WorkerState::Stalled,
             None => WorkerState::Starting,
             _ if meter.is_cut_off(now.monotonic, timing) => WorkerState::CutOff,
             _ if !has_joined => WorkerState::Starting,
@@ -47,6 +48,8 @@ impl Worker {
             worker: Some(self.id().to_owned()),
             state,
             healthy,
+            live: !self.stopped
+                && !is_wedged(late_by, self.holds.handlers.ignored_since(), meter.failed_at, now.monotonic, timing),
             ready: healthy || state == WorkerState::Failing,
             scan_age_ms: meter.scanned_at.map(|at| now.monotonic - at),
             counts: meter.counts,
@@ -62,6 +65,7 @@ impl Worker {
             runnable += usize::from(can_run);
             snapshot.unowned += u32::from(can_run && entry.is_free());
             snapshot.expired += u32::from(can_run && entry.is_expired());
+            snapshot.failing += u32::from(can_run && entry.is_failing);
             snapshot.blocked += u32::from(entry.blocked && entry.state != State::Finished);
         }
         snapshot.workers = self.balancing.peers as u32 + 1;

@@ -43,6 +43,9 @@ pub struct Settings {
     /// How long a key waits after a failure.
     #[serde(skip_serializing_if = "Retry::is_default")]
     pub retry: Retry,
+    /// A handler that neither checkpoints nor says that it is alive for so long is wound up, and has failed; never by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress_timeout_ms: Option<Millis>,
     /// Whether a handler's first error stops the worker, and is not retried.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stop_on_error: bool,
@@ -151,6 +154,7 @@ impl Settings {
             "with heartbeats the lease duration is at most an hour; shorten it, or turn them off"
         );
         check_duration("wind-up timeout", self.wind_up_timeout_ms, 1)?;
+        check_duration("progress timeout", self.progress_timeout_ms, 1)?;
         check_duration("leave timeout", self.leave_timeout_ms, 0)?;
         check_max_leases(self.max_leases)?;
         self.retry.check()?;

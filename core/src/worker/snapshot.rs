@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Millis;
+use crate::{Millis, base::time::Timing};
 
 /// How a worker is at one moment. The default is that of a worker that is not running.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub struct Snapshot {
     pub healthy: bool,
     /// Whether it has listed its keys and read the table, and its store answers.
     pub ready: bool,
+    /// False only if a restart would help: it has ended, or it or one of its handlers is stuck.
+    pub live: bool,
     /// What it is doing.
     pub state: WorkerState,
     /// Its valid holds.
@@ -36,6 +38,10 @@ pub struct Snapshot {
     pub scan_age_ms: Option<Millis>,
     /// How far the slowest of its Kinesis shards is behind, or how late a scheduler's latest run began.
     pub lag_ms: Option<Millis>,
+    /// The keys of the whole fleet whose last try has failed, as the worker last saw them.
+    pub failing: u32,
+    /// How long a scheduler's oldest due key had waited when the worker last looked.
+    pub oldest_due_ms: Option<Millis>,
     /// What it has done since it started.
     pub counts: Counts,
 }
@@ -93,6 +99,12 @@ pub struct Counts {
     pub handoffs: Durations,
     /// Its work that failed.
     pub failures: FailureCounts,
+    /// How its handlers' runs have ended.
+    pub runs: RunCounts,
+    /// How long they took.
+    pub run_durations: Histogram,
+    /// How long after they were due a scheduler's runs began.
+    pub run_lateness: Histogram,
 }
 
 /// Failures by kind.
@@ -156,77 +168,76 @@ impl Durations {
     }
 }
 
-/// One reading. Readings of one name come together, and differ in their `kind`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// How runs of handlers have ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
+#[serde(default)]
 #[non_exhaustive]
-pub struct Metric {
-    /// In the style of Prometheus.
-    pub name: &'static str,
-    /// What it measures.
-    pub help: &'static str,
-    /// Whether it only ever rises while the worker runs. Otherwise it is a gauge.
-    pub is_counter: bool,
-    /// The value of its one label, `kind`, if it has that.
-    pub kind: Option<&'static str>,
-    /// The reading. `None` while there is none.
-    pub value: Option<f64>,
+pub struct RunCounts {
+    /// The handler returned.
+    pub completed: u64,
+    /// It failed, or timed out.
+    pub failed: u64,
+    /// It was wound up, or lost its hold.
+    pub interrupted: u64,
+}
+
+/// How some durations are spread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Histogram {
+    /// How many were within 10 ms, 100 ms, 1 s, 10 s, a minute, ten minutes and an hour, and how many there are.
+    #[cfg_attr(test, ts(type = "ReadonlyArray<number>"))]
+    pub buckets: [u64; 8],
+    /// Their sum.
+    pub total_ms: Millis,
+}
+
+impl Histogram {
+    /// Each bucket's upper bound, in milliseconds and as Prometheus writes it in seconds.
+    pub(super) const BOUNDS: [(Millis, &str); 8] = [
+        (10, "0.01"),
+        (100, "0.1"),
+        (1_000, "1"),
+        (10_000, "10"),
+        (60_000, "60"),
+        (600_000, "600"),
+        (3_600_000, "3600"),
+        (Millis::MAX, "+Inf"),
+    ];
+
+    pub(crate) fn add(&mut self, duration: Millis) {
+        for (count, (bound, _)) in self.buckets.iter_mut().zip(Histogram::BOUNDS) {
+            *count += u64::from(duration <= bound);
+        }
+        self.total_ms += duration;
+    }
+}
+
+/// Whether only a restart would help: its host has not run it for three lease durations, or a handler has ignored its
+/// signal for six. A handler may be waiting for the store's own database, so that counts from the store's last failure.
+pub(crate) fn is_wedged(
+    late_by: Option<Millis>,
+    ignored_since: Option<Millis>,
+    failed_at: Millis,
+    now: Millis,
+    timing: Timing,
+) -> bool {
+    late_by > Some(3 * timing.duration)
+        || ignored_since.is_some_and(|since| now > since.max(failed_at) + 6 * timing.duration)
 }
 
 impl Snapshot {
+    /// That of a worker that has not started, as while it waits for its store. A restart would not help.
+    #[doc(hidden)]
+    pub fn unstarted() -> Snapshot {
+        Snapshot { live: true, ..Snapshot::default() }
+    }
+
     /// As the WIT interface passes it.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a snapshot has only text for keys")
-    }
-
-    /// Every metric. The list has the same entries in every snapshot.
-    pub fn metrics(&self) -> Vec<Metric> {
-        let Counts { requests, renewals, handoffs, failures, .. } = self.counts;
-        let whole = |number: u64| Some(number as f64);
-        let seconds = |time: Option<Millis>| time.map(|time| time as f64 / 1000.0);
-        let plain = [
-            ("leasekit_healthy", "Whether the worker is working, draining or leaving", whole(self.healthy.into())),
-            ("leasekit_ready", "Whether it has listed its keys and reaches its store", whole(self.ready.into())),
-            ("leasekit_leases_held", "Valid holds of this worker", whole(self.held.into())),
-            ("leasekit_load", "The sum of their weights", whole(self.load)),
-            ("leasekit_draining", "Whether it is draining", whole((self.state == WorkerState::Draining).into())),
-            ("leasekit_leases_unowned", "Runnable leases without a holder", whole(self.unowned.into())),
-            ("leasekit_leases_expired", "Leases whose holder stopped renewing", whole(self.expired.into())),
-            ("leasekit_leases_blocked", "Leases that wait for a parent", whole(self.blocked.into())),
-            ("leasekit_leases_spillover", "Leases of an even share above max leases", whole(self.spillover.into())),
-            ("leasekit_workers", "Workers in the fleet", whole(self.workers.into())),
-            ("leasekit_lag_seconds", "How far the slowest held shard is behind", seconds(self.lag_ms)),
-            ("leasekit_acquired_total", "Holds that started", whole(self.counts.acquired)),
-            ("leasekit_lost_total", "Holds that ended under a running handler", whole(self.counts.lost)),
-            ("leasekit_stalls_total", "Times that the worker was run late", whole(self.counts.stalls)),
-            ("leasekit_renewals_total", "Confirmed renewals and checkpoints", whole(renewals.count)),
-            ("leasekit_renewal_seconds_total", "Time that they took", seconds(Some(renewals.total_ms))),
-            ("leasekit_handoffs_total", "Leases received by handoff", whole(handoffs.count)),
-            ("leasekit_handoff_seconds_total", "Time from request to claim", seconds(Some(handoffs.total_ms))),
-            ("leasekit_requests_throttled_total", "Requests that were throttled", whole(self.counts.throttled)),
-            ("leasekit_requests_failed_total", "Requests that failed otherwise", whole(self.counts.failed)),
-        ];
-        let Requests { scan, get, create, claim, renew, handoff, release, watch, heartbeat } = requests;
-        let kinds = ["scan", "get", "create", "claim", "renew", "handoff", "release", "watch", "heartbeat"];
-        let metric = |name: &'static str, help, kind, value| Metric {
-            name,
-            help,
-            is_counter: name.ends_with("_total"),
-            kind,
-            value,
-        };
-        let mut metrics: Vec<Metric> =
-            plain.iter().map(|(name, help, value)| metric(name, help, None, *value)).collect();
-        for (kind, count) in
-            kinds.into_iter().zip([scan, get, create, claim, renew, handoff, release, watch, heartbeat])
-        {
-            metrics.push(metric("leasekit_requests_total", "Requests to the store", Some(kind), whole(count)));
-        }
-        let FailureCounts { handler, listing, batch, read } = failures;
-        for (kind, count) in [("handler", handler), ("listing", listing), ("batch", batch), ("read", read)] {
-            metrics.push(metric("leasekit_failures_total", "Work that failed", Some(kind), whole(count)));
-        }
-        metrics
     }
 }

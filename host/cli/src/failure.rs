@@ -22,7 +22,13 @@ pub enum Failure {
 
 impl Failure {
     /// For a flag or a subcommand that this build parses and cannot carry out.
-    #[cfg(not(all(feature = "aws", feature = "postgres", feature = "component")))]
+    #[cfg(not(all(
+        feature = "aws",
+        feature = "postgres",
+        feature = "etcd",
+        feature = "zookeeper",
+        feature = "component"
+    )))]
     pub fn missing_feature(what: &str, feature: &str) -> Failure {
         let remedy = format!("build it with --features {feature}, or without --no-default-features");
         Failure::Usage(format!("this build of leasekit has no {what}; {remedy}"))

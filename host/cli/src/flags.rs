@@ -42,7 +42,7 @@ pub struct Common {
     #[arg(long, value_name = "TEXT")]
     pub address: Option<String>,
     /// Serve /healthz, /readyz and /metrics on HOST:PORT, or on :PORT for every interface
-    #[arg(long, value_name = "ADDRESS", value_parser = crate::listen::address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = crate::http::address)]
     pub listen: Option<String>,
 }
 

@@ -3,8 +3,10 @@
 mod backend;
 mod child;
 mod commands;
+mod dashboard;
 mod failure;
 mod flags;
+mod http;
 mod kcl;
 mod keys;
 mod keys_watch;
@@ -46,6 +48,8 @@ enum Command {
     Elect(Box<commands::elect::Elect>),
     Consume(Box<commands::consume::Consume>),
     Status(Box<operate::status::Status>),
+    Why(Box<operate::why::Why>),
+    Dashboard(Box<dashboard::Dashboard>),
     Doctor(Box<operate::doctor::Doctor>),
     Rewind(Box<operate::rewind::Rewind>),
     Evict(Box<operate::evict::Evict>),
@@ -92,6 +96,8 @@ pub fn run(arguments: Vec<OsString>, itself: Vec<OsString>) -> ExitCode {
                 Command::Elect(elect) => return elect.execute().await,
                 Command::Consume(consume) => consume.execute().await?,
                 Command::Status(status) => return status.execute().await,
+                Command::Why(why) => why.execute().await?,
+                Command::Dashboard(dashboard) => dashboard.execute().await?,
                 Command::Doctor(doctor) => return doctor.execute().await,
                 Command::Rewind(rewind) => return rewind.execute().await,
                 Command::Evict(evict) => return evict.execute().await,

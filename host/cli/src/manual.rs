@@ -34,6 +34,7 @@ fn check(place: &str, script: &str) -> usize {
 fn the_commands_in_the_manual_parse() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     let mut count = 0;
     for page in pages.chain([root.join("README.md")]) {
         let (place, text) = (page.display().to_string(), fs::read_to_string(&page).unwrap());

@@ -86,6 +86,10 @@ impl StoreAddress {
             StoreAddress::Named(Address::Dynamodb { .. }) => Err(Failure::missing_feature("DynamoDB", "aws")),
             #[cfg(not(feature = "postgres"))]
             StoreAddress::Named(Address::Postgres(_)) => Err(Failure::missing_feature("PostgreSQL", "postgres")),
+            #[cfg(not(feature = "etcd"))]
+            StoreAddress::Named(Address::Etcd { .. }) => Err(Failure::missing_feature("etcd", "etcd")),
+            #[cfg(not(feature = "zookeeper"))]
+            StoreAddress::Named(Address::Zookeeper(_)) => Err(Failure::missing_feature("ZooKeeper", "zookeeper")),
             StoreAddress::Named(address) => Ok(address),
             StoreAddress::Unnamed => Err(unnamed()),
             StoreAddress::Wrong(fault) => Err(Failure::Advice(fault.clone())),
@@ -94,7 +98,12 @@ impl StoreAddress {
 
     /// The store, not yet opened.
     pub async fn store(&self, creates: bool) -> Result<Arc<dyn Store>, Failure> {
-        let store = self.named()?.store(creates).await?;
+        let address = match self {
+            // No feature would make a store of these.
+            StoreAddress::Named(cluster @ (Address::Etcd { .. } | Address::Zookeeper(_))) => cluster,
+            _ => self.named()?,
+        };
+        let store = address.store(creates).await?;
         _ = OPENED.set(store.clone());
         Ok(store)
     }

@@ -190,6 +190,11 @@ impl Hold {
         Ok(())
     }
 
+    /// Says that the handler is alive, for the [progress timeout](crate::Share::progress_timeout). It makes no request.
+    pub fn alive(&self) {
+        self.0.inbox.send(Input::Alive { hold: self.0.grant.hold });
+    }
+
     fn save(&self, progress: Progress) -> impl Future<Output = Result<(), CheckpointError>> + Send + use<> {
         let (hold, this) = (self.0.grant.hold, self.clone());
         let answered = self.is_held().then(|| self.0.inbox.ask(move |call| Input::Save { hold, call, progress }));

@@ -35,6 +35,7 @@ pub use leasekit_core::operate::{
 };
 use leasekit_core::{
     fleet::directory::Holder,
+    lease::why::Why,
     operate::{Job, Operator, Report, Settings, Step},
     store::{Rounds, RoundsInput},
 };
@@ -220,6 +221,14 @@ impl Operate {
     /// Gives `key` to the worker with the id or name `to`. Balancing then leaves it there.
     pub async fn move_key(self, key: impl Into<String>, to: impl Into<String>) -> Result<Changes, Error> {
         self.change(Job::Move { key: key.into(), to: to.into() }).await
+    }
+
+    /// Why `key` has not run, and what to do. It reads no other key but its parents, and watches for up to 1.2 lease durations.
+    pub async fn why(self, key: impl Into<String>) -> Result<Why, Error> {
+        match self.run(Job::Why { key: key.into() }, &mut |_| ControlFlow::Continue(())).await? {
+            Report::Why(why) => Ok(why),
+            _ => unreachable!("this job says why"),
+        }
     }
 
     /// Who holds `key`, from two reads. To ask often, use a [`directory`](crate::directory).

@@ -148,6 +148,15 @@ impl PostgresStore {
         Table::new(&self.names)?.schema_sql(role)
     }
 
+    /// The grants of [`schema_sql`](PostgresStore::schema_sql) alone.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn grants_sql(&self, role: &str) -> Result<String, InvalidSetting> {
+        Table::new(&self.names)?.grants_sql(role)
+    }
+
     pub(super) fn lease_table(&self) -> Result<Table, StoreError> {
         let table =
             Table::new(&self.names).map_err(|error| StoreError::new(StoreErrorKind::Invalid, error.to_string()))?;
@@ -255,6 +264,13 @@ impl Store for PostgresStore {
         let mut rows = PostgresStore { queues: Arc::default(), ..self.clone() };
         rows.names.scheduler = Some(name.into());
         Some(Arc::new(rows))
+    }
+
+    async fn schedulers(&self) -> Result<Vec<String>, StoreError> {
+        let table = self.lease_table()?;
+        // A table whose name is too long for schedulers has none.
+        let Ok(listing) = table.list_schedulers() else { return Ok(Vec::new()) };
+        table.schedulers(self.session().run(listing, true).await)
     }
 
     async fn list(&self, listing: Listing) -> Result<Listed, StoreError> {

@@ -8,6 +8,7 @@ use std::{
 
 use leasekit_core::{
     base::InvalidSetting,
+    lease::why::Why,
     scheduler::{
         caller::{Order, Outcome, PATIENCE_MS},
         no_scheduler_rows,
@@ -94,6 +95,12 @@ impl Scheduler {
     pub async fn get(&self, key: impl Into<String>) -> Result<Option<KeyInfo>, Error> {
         let Outcome::Key(info) = self.order(Order::Get(key.into())).await? else { unreachable!("a get finds a key") };
         Ok(info.map(|info| *info))
+    }
+
+    /// Why the key has not run, and what to do.
+    pub async fn why(&self, key: impl Into<String>) -> Result<Why, Error> {
+        let Outcome::Why(why) = self.order(Order::Why(key.into())).await? else { unreachable!("it has asked why") };
+        Ok(*why)
     }
 
     /// Counts the keys that are not asleep, and says what is wrong.

@@ -133,6 +133,12 @@ pub trait Store: Send + Sync + 'static {
         Ok(None)
     }
 
+    /// The names of the schedulers that have rows, for the dashboard.
+    #[doc(hidden)]
+    async fn schedulers(&self) -> Result<Vec<String>, StoreError> {
+        Ok(Vec::new())
+    }
+
     /// Only leasekit's DynamoDB store has the calls that KCL's tables need.
     #[doc(hidden)]
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {
@@ -223,6 +229,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn find_scope(&self) -> Result<Option<Arc<dyn Store>>, StoreError> {
         (**self).find_scope().await
+    }
+
+    async fn schedulers(&self) -> Result<Vec<String>, StoreError> {
+        (**self).schedulers().await
     }
 
     fn as_dynamodb(&self) -> Option<&dyn DirectCalls> {

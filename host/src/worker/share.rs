@@ -134,6 +134,13 @@ impl Share {
         self
     }
 
+    /// Winds a handler up that has neither checkpointed nor called [`Hold::alive`] for so long, and counts it as failed.
+    /// There is no limit by default.
+    pub fn progress_timeout(mut self, timeout: Duration) -> Share {
+        self.settings.progress_timeout_ms = Some(millis(timeout));
+        self
+    }
+
     /// Whether a handler's first error or panic stops the worker, which then ends with [`Error::Handler`].
     ///
     /// It is off by default, and errors are retried. Turn it on in tests, so that a failed assertion fails them.

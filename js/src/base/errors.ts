@@ -10,7 +10,7 @@ export type WindUpReason =
   | "removed"
   /** This worker is draining, or its `maxLeases` was lowered, and no peer has asked for the lease. */
   | "shed"
-  /** A scheduler's run has lasted for its `timeoutMs`. This counts as its failure. */
+  /** A scheduler's run has lasted for its `timeoutMs`, or a handler has been silent for its `progressTimeoutMs`. This counts as its failure. */
   | "timedOut"
   /** A scheduler's key is being paused or rewound. */
   | "paused";

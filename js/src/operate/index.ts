@@ -8,6 +8,7 @@
 import { checkFunction, checkOptions, checkSignal, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
 import { type Buckets, countOf } from "../base/buckets.js";
 import type { Holder } from "../base/holder.js";
+import type { Why } from "../base/why.js";
 import type * as core from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
 import type { Row, Store } from "../store/types.js";
@@ -15,6 +16,7 @@ import { judge, type Listeners, run } from "./engine.js";
 import type { Changes, Diagnosis, Status } from "./reports.js";
 
 export type { Problem } from "../base/log.js";
+export type { Why, WhyReason } from "../base/why.js";
 export { init, Refused } from "./engine.js";
 export type * from "./reports.js";
 export type { Holder };
@@ -198,6 +200,11 @@ export async function remove(store: Store, options: RemoveOptions): Promise<Chan
 export async function move(store: Store, options: MoveOptions): Promise<Changes> {
   const { key, to, ...given } = checkOptions("the options", options, [...CHANGING, "key", "to"]);
   return start(store, { move: { key: checkText("key", key), to: checkText("to", to) } }, given);
+}
+
+/** Why `key` has not run, and what to do. It reads no other key but its parents, and watches for up to 1.2 lease durations. */
+export async function why(store: Store, key: string, options: OperateOptions = {}): Promise<Why> {
+  return start(store, { why: { key: checkText("the key", key) } }, checkOptions("the options", options, COMMON));
 }
 
 /** Who holds `key`, from two reads. To ask often, use `directory` from `leasekit`. */

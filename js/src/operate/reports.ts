@@ -67,6 +67,14 @@ export interface LeaseStatus {
   readonly failures: number;
   /** The last failure's type and code, or the start of its text, with its time and its worker. */
   readonly lastError: string | null;
+  /** When its holder claimed it. This and the next three are in milliseconds from the Unix epoch, by a worker's clock. */
+  readonly heldSinceMs: number | null;
+  /** When it was last checkpointed. */
+  readonly progressAtMs: number | null;
+  /** When its handler last returned without an error. */
+  readonly succeededAtMs: number | null;
+  /** When its back-off ends. */
+  readonly retryAtMs: number | null;
 }
 
 /** What the rows say of one worker. */

@@ -60,6 +60,8 @@ export interface PostgresStore extends Store {
   ): Promise<void>;
   /** The SQL that creates the tables, and the least grants for `role`. */
   schemaSql(role: string): string;
+  /** Those grants alone. */
+  grantsSql(role: string): string;
 }
 
 /**
@@ -227,6 +229,11 @@ class Postgres implements PostgresStore {
   schemaSql(role: string): string {
     checkText("the role", role);
     return engine().checkRange((core) => core.postgresSchema(this.#place, role));
+  }
+
+  grantsSql(role: string): string {
+    checkText("the role", role);
+    return engine().checkRange((core) => core.postgresGrants(this.#place, role));
   }
 
   /** The core answers each kind of request with its own kind of reply, or with a failure. */

@@ -4,6 +4,7 @@ import { checkText, wrongType } from "../base/arguments.js";
 import type { Transaction } from "../base/transactions.js";
 import type { CallerOrder as Order, OrderResult } from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
+import type { Why } from "../base/why.js";
 import type { Store } from "../store/types.js";
 import { Caller } from "./caller.js";
 import { engine } from "./engine.js";
@@ -13,6 +14,7 @@ import { readWhen, type When } from "./when.js";
 import { type RunDueOptions, type RunHandler, type RunOptions, type Tally, work } from "./worker.js";
 
 export type { Transaction } from "../base/transactions.js";
+export type { Why, WhyReason } from "../base/why.js";
 export { init } from "./engine.js";
 export type { Entry, Finding, Group, KeyInfo, LastRun, SchedulerStatus } from "./reports.js";
 export type { Run } from "./run.js";
@@ -58,6 +60,8 @@ export interface Scheduler {
   rewind(key: string, cursor: string | undefined): Promise<number>;
   /** The key as it is now, if it exists. */
   get(key: string): Promise<KeyInfo | undefined>;
+  /** Why the key has not run, and what to do. */
+  why(key: string): Promise<Why>;
   /** Counts the keys that are not asleep, and says what is wrong. */
   status(): Promise<SchedulerStatus>;
   /** Runs `handler` for each key that is due, until `options.signal` aborts. A store that is away is waited for. */
@@ -130,6 +134,7 @@ function create(rows: Rows): Scheduler {
       const found = await ask({ get: checkText("the key", key) }, "key");
       return found.key ? toKeyInfo(found.key) : undefined;
     },
+    why: async (key) => (await ask({ why: checkText("the key", key) }, "why")).why,
     status: async () => toStatus((await ask("status", "status")).status),
     run: async (options, handler) => void (await work(rows, options, handler, false)),
     runDue: (options, handler) => work(rows, options, handler, true),

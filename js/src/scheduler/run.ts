@@ -3,7 +3,7 @@ import { engine } from "./engine.js";
 import { readTime } from "./when.js";
 
 /** One run of a key. It is a hold, with a token, a cursor and checkpoints. Its methods need no `this`. */
-export interface Run extends Omit<Hold, "finish" | "reportLoad" | "position"> {
+export interface Run extends Omit<Hold, "finish" | "reportLoad" | "alive" | "position"> {
   /** The time that it is for: the first occurrence that it serves, or else that of its first wake. */
   readonly scheduledFor: Date;
   /** 1, and one more for each run that has failed or crashed since one completed. */

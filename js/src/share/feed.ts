@@ -22,6 +22,10 @@ export class Feed {
     return this.#source?.driver.closed === false;
   }
 
+  get hasRun(): boolean {
+    return this.#source !== undefined;
+  }
+
   attach(source: Source): void {
     this.#source = source;
   }

@@ -59,6 +59,8 @@ export interface Hold {
    * request: the worker smooths it, and stores it as the key's weight when it has changed. It needs `heartbeats`.
    */
   reportLoad(load: number): void;
+  /** Says that the handler is alive, for `progressTimeoutMs`. It makes no request. */
+  alive(): void;
 }
 
 /** What a handler gets. Its methods need no `this`, so they can be destructured. */
@@ -67,6 +69,7 @@ export function createHold(
   validity: Validity,
   send: (progress: Progress) => Promise<void>,
   report: (load: number) => void,
+  alive: () => void = () => {},
   resume: () => Promise<void> = nextTurn,
 ): Hold {
   const { key, cursor, prepared } = grant;
@@ -98,6 +101,7 @@ export function createHold(
     checkpoint: (text) => save(() => ({ checkpoint: checkText("the cursor", text) })),
     prepare: (text, state) => save(() => ({ prepare: { cursor: checkText("the cursor", text), state: copy(state) } })),
     finish: () => save(() => "finish"),
+    alive,
     reportLoad: (load) => {
       if (typeof load !== "number") throw wrongType("the load", load, "a number");
       report(load);

@@ -13,6 +13,14 @@ export interface Durations {
   readonly totalMs: number;
 }
 
+/** How some durations are spread. */
+export interface Histogram {
+  /** How many were within 10 ms, 100 ms, 1 s, 10 s, a minute, ten minutes and an hour, and how many there are. */
+  readonly buckets: readonly number[];
+  /** Their sum. */
+  readonly totalMs: number;
+}
+
 /** How a worker is at one moment. Later versions may add members and states. */
 export interface Snapshot {
   /** Its id, as it appears in the table. */
@@ -21,6 +29,8 @@ export interface Snapshot {
   readonly healthy: boolean;
   /** Whether it has listed its keys and read the table, and its store answers. */
   readonly ready: boolean;
+  /** False only if a restart would help: it has ended, or it or one of its handlers is stuck. */
+  readonly live: boolean;
   /**
    * It is `cutOff` when the store keeps failing, `stalled` while the event loop is late in running it, and `failing`
    * when all its work keeps failing.
@@ -44,6 +54,10 @@ export interface Snapshot {
   readonly scanAgeMs: number | null;
   /** How far the slowest of its Kinesis shards is behind, or how late a scheduler's latest run began. */
   readonly lagMs: number | null;
+  /** The keys of the whole fleet whose last try has failed, as the worker last saw them. */
+  readonly failing: number;
+  /** How long a scheduler's oldest due key had waited when the worker last looked. */
+  readonly oldestDueMs: number | null;
   /** What it has done since it started. */
   readonly counts: {
     /** Holds that started. */
@@ -68,6 +82,12 @@ export interface Snapshot {
     readonly handoffs: Durations;
     /** Handlers of keys, listings of keys, batches of records and reads of shards that failed. */
     readonly failures: Readonly<Record<"handler" | "listing" | "batch" | "read", number>>;
+    /** How its handlers' runs have ended. */
+    readonly runs: Readonly<Record<"completed" | "failed" | "interrupted", number>>;
+    /** How long they took. */
+    readonly runDurations: Histogram;
+    /** How long after they were due a scheduler's runs began. */
+    readonly runLateness: Histogram;
   };
 }
 
@@ -79,7 +99,7 @@ export interface Metric {
   readonly help: string;
   /** Whether it only ever rises while the worker runs. Otherwise it is a gauge. */
   readonly isCounter: boolean;
-  /** The value of its one label, `kind`, if it has that. */
+  /** The value of its one label, `kind`, if it has that. For a histogram's bucket it is the upper bound. */
   readonly kind: string | null;
   /** The reading; `null` while there is none. */
   readonly value: number | null;
@@ -176,7 +196,7 @@ export class Monitor {
 
   #readings(): [Snapshot, Metric[]] {
     const readings = this.#feed.read((machine, time) => machine.readings(time));
-    return readings ?? engine().call((core) => core.idleReadings());
+    return readings ?? engine().call((core) => core.idleReadings(this.#feed.hasRun));
   }
 }
 

@@ -50,6 +50,8 @@ export interface ShareOptions {
   readonly maxLeases?: number | undefined;
   /** Gives a key up after its handler has thrown this often in a row on this worker; no limit by default. */
   readonly maxAttempts?: number | undefined;
+  /** Winds a handler up that has neither checkpointed nor called `alive()` for so long, and counts it as failed. There is no limit by default. */
+  readonly progressTimeoutMs?: number | undefined;
   /**
    * How long the whole fleet leaves a key alone after its handler has thrown. It starts at `minMs`, and doubles with each
    * failure in a row up to `maxMs`. By default that is from 1 s to 1 minute, and in a scheduler to an hour.
@@ -107,7 +109,7 @@ export const WORKER_OPTIONS = [
 
 /** Checks every option, and returns those that the core takes. */
 export function readOptions(given: unknown, store: Pick<Store, "heartbeatsByDefault">): Given<core.Settings> {
-  const options = checkOptions("the options", given, ["keys", "maxAttempts", "retry", ...WORKER_OPTIONS]);
+  const options = checkOptions("the options", given, ["keys", "maxAttempts", "retry", "progressTimeoutMs", ...WORKER_OPTIONS]);
   const { keys, worker = hostName(), onEvent, logger } = options;
   checkSignal(options.signal);
   checkSignal(options.hurrySignal, "hurrySignal");
@@ -141,7 +143,7 @@ export function readOptions(given: unknown, store: Pick<Store, "heartbeatsByDefa
   if (options.capacity !== undefined) {
     settings.capacity = checkWholeNumber("capacity", options.capacity, "a whole number from 1 to 1000000");
   }
-  for (const name of DURATIONS) {
+  for (const name of [...DURATIONS, "progressTimeoutMs"] as const) {
     const value = options[name];
     if (value !== undefined) settings[name] = checkWholeNumber(name, value, "a whole number of milliseconds");
   }

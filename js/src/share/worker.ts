@@ -223,7 +223,8 @@ export class Worker<I = ReadingInput, A = StreamAction> {
       this.driver.send({ reportLoad: { hold, load } });
     };
     const links = new Links(grant, validity, (input) => this.driver.send(input));
-    const lease = createHold(grant, validity, save, report, () => this.pacer.turn(validity.signal));
+    const alive = (): void => this.driver.send({ alive: { hold } });
+    const lease = createHold(grant, validity, save, report, alive, () => this.pacer.turn(validity.signal));
     const held = { lease: Object.assign(lease, { [TRANSACTIONS]: links.transactions() }), validity, links };
     this.holds.set(hold, held);
     return held;

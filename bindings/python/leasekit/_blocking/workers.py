@@ -12,7 +12,7 @@ from .._base import DUE_LIMIT, BaseScheduler, EachRecord, EachShard, Keys, for_r
 from .._calls import wait
 from .._options import ConsumeOptions, RunOptions, ShareOptions, When
 from .._store import Store, native_of
-from .._values import Key, KeyInfo, Status, Tally
+from .._values import Key, KeyInfo, Status, Tally, Why
 from .holds import Batch, Hold, Run, Shard
 from .threads import check_blocking, run_worker
 
@@ -56,6 +56,11 @@ def consume(
     run_worker(*plan_consume(store, handler, stream, options, (Batch, Shard)), options, stop)
 
 
+def why(store: Store, key: str) -> Why:
+    """Why a shared key has not run, and what to do. It watches the key for up to 1.2 lease durations."""
+    return Why.read(wait(native_of(store).why(key)))
+
+
 class Scheduler(BaseScheduler):
     """Keys that sleep until they are woken or due. A key never runs twice at once, and no wake is lost."""
 
@@ -90,6 +95,10 @@ class Scheduler(BaseScheduler):
     def get(self, key: str) -> KeyInfo | None:
         """The key as it is now, if it exists."""
         return KeyInfo.read(wait(self._native().get(key)))
+
+    def why(self, key: str) -> Why:
+        """Why the key has not run, and what to do."""
+        return Why.read(wait(self._native().why(key)))
 
     def status(self) -> Status:
         """Count the keys that are not asleep."""

@@ -5,7 +5,7 @@ The store, the monitor, the errors and the plain values are those of `leasekit` 
 
 from ._holds import Batch, Hold, Run, Shard
 from ._recipes import Election, Leadership, Lock, OnceRun, Turn, election, lock, once
-from ._workers import Scheduler, consume, scheduler, share
+from ._workers import Scheduler, consume, scheduler, share, why
 
 __all__ = [
     "Batch",
@@ -24,4 +24,5 @@ __all__ = [
     "once",
     "scheduler",
     "share",
+    "why",
 ]

@@ -51,6 +51,7 @@ pub(crate) struct Entry {
     pub is_shard: bool,
     /// Whether it has a checkpoint.
     pub started: bool,
+    pub is_failing: bool,
     pub blocked: bool,
     pub is_wait_reported: bool,
     /// Whether its row has had the parents of the present list. Workers whose lists differ must not write in turns.
@@ -78,6 +79,7 @@ impl Entry {
             placement: Placement::default(),
             is_shard: false,
             started: false,
+            is_failing: false,
             blocked: false,
             is_wait_reported: false,
             are_parents_stored: false,

@@ -299,6 +299,7 @@ impl TableView {
         entry.state = if lease.finished { State::Finished } else { State::Open };
         entry.written_by_leasekit = lease.written_by_leasekit;
         entry.leaving = lease.leaving;
+        entry.is_failing = lease.is_failing;
         entry.placement = lease.placement;
         let has_new_parents = entry.sight_parents(lease, had_row, exchange.received_at);
         let has_new_details = former_details != (entry.is_long, entry.leaving, entry.started);

@@ -17,7 +17,7 @@ use crate::{
 /// The longest cooldown after repeated failures, by default and in lease durations.
 const LONGEST_COOLDOWN_DURATIONS: Millis = 6;
 /// The same for a key whose handler keeps returning at once. Work that comes for it waits this long at most.
-const LONGEST_REST_DURATIONS: Millis = 3;
+pub(crate) const LONGEST_REST_DURATIONS: Millis = 3;
 
 #[derive(Debug)]
 pub(crate) struct Handler {
@@ -26,6 +26,9 @@ pub(crate) struct Handler {
     /// When it was first told to return.
     pub told_at: Option<Millis>,
     pub started_at: Millis,
+    /// When it last checkpointed or said that it is alive, and whether that became too long ago.
+    pub alive_at: Millis,
+    pub has_timed_out: bool,
     /// Whether it is a shard's reader whose last batch or read failed.
     is_failing: bool,
     /// Whether it has moved its checkpoint, or has asked for that in a transaction.
@@ -194,6 +197,8 @@ impl Handlers {
                     ended: None,
                     told_at: None,
                     started_at: now,
+                    alive_at: now,
+                    has_timed_out: false,
                     is_failing: false,
                     has_moved: false,
                     links: 0,
@@ -214,26 +219,34 @@ impl Handlers {
         }
     }
 
-    /// Notes that a handler has returned. One that did so unasked starts a cooldown of its key.
-    ///
-    /// If it has `failed`, that lasts at least so long.
+    /// Notes that a handler has returned.
     pub fn remove(&mut self, hold: Id, failed: Option<Millis>, cx: &Context) -> Option<Handler> {
+        self.leave_alone(hold, failed, cx);
         let handler = self.running.swap_remove(&hold)?;
         self.lingering.swap_remove(&handler.key);
-        if handler.told_at.is_none() {
-            if cx.now.monotonic >= handler.started_at + cx.timing.duration * LONGEST_COOLDOWN_DURATIONS {
-                self.cooldowns.swap_remove(&handler.key);
-            }
-            self.cool_down(&handler.key, failed.is_some(), cx);
-            match (failed, &mut self.cooldowns[&handler.key]) {
-                (Some(least), cooldown) => {
-                    let own = if handler.retry_in.is_some() { 0 } else { self.policy.after(cooldown.failures.into()) };
-                    (cooldown.until, cooldown.idle_returns) = (cx.now.monotonic + own.max(least), 0);
-                }
-                _ => self.rest(&handler.key, handler.was_idle(cx), cx),
-            }
-        }
         Some(handler)
+    }
+
+    /// Starts a cooldown of a hold's key, unless its handler was told to return. If it has `failed`, that lasts at least so long.
+    pub fn leave_alone(&mut self, hold: Id, failed: Option<Millis>, cx: &Context) {
+        let Some(handler) = self.running.get(&hold).filter(|handler| handler.told_at.is_none()) else { return };
+        let (key, was_idle, has_named_time) = (handler.key.clone(), handler.was_idle(cx), handler.retry_in.is_some());
+        if cx.now.monotonic >= handler.started_at + cx.timing.duration * LONGEST_COOLDOWN_DURATIONS {
+            self.cooldowns.swap_remove(&key);
+        }
+        self.cool_down(&key, failed.is_some(), cx);
+        match (failed, &mut self.cooldowns[&key]) {
+            (Some(least), cooldown) => {
+                let own = if has_named_time { 0 } else { self.policy.after(cooldown.failures.into()) };
+                (cooldown.until, cooldown.idle_returns) = (cx.now.monotonic + own.max(least), 0);
+            }
+            _ => self.rest(&key, was_idle, cx),
+        }
+    }
+
+    /// When the first of the handlers that have outlived their holds was told to return.
+    pub fn ignored_since(&self) -> Option<Millis> {
+        self.running.values().filter(|handler| handler.ended.is_some()).filter_map(|handler| handler.told_at).min()
     }
 
     /// Leaves a key alone for a moment, or for longer with each failure.

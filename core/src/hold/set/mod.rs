@@ -10,7 +10,7 @@ mod work;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-pub(crate) use handlers::{Handler, Handlers};
+pub(crate) use handlers::{Handler, Handlers, LONGEST_REST_DURATIONS};
 pub(crate) use load::Load;
 use queue::RequestQueue;
 

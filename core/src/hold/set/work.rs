@@ -8,7 +8,14 @@ use crate::{
 };
 
 impl HoldSet {
+    pub fn alive(&mut self, hold: Id, cx: &Context) {
+        if let Some(handler) = self.handlers.get_mut(hold) {
+            handler.alive_at = cx.now.monotonic;
+        }
+    }
+
     pub fn save(&mut self, hold: Id, call: Id, progress: Progress, cx: &mut Context) {
+        self.alive(hold, cx);
         let cursor = if let Progress::Checkpoint(cursor) = &progress { Some(cursor.clone()) } else { None };
         let has_moved = self.with_hold(hold, cx, |held, cx| {
             let is_taken = held.save(call, progress, cx);
@@ -26,6 +33,7 @@ impl HoldSet {
     }
 
     pub fn transact(&mut self, hold: Id, cursor: String, cx: &mut Context) {
+        self.alive(hold, cx);
         let has_moved = self.with_hold(hold, cx, |held, cx| {
             let has_moved = held.failures.moves_to(&cursor);
             held.transact(cursor, cx);
@@ -75,6 +83,7 @@ impl HoldSet {
 
     pub fn succeeded(&mut self, hold: Id, cx: &mut Context) {
         self.handlers.forget_attempts(hold);
+        self.with_hold(hold, cx, |held, cx| held.succeeded_at = Some(cx.now.wall));
         self.clear_failures(hold, cx);
     }
 

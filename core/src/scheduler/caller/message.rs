@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{KeyInfo, Status};
 use crate::{
     base::{Id, InvalidSetting},
+    lease::why::Why,
     scheduler::{Answer, Call, When},
     store::{Row, StoreError},
 };
@@ -31,6 +32,8 @@ pub enum Order {
     Rewind { key: String, cursor: Option<String> },
     /// Reads one key.
     Get(String),
+    /// Says why one key has not run.
+    Why(String),
     /// Counts the keys that are not asleep.
     Status,
     /// Writes nothing, and returns what wakes `keys`, or with `when` schedules them, in a PostgreSQL transaction.
@@ -48,6 +51,8 @@ pub enum Outcome {
     Found(u32),
     /// Answers a get.
     Key(Option<Box<KeyInfo>>),
+    /// Answers [`Order::Why`].
+    Why(Box<Why>),
     /// Answers [`Order::Status`].
     Status(Box<Status>),
     /// Answers [`Order::Letters`].

@@ -3,6 +3,7 @@
 mod key_info;
 mod message;
 mod status;
+mod why;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -55,7 +56,12 @@ struct Admitted {
 #[derive(Debug)]
 enum Progress {
     Admitted,
-    Editing { left: usize, found: u32 },
+    Editing {
+        left: usize,
+        found: u32,
+    },
+    /// It reads this key, to say why it has not run.
+    Explaining(String),
     Surveying(Survey),
 }
 
@@ -82,7 +88,9 @@ impl Order {
             Order::Wake(keys) | Order::Unschedule(keys) | Order::Remove(keys) => keys,
             Order::Pause(keys) | Order::Resume(keys) => keys,
             Order::Schedule { keys, .. } | Order::Letters { keys, .. } => keys,
-            Order::Rewind { key, .. } | Order::Get(key) | Order::WakeRow(key) => std::slice::from_ref(key),
+            Order::Rewind { key, .. } | Order::Get(key) | Order::Why(key) | Order::WakeRow(key) => {
+                std::slice::from_ref(key)
+            }
             Order::Status => &[],
         }
     }
@@ -204,6 +212,10 @@ impl Caller {
             (Order::Resume(_), _) => Edit::Resume,
             (Order::Rewind { cursor, .. }, _) => Edit::Rewind(cursor.clone()),
             (Order::Get(_), _) => Edit::Get,
+            (Order::Why(key), _) => {
+                self.editor.add(key, Edit::Get, call, true);
+                return self.set_progress(call, Progress::Explaining(key.clone()));
+            }
         };
         let keys = order.keys();
         for key in keys {
@@ -269,6 +281,11 @@ impl Caller {
 
     fn edited(&mut self, Edited { calls, edit, was_found, result }: Edited) {
         for call in calls {
+            if let Some((_, Progress::Explaining(key))) = self.calls.get(&call) {
+                let explain = |row| Outcome::Why(Box::new(why::why(key, row, self.port.time())));
+                self.finish(call, result.clone().map_or_else(Outcome::Failed, explain));
+                continue;
+            }
             let Some((_, Progress::Editing { left, found })) = self.calls.get_mut(&call) else { continue };
             let creates = matches!(edit, Edit::Wake | Edit::Place | Edit::Schedule(..));
             (*left, *found) = (*left - 1, *found + u32::from(was_found || creates));

@@ -82,6 +82,7 @@ pub(super) enum Purpose {
     Run(Id),
     Overdue(usize),
     Retries,
+    Census(usize),
 }
 
 #[derive(Debug)]

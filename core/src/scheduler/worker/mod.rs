@@ -1,5 +1,6 @@
 //! The machine that runs a scheduler's keys. It claims only what it can start now, so a fleet needs no balancing.
 
+mod census;
 mod context;
 mod leaving;
 mod line;
@@ -10,6 +11,7 @@ mod runs;
 mod settings;
 mod sweeper;
 
+use census::Census;
 use context::Context;
 use leaving::Leaving;
 use line::Line;
@@ -43,6 +45,7 @@ pub struct Worker {
     runs: Runs,
     line: Line,
     sweeper: Sweeper,
+    census: Census,
     editor: Editor,
     leaving: Leaving,
     health: Health,
@@ -55,6 +58,7 @@ pub struct Worker {
     answered_at: Option<Millis>,
     /// Since when every request has failed, and how the last did.
     failing: Option<(Millis, StoreError)>,
+    failed_at: Millis,
     /// Why it cannot work at all.
     fault: Option<StoreError>,
     has_failed_handler: bool,
@@ -87,6 +91,7 @@ impl Worker {
             runs: Runs::default(),
             line: Line::default(),
             sweeper: Sweeper::default(),
+            census: Census::default(),
             editor: Editor::default(),
             leaving: Leaving::default(),
             health: Health::default(),
@@ -94,6 +99,7 @@ impl Worker {
             has_wound_up: false,
             answered_at: None,
             failing: None,
+            failed_at: 0,
             fault: None,
             has_failed_handler: false,
             wake_at: None,
@@ -182,6 +188,7 @@ impl Worker {
             Purpose::Line => self.line.listed(reply, cx),
             Purpose::Overdue(shard) => self.sweeper.listed_overdue(shard, reply, cx),
             Purpose::Retries => self.sweeper.listed_retries(reply, &mut self.editor, cx),
+            Purpose::Census(index) => self.census.receive(index, reply, cx),
             Purpose::Edit(key) => self.editor.receive(key, reply, &mut cx.port),
             _ => {}
         }
@@ -200,6 +207,7 @@ impl Worker {
             return (self.answered_at, self.failing) = (Some(now), None);
         };
         self.failing = Some((self.failing.as_ref().map_or(sent_at, |(since, _)| *since), error.clone()));
+        self.failed_at = now;
         let is_throttled = error.kind == StoreErrorKind::Throttled;
         *(if is_throttled { &mut cx.counts.throttled } else { &mut cx.counts.failed }) += 1;
         let (verdict, error) = (self.health.judge(error, is_look, now, cx.timing), error.clone());
@@ -273,6 +281,7 @@ impl Worker {
         if !self.leaving.is_stopping() && self.answered_at.is_some() {
             let may_be_running = |key: &str, time| self.runs.has(key) || self.line.may_have_claimed(key, time);
             self.sweeper.send(&mut self.editor, may_be_running, &mut self.cx);
+            self.census.send(self.line.is_dry && self.room() > 0, &mut self.cx);
         }
         self.editor.send(&mut self.cx.port, |_| true);
         self.stop_if_dry();

@@ -1,10 +1,10 @@
 //! What a monitor can ask a scheduler's worker.
 
-use super::Worker;
+use super::{Tally, Worker};
 use crate::{
     Now,
     fleet::directory::Holder,
-    worker::{Snapshot, WorkerState},
+    worker::{Counts, RunCounts, Snapshot, WorkerState, is_wedged},
 };
 
 /// So many keys that have begun to fail, with no run completing, make a worker unhealthy.
@@ -29,7 +29,13 @@ impl Worker {
             _ => WorkerState::Working,
         };
         let held = self.runs.iter().filter(|run| run.is_held_at(now)).count() as u32;
+        let (late_by, outlived_at) =
+            (self.wake_at.map(|due| at.saturating_sub(due)), self.runs.iter().filter_map(|run| run.outlived_at).min());
+        let Tally { completed, failed, interrupted, .. } = cx.tally;
         Snapshot {
+            live: !self.is_stopped && !is_wedged(late_by, outlived_at, self.failed_at, at, cx.timing),
+            failing: self.census.failing(),
+            oldest_due_ms: Some(self.census.oldest_due_ms()),
             worker: Some(cx.me.clone()),
             healthy: matches!(state, WorkerState::Working | WorkerState::Draining | WorkerState::Leaving),
             ready: !matches!(state, WorkerState::Starting | WorkerState::CutOff | WorkerState::Stopped),
@@ -40,7 +46,7 @@ impl Worker {
             workers: 1,
             scan_age_ms: self.answered_at.map(|answered_at| at.saturating_sub(answered_at)),
             lag_ms: cx.lag_ms,
-            counts: cx.counts,
+            counts: Counts { runs: RunCounts { completed, failed, interrupted }, ..cx.counts },
             ..Snapshot::default()
         }
     }

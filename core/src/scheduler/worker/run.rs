@@ -63,6 +63,9 @@ pub(super) struct Run {
     served: Option<Served>,
     ended: Option<EndReason>,
     pub has_handler: bool,
+    started_at: Millis,
+    /// When its hold ended, if its handler has not returned since.
+    pub outlived_at: Option<Millis>,
     /// What the handler has said: when to run again, whether to remove the key, and what it is about to throw.
     pub again_at: Option<Millis>,
     pub removes: bool,
@@ -88,6 +91,8 @@ impl Run {
             served: None,
             ended: None,
             has_handler: false,
+            started_at: 0,
+            outlived_at: None,
             again_at: None,
             removes: false,
             error_kind: None,
@@ -170,7 +175,10 @@ impl Run {
         (self.phase, self.has_handler) = (Phase::Working, true);
         self.times_out_at = cx.settings.timeout_ms.map_or(Millis::MAX, |timeout| cx.now().monotonic + timeout);
         cx.counts.acquired += 1;
-        cx.lag_ms = Some(now.saturating_sub(scheduled_for_ms.max(self.row.retry_at.unwrap_or(0))));
+        self.started_at = cx.now().monotonic;
+        cx.counts
+            .run_lateness
+            .add(*cx.lag_ms.insert(now.saturating_sub(scheduled_for_ms.max(self.row.retry_at.unwrap_or(0)))));
         cx.mention(|| Event::Acquired { key: key.clone(), token: *token });
         let (cursor, prepared, until) = (self.row.cursor.clone(), self.row.prepared.clone(), self.valid_until);
         let grant =
@@ -233,7 +241,8 @@ impl Run {
 
     /// Takes in that the handler has returned, or has thrown `error`.
     pub fn returned(&mut self, error: Option<String>, cx: &mut Context) {
-        self.has_handler = false;
+        (self.has_handler, self.outlived_at) = (false, None);
+        cx.counts.run_durations.add(cx.now().monotonic - self.started_at);
         if let Some(error) = &error {
             cx.counts.failures.handler += 1;
             cx.report(Event::HandlerFailed { key: self.row.key.clone(), error: error.clone() });
@@ -308,7 +317,7 @@ impl Run {
             return;
         }
         let key = &self.row.key;
-        self.ended = Some(reason);
+        (self.ended, self.outlived_at) = (Some(reason), self.has_handler.then_some(cx.now().monotonic));
         cx.act(worker::Action::End { hold: self.hold, reason, message: reason.describe(key) });
         if reason == EndReason::Released {
             cx.mention(|| Event::Released { key: key.clone(), reason });
@@ -379,7 +388,7 @@ impl Run {
         }
         let (purpose, now) = (Purpose::Run(self.hold), cx.port.time());
         let Phase::Releasing(ending) = &self.phase else {
-            let write = (!self.must_read).then(|| self.progress.add_to(renewal(&self.row, cx.timing, now)));
+            let write = (!self.must_read).then(|| self.progress.add_dated_to(renewal(&self.row, cx.timing, now), now));
             return self.ask(purpose, write.map(|write| (write, Asked::Renewal)), cx);
         };
         if self.must_read {
@@ -387,7 +396,7 @@ impl Run {
         }
         let mut new = self.row.clone();
         new.release(ending.clone(), now);
-        let mut write = self.progress.add_to(Write::to(&self.row.key));
+        let mut write = self.progress.add_dated_to(Write::to(&self.row.key), now);
         // A run whose last transaction was rolled back in silence has not done its work.
         let is_completing = matches!(ending, Ending::Completed { .. });
         if let Some(cursor) = self.progress.transacted().filter(|_| is_completing && write.expect.is_empty()) {

@@ -67,6 +67,8 @@ BEGIN
     USING ERRCODE = CASE WHEN (link -> 'isRetry')::boolean AND head IS DISTINCT FROM link ->> 'follows' THEN 'LK003' ELSE 'LK002' END;
   END IF;
   PERFORM set_config('leasekit.linked', (linked || jsonb_build_object(hold, link -> 'cursor'))::text, true);
+  link := jsonb_set(link, '{patch,leasekitProgressAt}',
+    jsonb_build_object('N', (extract(epoch FROM clock_timestamp()) * 1000)::bigint::text));
   PERFORM @_checkpoint(jsonb_set(request, '{progress}', link));
   RETURN CASE WHEN is_bare THEN 'bare' END;
 END

@@ -20,15 +20,19 @@ pub use names::{Names, Table};
 use serde::Serialize;
 pub use transaction::SqlFunctions;
 
-use crate::store::{StoreError, StoreErrorKind};
+use crate::{
+    base::InvalidSetting,
+    store::{StoreError, StoreErrorKind},
+};
 
 /// A rival can be first with the schema, and then with the tables.
 const CREATE_TRIES: u32 = 3;
 const FORMAT_VERSION: &str = "1";
-/// They take no lock on a table, so workers go on while they are replaced. Of two who do that at once, one would fail.
 const TABLES: &str = include_str!("tables.sql");
+const VIEW: &str = include_str!("view.sql");
 /// Two sessions that replace a routine at once would fail. The lock ends with the statement's transaction.
 const IN_TURN: &str = "SELECT pg_advisory_xact_lock(hashtext('leasekit routines'));\n";
+/// They take no lock on a table, so workers go on while they are replaced.
 const ROUTINES: &str = concat!(
     "DO 'BEGIN PERFORM pg_advisory_xact_lock(hashtext(''leasekit''), 1); END';\n\n",
     include_str!("fence.sql"),
@@ -39,7 +43,7 @@ const ROUTINES: &str = concat!(
     "\n",
     include_str!("within.sql")
 );
-const CALLED_ROUTINES: [&str; 12] = [
+const CALLED_ROUTINES: [&str; 13] = [
     "_format",
     "_cursor",
     "_checkpoint",
@@ -52,6 +56,7 @@ const CALLED_ROUTINES: [&str; 12] = [
     "_bucket",
     "_atomic",
     "_within",
+    "_time",
 ];
 const UPGRADED: &str = "upgraded";
 
@@ -73,16 +78,27 @@ impl Statement {
 
 impl Table {
     /// The SQL that creates everything or brings it up to date, for an administrator, and the least grants for `role`.
-    pub fn schema_sql(&self, role: &str) -> Result<String, crate::base::InvalidSetting> {
-        let mut sql = self.own_schema_sql(role)?;
-        // A name that is too long for schedulers still serves everything else.
-        if let Ok(schedulers) = self.of_scheduler("any") {
-            sql = sql + "\n" + &schedulers.own_schema_sql(role)?;
-        }
-        Ok(sql)
+    pub fn schema_sql(&self, role: &str) -> Result<String, InvalidSetting> {
+        self.with_schedulers(|table| Ok(format!("{}\n{}", table.own_schema_sql(), table.own_grants_sql(role)?)))
     }
 
-    fn own_schema_sql(&self, role: &str) -> Result<String, crate::base::InvalidSetting> {
+    /// The grants alone.
+    pub fn grants_sql(&self, role: &str) -> Result<String, InvalidSetting> {
+        self.with_schedulers(|table| table.own_grants_sql(role))
+    }
+
+    fn with_schedulers(
+        &self,
+        sql: impl Fn(&Table) -> Result<String, InvalidSetting>,
+    ) -> Result<String, InvalidSetting> {
+        // A name that is too long for schedulers still serves everything else.
+        match self.of_scheduler("any") {
+            Ok(schedulers) => Ok(sql(self)? + "\n" + &sql(&schedulers)?),
+            Err(_) => sql(self),
+        }
+    }
+
+    fn own_grants_sql(&self, role: &str) -> Result<String, InvalidSetting> {
         let (role, schema) = (names::quote(names::check("role", role, names::MAX_NAME_BYTES)?), self.schema());
         let grants = [
             format!("USAGE ON SCHEMA {schema}"),
@@ -92,18 +108,21 @@ impl Table {
             format!("EXECUTE ON ROUTINE {}", CALLED_ROUTINES.map(|it| self.object(it)).join(", ")),
         ];
         let grants = grants.into_iter().chain(self.scheduler_grants());
-        let grants: String = grants.map(|grant| format!("GRANT {grant} TO {role};\n")).collect();
+        Ok(grants.map(|grant| format!("GRANT {grant} TO {role};\n")).collect())
+    }
+
+    fn own_schema_sql(&self) -> String {
         let tables =
             self.tables().lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect::<String>();
         let unless_there = "DO $$\nBEGIN\n  PERFORM @_format();\nEXCEPTION WHEN undefined_function THEN";
-        Ok(format!("{}\n{grants}", self.creation(true, &format!("{unless_there}\n{tables}END\n$$;\n"))))
+        self.creation(true, &format!("{unless_there}\n{tables}END\n$$;\n"))
     }
 
     fn creation(&self, with_schema: bool, tables: &str) -> String {
         let schema =
             if with_schema { format!("CREATE SCHEMA IF NOT EXISTS {};\n\n", self.schema()) } else { String::new() };
         let bulk = if self.is_of_scheduler { scheduler::ROUTINES } else { "" };
-        schema + &self.fill(&format!("{ROUTINES}\n{bulk}{tables}"))
+        schema + &self.fill(&format!("{ROUTINES}\n{bulk}{tables}\n{VIEW}"))
     }
 
     fn tables(&self) -> String {
@@ -120,7 +139,7 @@ impl Table {
         match outcome.as_ref().map(|answer| answer.split_once(' ').unwrap_or_default()) {
             Ok((FORMAT_VERSION, "UTF8" | "SQL_ASCII")) => Ok(None),
             Ok((FORMAT_VERSION, "UTF8 outdated" | "SQL_ASCII outdated")) => Ok(creates.then(|| {
-                Statement::plain(IN_TURN.to_owned() + &self.creation(false, &format!("SELECT '{UPGRADED}'")))
+                Statement::plain(IN_TURN.to_owned() + &self.creation(false, "") + &format!("SELECT '{UPGRADED}'"))
             })),
             Ok((FORMAT_VERSION, encoding)) => Err(self
                 .error(StoreErrorKind::Invalid, &format!("is in a database that is in {encoding}; use one in UTF8"))),

@@ -26,21 +26,45 @@ impl Table {
 
     /// The statement that lists the scopes, unless one was given. Its outcome is for [`Table::only_scope`].
     pub fn list_scopes(&self) -> Option<Statement> {
+        (!self.has_scope).then(|| self.scopes_after(""))
+    }
+
+    fn scopes_after(&self, start: &str) -> Statement {
         let table = self.object("");
         // It steps through the index from scope to scope. Each can have a second one for its worker rows.
         let sql = format!(
-            "WITH RECURSIVE found (name) AS (SELECT min(scope) FROM {table} UNION ALL \
+            "WITH RECURSIVE found (name) AS (SELECT min(scope) FROM {table} WHERE scope >= $1 UNION ALL \
              SELECT (SELECT min(scope) FROM {table} WHERE scope > name) FROM found WHERE name IS NOT NULL) \
              SELECT coalesce(json_agg(name), '[]')::text FROM (SELECT name FROM found WHERE name IS NOT NULL LIMIT {}) AS names",
             2 * (MOST_LISTED + 1)
         );
-        (!self.has_scope).then(|| Statement::plain(sql))
+        Statement { text: sql, parameter: Some(text::to_stored(start)) }
+    }
+
+    /// The statement that finds the schedulers in this scope. Its outcome is for [`Table::schedulers`].
+    pub fn list_schedulers(&self) -> Result<Statement, InvalidSetting> {
+        Ok(self.of_scheduler("any")?.scopes_after(&format!("{}/", self.scope)))
+    }
+
+    /// Their names.
+    pub fn schedulers(&self, outcome: Result<String, Fault>) -> Result<Vec<String>, StoreError> {
+        let (found, start) = (self.scopes(outcome)?, format!("{}/", self.scope));
+        Ok(found
+            .iter()
+            .filter_map(|scope| scope.strip_prefix(&start))
+            .filter(|it| !it.contains('/'))
+            .map(Into::into)
+            .collect())
+    }
+
+    fn scopes(&self, outcome: Result<String, Fault>) -> Result<Vec<String>, StoreError> {
+        let json = text::from_stored(&outcome.map_err(|fault| self.failure(&fault))?);
+        Ok(serde_json::from_str(&json).unwrap_or_default())
     }
 
     /// The scope that an operator must mean. If there are several, an `Invalid` error lists them.
     pub fn only_scope(&self, outcome: Result<String, Fault>) -> Result<String, StoreError> {
-        let json = text::from_stored(&outcome.map_err(|fault| self.failure(&fault))?);
-        let (found, ending) = (serde_json::from_str::<Vec<String>>(&json).unwrap_or_default(), workers_table(""));
+        let (found, ending) = (self.scopes(outcome)?, workers_table(""));
         let mut scopes = Vec::new();
         for scope in found.iter().map(|scope| scope.strip_suffix(&ending).unwrap_or(scope)) {
             if !scopes.contains(&scope) {

@@ -21,18 +21,6 @@ CREATE TABLE @_holds (
 -- It is always empty. A row that passes through it asks for a check when its transaction commits.
 CREATE UNLOGGED TABLE @_commits (scope text COLLATE "C", key text COLLATE "C", token text, progress jsonb);
 
-CREATE VIEW @_status AS
-SELECT scope, key,
-  coalesce(item #>> '{checkpointOwner,S}', item #>> '{leaseOwner,S}') AS holder,
-  item #>> '{leaseCounter,N}' AS counter,
-  CASE WHEN item ? 'leasekitCursor' THEN item #>> '{leasekitCursor,S}' ELSE item #>> '{checkpoint,S}' END AS checkpoint,
-  item #>> '{checkpoint,S}' = 'SHARD_END' AS finished,
-  item
-FROM (
-  SELECT scope, key, jsonb_strip_nulls(item || coalesce(progress, '{}')) AS item
-  FROM @ LEFT JOIN @_holds USING (scope, key)
-) AS merged;
-
 CREATE CONSTRAINT TRIGGER fence AFTER INSERT ON @_commits DEFERRABLE INITIALLY DEFERRED
 FOR EACH ROW EXECUTE FUNCTION @_commit();
 -- Otherwise a session whose session_replication_role is replica would commit unchecked.

@@ -38,6 +38,7 @@ pub struct Reports {
 enum Report<'a> {
     Checkpoint(&'a str),
     Weight(f64),
+    Alive,
     Finish,
     Again(SystemTime),
     Remove,
@@ -118,6 +119,7 @@ impl Reports {
             let line = std::mem::take(&mut self.partial);
             match parse(&line, self.run.is_some()) {
                 _ if line.trim_ascii().is_empty() => {}
+                Ok(Report::Alive) => self.hold.alive(),
                 Ok(Report::Finish) => self.finishing.cancel(),
                 Ok(Report::Checkpoint(cursor)) => pending.push(Ok(self.hold.checkpoint(cursor.to_owned()))),
                 // It has no answer, or a command that reads one for each checkpoint would lose count.
@@ -176,6 +178,7 @@ fn parse(line: &[u8], is_run: bool) -> Result<Report<'_>, String> {
         None if let Some(time) = line.strip_prefix(b"again ") => {
             future_time(String::from_utf8_lossy(time).trim()).map(Report::Again)
         }
+        None if line.trim_ascii() == b"alive" => Ok(Report::Alive),
         None if is_run && line.trim_ascii() == b"remove" => Ok(Report::Remove),
         None if is_run => {
             Err(format!("{:?} is neither \"checkpoint TEXT\" nor \"again TIME\", nor \"remove\"", start()))

@@ -23,6 +23,7 @@ const DETAILS: &str = r#"CMD's environment:
 
 Lines that CMD may write to descriptor 3:
   checkpoint TEXT  Resume from TEXT next time. Descriptor 4 answers "ok" or "error MESSAGE"; reading it is optional
+  alive            CMD is at work, although it has no checkpoint. It is for --progress-timeout
   weight N         The key is this much work from now on, compared with the others. It needs --heartbeats
   again TIME       If CMD then fails, try again at a time such as 2027-02-01T09:00:00Z, or after one such as 15m
   finish           The key is done for good. It is stored once CMD has exited
@@ -69,6 +70,9 @@ pub struct Run {
     /// Give a key up after CMD has failed on it this often in a row [default: no limit]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_attempts: Option<u32>,
+    /// Stop a CMD that has written neither a checkpoint nor "alive" for so long, and count it as failed [default: no limit]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    progress_timeout: Option<Duration>,
     #[command(flatten)]
     retry: Retry,
     #[command(flatten)]
@@ -140,6 +144,9 @@ impl Run {
         }
         if let Some(most) = self.max_attempts {
             share = share.max_attempts(most);
+        }
+        if let Some(timeout) = self.progress_timeout {
+            share = share.progress_timeout(timeout);
         }
         if let Some(timeout) = self.leave_timeout {
             share = share.leave_timeout(timeout);

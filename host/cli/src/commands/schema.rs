@@ -8,8 +8,8 @@ use leasekit_core::stores::postgres::{Names, Table};
 
 use crate::{failure::Failure, store::StoreAddress};
 
-const DETAILS: &str = "It connects to nothing. Run its output once, as a user that may create tables; workers then need only the grants at its \
-end.
+const DETAILS: &str = "It connects to nothing. Run its output as a user that may create tables; workers then need only the grants in it. \
+Running it again is safe, and brings the routines up to date.
 
 Exit status:
   0  It was printed
@@ -29,6 +29,9 @@ pub struct Schema {
     /// Who gets the grants [default: the URL's user, PGUSER, or else app]
     #[arg(long, value_name = "ROLE")]
     role: Option<String>,
+    /// Print only the grants, as for one more role
+    #[arg(long)]
+    grants_only: bool,
 }
 
 impl Schema {
@@ -49,8 +52,9 @@ impl Schema {
         }
         let names = url.as_ref().map_or_else(Names::default, Url::names);
         let role = self.role.or_else(|| url?.get("user")).or_else(|| std::env::var("PGUSER").ok());
-        let sql = Table::new(&names).and_then(|table| table.schema_sql(role.as_deref().unwrap_or("app")));
-        match io::stdout().write_all(sql.map_err(|error| Failure::Usage(error.to_string()))?.as_bytes()) {
+        let (table, role) = (Table::new(&names)?, role.as_deref().unwrap_or("app"));
+        let sql = if self.grants_only { table.grants_sql(role) } else { table.schema_sql(role) }?;
+        match io::stdout().write_all(sql.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
         }

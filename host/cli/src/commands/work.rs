@@ -82,7 +82,7 @@ pub struct Work {
     #[arg(long)]
     store_error_text: bool,
     /// Serve /healthz, /readyz and /metrics on HOST:PORT, or on :PORT for every interface
-    #[arg(long, value_name = "ADDRESS", value_parser = crate::listen::address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = crate::http::address)]
     listen: Option<String>,
     /// Run the core from this WASM component, not natively
     #[arg(long, value_name = "FILE")]

@@ -14,11 +14,14 @@ pub mod steer;
 mod streams;
 mod undo_file;
 mod view;
+pub mod why;
 
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use leasekit::operate::{Error, Operate, Status};
+
+pub use screen::word;
 
 use crate::{failure::Failure, flags::duration, scan_file, store::StoreAddress};
 

@@ -1,16 +1,13 @@
 //! What the operator's commands do with `--scheduler`.
 
-use std::{
-    process::ExitCode,
-    time::{Duration, SystemTime},
-};
+use std::{process::ExitCode, time::Duration};
 
 use leasekit::scheduler::{Entry, Finding, Group, KeyInfo, Scheduler, Status, When};
 
 use super::{
     REFUSED, Table,
     doctor::finding_lines,
-    screen::{self, BAD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, escape, span, word},
+    screen::{self, BAD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, escape, relative, time, word},
     view::join,
 };
 use crate::failure::Failure;
@@ -24,7 +21,7 @@ pub(super) enum Change {
 }
 
 impl Table {
-    async fn scheduler(&self, name: &str) -> Result<Scheduler, Failure> {
+    pub(super) async fn scheduler(&self, name: &str) -> Result<Scheduler, Failure> {
         Ok(leasekit::scheduler(self.store.or_local_file().store(false).await?, name))
     }
 
@@ -103,12 +100,6 @@ async fn find(scheduler: &Scheduler, name: &str, key: &str) -> Result<KeyInfo, F
     scheduler.get(key).await?.ok_or_else(|| Failure::Other(REFUSED, missing()))
 }
 
-fn time(epoch_ms: u64) -> String {
-    let latest_that_prints = 253_402_300_799_000;
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(epoch_ms.min(latest_that_prints)))
-        .to_string()
-}
-
 fn describe_key(info: &KeyInfo) -> Vec<String> {
     let timer = info.when.as_ref().map(|when| match when {
         When::AtMs(at) => format!("at {}", time(*at as u64)),
@@ -140,8 +131,7 @@ fn describe(status: &Status) -> Vec<String> {
         ("running", &status.running, GOOD),
         ("paused", &status.paused, DIM),
     ];
-    let relative =
-        |at: u64| if at > now { format!("in {}", span(at - now)) } else { format!("{} ago", span(now - at)) };
+    let relative = |at: u64| relative(at, now);
     let mut rows: Vec<Vec<Cell>> = Vec::new();
     for (state, group, style) in groups {
         rows.extend(group.keys.iter().map(|Entry { key, at_ms, attempts, holder, error, .. }| {

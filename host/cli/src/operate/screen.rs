@@ -3,7 +3,7 @@
 use std::{
     fmt::Write as _,
     io::{self, IsTerminal, Write},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anstyle::{AnsiColor, Style};
@@ -123,6 +123,16 @@ pub fn span(milliseconds: u64) -> String {
     let rounded = if milliseconds < 1000 { milliseconds } else { milliseconds / 1000 * 1000 };
     let text = humantime::format_duration(Duration::from_millis(rounded)).to_string();
     text.split(' ').take(2).collect()
+}
+
+pub fn time(epoch_ms: u64) -> String {
+    let latest_that_prints = 253_402_300_799_000;
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(epoch_ms.min(latest_that_prints)))
+        .to_string()
+}
+
+pub fn relative(at: u64, now: u64) -> String {
+    if at > now { format!("in {}", span(at - now)) } else { format!("{} ago", span(now - at)) }
 }
 
 /// One line of JSON. JSON itself lets some control characters through.

@@ -16,7 +16,7 @@ use crate::{failure::Failure, flags::duration};
 /// The lines of a frame that goes to a pipe.
 const PIPED_HEIGHT: usize = 40;
 
-const DETAILS: &str = "Rows carry no time, so it scans until every holder has renewed or expired: under half a lease duration on a healthy \
+const DETAILS: &str = "It scans until every holder has renewed or expired: under half a lease duration on a healthy \
 fleet, and a whole one otherwise. It writes nothing.
 
 States: unowned, held, handoff, expired, blocked (by a parent), paused, finished.

@@ -1,12 +1,16 @@
 //! A status, as people read it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::SystemTime,
+};
 
 use anstyle::Style;
 use leasekit::operate::{LeaseState, LeaseStatus, LockState, LockStatus, Status, WorkerStatus};
+use leasekit_core::scheduler::epoch_ms;
 
 use super::{
-    screen::{BAD, BOLD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, count, escape, shorten, span, word},
+    screen::{BAD, BOLD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, count, escape, relative, shorten, span, word},
     streams::Listing,
 };
 
@@ -105,6 +109,7 @@ impl View<'_> {
 
     fn leases<'a>(&self, leases: impl Iterator<Item = &'a LeaseStatus>) -> Vec<String> {
         let has_weights = self.status.leases.iter().any(|lease| lease.weight != 1);
+        let now = epoch_ms(SystemTime::now()).unsigned_abs();
         let row = |lease: &LeaseStatus| -> Vec<Cell> {
             vec![
                 (escape(&lease.key), PLAIN),
@@ -112,13 +117,14 @@ impl View<'_> {
                 (word(&lease.state), STATES[urgency(lease.state)].1),
                 (if has_weights { lease.weight.to_string() } else { String::new() }, PLAIN),
                 (checkpoint(lease.checkpoint.as_deref()), PLAIN),
+                (lease.progress_at_ms.map(|at| relative(at.min(now), now)).unwrap_or_default(), PLAIN),
                 (lease.lag_ms.map(span).unwrap_or_default(), PLAIN),
                 (waits_for(lease), PLAIN),
                 (failures(lease), BAD),
             ]
         };
         self.screen.table(
-            &["KEY", "HOLDER", "STATE", "WEIGHT", "CHECKPOINT", "LAG", "WAITS FOR", "FAILURES"],
+            &["KEY", "HOLDER", "STATE", "WEIGHT", "CHECKPOINT", "PROGRESS", "LAG", "WAITS FOR", "FAILURES"],
             &leases.map(row).collect::<Vec<_>>(),
         )
     }
@@ -251,6 +257,7 @@ fn waits_for(lease: &LeaseStatus) -> String {
     match (lease.state, &lease.successor) {
         (LeaseState::Blocked, _) => escape(&lease.waits_for.join(", ")),
         (LeaseState::Handoff, Some(successor)) => format!("yield to {}", escape(successor)),
+        (LeaseState::Unowned, _) if lease.retry_at_ms.is_some() => "a retry".into(),
         (LeaseState::Unowned | LeaseState::Expired, _) => "a worker".into(),
         (LeaseState::Paused, _) => "a resume".into(),
         (LeaseState::Held, _) if lease.leaving => "a successor".into(),

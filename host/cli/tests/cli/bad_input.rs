@@ -34,7 +34,7 @@ fn a_mistake_is_named_before_the_store_is_touched() {
         ("--listen http://127.0.0.1:9464 -- true", 2, "write HOST:PORT"),
         ("--store redis://x -- true", 2, "--store is of no known kind"),
         ("--store= -- true", 2, "--store is empty"),
-        ("--store etcd://127.0.0.1 -- true", 2, "only lock and elect"),
+        ("--store etcd://127.0.0.1 -- true", 2, "only locks and elections"),
         ("--store sqlite:x.db?mode=rwc -- true", 2, "only a file's path"),
         ("--store sqlite::memory: -- true", 2, "only a file's path"),
         ("--store sqlite: -- true", 2, "name a file"),

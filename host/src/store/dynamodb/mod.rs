@@ -136,6 +136,19 @@ impl Store for DynamodbStore {
         }))
     }
 
+    async fn schedulers(&self) -> Result<Vec<String>, StoreError> {
+        let start = scheduler_table(self.table.rsplit('/').next().unwrap_or_default(), "");
+        let listed = self.client.list_tables().exclusive_start_table_name(&start).send().await;
+        let denied = |_| StoreError::new(StoreErrorKind::Denied, "cannot list the tables; allow dynamodb:ListTables");
+        Ok(listed
+            .map_err(denied)?
+            .table_names()
+            .iter()
+            .filter_map(|it| it.strip_prefix(&start))
+            .map(Into::into)
+            .collect())
+    }
+
     async fn list(&self, listing: Listing) -> Result<Listed, StoreError> {
         match self.request(Request::List(listing)).await {
             Reply::Listed(listed) => Ok(listed),

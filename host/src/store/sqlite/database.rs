@@ -6,8 +6,8 @@ use std::{
 };
 
 use leasekit_core::stores::sqlite::{
-    CONFIGURE, COUNT, CREATE, CREATE_INDEX, DELETE, GET, INSPECT, LIST, PAGE_ROWS, PUT, SCAN, check_version, created,
-    failure, inspect, is_busy,
+    CONFIGURE, COUNT, CREATE, CREATE_INDEX, DELETE, GET, INSPECT, LIST, NEXT_SCOPE, PAGE_ROWS, PUT, SCAN,
+    check_version, created, failure, inspect, is_busy, scheduler_in,
 };
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior::Immediate, types::ValueRef};
 
@@ -97,6 +97,15 @@ impl Database {
 
     pub fn get(&self, scope: &str, key: &str) -> Result<Option<Row>, Fault> {
         get(&self.connection, scope, key)
+    }
+
+    pub fn schedulers(&self, scope: &str) -> Result<Vec<String>, Fault> {
+        let (mut names, mut last) = (Vec::new(), String::new());
+        while let Some(found) = self.connection.query_row(NEXT_SCOPE, [&last], |row| row.get::<_, Option<String>>(0))? {
+            names.extend(scheduler_in(&found, scope).map(String::from));
+            last = found;
+        }
+        Ok(names)
     }
 
     pub fn create_index(&self) -> Result<(), Fault> {

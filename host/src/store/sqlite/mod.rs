@@ -109,6 +109,11 @@ impl Store for SqliteStore {
         Some(Arc::new(SqliteStore { is_derived: true, is_indexed: true, ..store }))
     }
 
+    async fn schedulers(&self) -> Result<Vec<String>, StoreError> {
+        self.open_existing().await?;
+        self.call(Call::Schedulers).await
+    }
+
     async fn list(&self, listing: Listing) -> Result<Listed, StoreError> {
         self.call(|answer| Call::List(listing, answer)).await
     }

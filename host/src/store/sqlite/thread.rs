@@ -35,6 +35,7 @@ pub(super) enum Call {
     /// With whether the file needs the index of schedulers.
     Open(bool, Answer<()>),
     List(Listing, Answer<Listed>),
+    Schedulers(Answer<Vec<String>>),
     Scan(String, Answer<Page>),
     Get(String, Answer<Option<Row>>),
     Write(Write, Answer<Outcome>),
@@ -71,6 +72,7 @@ impl Server<'_> {
                     }
                     Call::Scan(after, answer) => self.read(answer, |database| database.scan(&scope, &after)),
                     Call::List(listing, answer) => self.read(answer, |database| database.list(&scope, &listing)),
+                    Call::Schedulers(answer) => self.read(answer, |database| database.schedulers(&scope)),
                     Call::Get(key, answer) => self.read(answer, |database| database.get(&scope, &key)),
                     Call::Write(write, answer) => writes.push(QueuedWrite { scope, write, answer }),
                 }
