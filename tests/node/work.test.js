@@ -12,14 +12,18 @@ const never = () => new Promise(() => {});
 test("a silent handler is wound up and fails, and one that checkpoints or says that it is alive does not", async (t) => {
   const [{ pass, end, options }, monitor, reasons] = [inVirtualTime(t), new Monitor(), []];
   const keys = ["silent", "alive", "checkpoints"];
-  void share(memory(), { ...options, keys, monitor, progressTimeoutMs: 5000, retry: { minMs: 60_000 } }, async (lease) => {
-    while (!lease.signal.aborted) {
-      if (lease.key === "alive") lease.alive();
-      if (lease.key === "checkpoints") await lease.checkpoint("the same");
-      await pause(1000);
-    }
-    reasons.push([lease.key, lease.signal.reason.reason]);
-  });
+  void share(
+    memory(),
+    { ...options, keys, monitor, progressTimeoutMs: 5000, retry: { minMs: 60_000 } },
+    async (lease) => {
+      while (!lease.signal.aborted) {
+        if (lease.key === "alive") lease.alive();
+        if (lease.key === "checkpoints") await lease.checkpoint("the same");
+        await pause(1000);
+      }
+      reasons.push([lease.key, lease.signal.reason.reason]);
+    },
+  );
   await pass(30_000);
   const { counts, failing, held, healthy } = monitor.snapshot();
   assert.deepEqual([reasons, failing, held, healthy], [[["silent", "timedOut"]], 1, 2, true]);
@@ -31,7 +35,8 @@ test("a silent handler is wound up and fails, and one that checkpoints or says t
 test("a worker is live through an outage, and not once a handler has outlived it for long or it has ended", async (t) => {
   const [{ pass, end, options }, monitor, rows] = [inVirtualTime(t), new Monitor(), memory()];
   let isAway = true;
-  const call = (name) => (given) => (isAway ? Promise.reject(new StoreError("unavailable", "away")) : rows[name](given));
+  const call = (name) => (given) =>
+    isAway ? Promise.reject(new StoreError("unavailable", "away")) : rows[name](given);
   const store = { open: () => call("get")("a"), scan: call("scan"), get: call("get"), write: call("write") };
   void share(store, { ...options, keys: ["a"], monitor }, never);
   const states = [];
@@ -65,7 +70,11 @@ test("a scheduler's worker that is full still knows the oldest due key, and the 
   await pass(2000);
   assert.equal(monitor.snapshot().oldestDueMs, 0);
   const text = monitor.prometheus();
-  for (const line of ['runs_total{kind="completed"} 2', 'run_lateness_seconds_bucket{le="60"} 2', "run_seconds_count 3"]) {
+  for (const line of [
+    'runs_total{kind="completed"} 2',
+    'run_lateness_seconds_bucket{le="60"} 2',
+    "run_seconds_count 3",
+  ]) {
     assert.ok(text.includes(`\nleasekit_${line}\n`), `${line} is not in:\n${text}`);
   }
   await end();

@@ -41,6 +41,7 @@ export type CallerOrder =
   | { resume: ReadonlyArray<string> }
   | { rewind: { key: string; cursor: string | null } }
   | { get: string }
+  | { why: string }
   | "status"
   | { letters: { keys: ReadonlyArray<string>; when: When | null } }
   | { wakeRow: string };
@@ -73,6 +74,9 @@ export type Counts = {
   renewals: Durations;
   handoffs: Durations;
   failures: FailureCounts;
+  runs: RunCounts;
+  run_durations: Histogram;
+  run_lateness: Histogram;
 };
 export type Deadlines = { until: Now; endsAt: Now };
 export type Delivery = {
@@ -134,6 +138,7 @@ export type Grant = {
   prepared: Prepared | null;
   until: Now;
 };
+export type Histogram = { buckets: ReadonlyReadonlyArray<number>; totalMs: number };
 export type Holder = { holder: string; address: string | null };
 export type HttpCall = { url: string; body: string; authorization: string | null; stream: boolean };
 export type Input =
@@ -145,6 +150,7 @@ export type Input =
   | { lapsed: { hold: number } }
   | { returned: { hold: number; error: string | null } }
   | { threw: { hold: number; kind: string; retryInMs?: number } }
+  | { alive: { hold: number } }
   | { stop: { hurry: boolean } }
   | { reportLoad: { hold: number; load: number } }
   | { transact: { hold: number; cursor: string } }
@@ -166,6 +172,7 @@ export type Job =
   | { evictWorker: { worker: string } }
   | "rescue"
   | { holder: { key: string } }
+  | { why: { key: string } }
   | { holderIn: { buckets: number; text: string } }
   | { rebucket: { buckets: number } }
   | { drain: { worker: string } }
@@ -265,7 +272,7 @@ export interface MainModule {
   checkSettings(settings: Given<Settings>): Restart;
   checkStreams(settings: Given<StreamSettings>): void;
   checkLoad(load: number, hasHeartbeats: boolean): void;
-  idleReadings(): [Snapshot, Array<Metric>];
+  idleReadings(hasRun: boolean | null | undefined): [Snapshot, Array<Metric>];
   prometheus(workers: ReadonlyArray<[ReadonlyArray<number | null>, ReadonlyArray<[string, string]>]>): string;
   monitorReused(): string;
   noWorkerRows(method: string): string;
@@ -344,6 +351,7 @@ export type Order = "renew" | { checkpoint: string } | "finish" | "release";
 export type OrderResult =
   | { found: number }
   | { key: KeyInfo | null }
+  | { why: Why }
   | { status: SchedulerStatus }
   | { letters: string }
   | { row: Row }
@@ -389,6 +397,7 @@ export interface PostgresModule {
   postgresWhatHeldUp(answer: string): string | null;
   postgresIsAnswer(outcome: PostgresOutcome): boolean;
   postgresSchema(place: PostgresPlace, role: string): string;
+  postgresGrants(place: PostgresPlace, role: string): string;
   postgresCheckScope(place: PostgresPlace): void;
   postgresListScopes(place: PostgresPlace): Statement | null;
   postgresOnlyScope(place: PostgresPlace, outcome: PostgresOutcome): string;
@@ -454,6 +463,7 @@ export type RoundsAction<R, O, E> =
   | { type: "failed"; error: E };
 export type RoundsInput = "tick" | { replied: { id: number; reply: Reply } } | "resume" | "cancel";
 export type Row = string;
+export type RunCounts = { completed: number; failed: number; interrupted: number };
 export type RunOutcome = "completed" | "failed" | "interrupted";
 export type SaveError = { lost: EndReason | null; message: string };
 export type SchedulerAction =
@@ -536,6 +546,7 @@ export type Settings = {
   maxLeases: number | null;
   maxAttempts: number | null;
   retry: Retry;
+  progressTimeoutMs: number | null;
   stopOnError: boolean;
   storeErrorText: boolean;
   windUpTimeoutMs: number | null;
@@ -549,6 +560,7 @@ export type Snapshot = {
   worker: string | null;
   healthy: boolean;
   ready: boolean;
+  live: boolean;
   state: WorkerState;
   held: number;
   load: number;
@@ -559,6 +571,8 @@ export type Snapshot = {
   spillover: number;
   scanAgeMs: number | null;
   lagMs: number | null;
+  failing: number;
+  oldestDueMs: number | null;
   counts: Counts;
 };
 export type SqliteFormat = {
@@ -734,6 +748,43 @@ export type Value =
   | { bool: boolean }
   | "null";
 export type When = { atMs: number } | { everyMs: number } | { cron: { pattern: string; timeZone: string | null } };
+export type Why = {
+  key: string;
+  reason: WhyReason;
+  advice: string;
+  listed: boolean | null;
+  holder: string | null;
+  heldSinceMs: number | null;
+  progressAtMs: number | null;
+  succeededAtMs: number | null;
+  nextAtMs: number | null;
+  failures: number;
+  lastError: string | null;
+  retryAtMs: number | null;
+  waitsFor: ReadonlyArray<string>;
+  checkpoint: string | null;
+  timeMs: number;
+};
+export type WhyReason =
+  | "missing"
+  | "damaged"
+  | "finished"
+  | "paused"
+  | "blocked"
+  | "running"
+  | "handoff"
+  | "expired"
+  | "retrying"
+  | "givenUp"
+  | "resting"
+  | "noWorker"
+  | "draining"
+  | "capped"
+  | "unlisted"
+  | "untaken"
+  | "asleep"
+  | "scheduled"
+  | "due";
 export type WindUpReason = "handoff" | "stopping" | "removed" | "shed" | "timedOut" | "paused";
 export interface WorkerMachine extends Machine<Input, Action> {
   snapshot(now: Now): Snapshot;

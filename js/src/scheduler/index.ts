@@ -2,9 +2,9 @@
 
 import { checkText, wrongType } from "../base/arguments.js";
 import type { Transaction } from "../base/transactions.js";
+import type { Why } from "../base/why.js";
 import type { CallerOrder as Order, OrderResult } from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
-import type { Why } from "../base/why.js";
 import type { Store } from "../store/types.js";
 import { Caller } from "./caller.js";
 import { engine } from "./engine.js";

@@ -109,7 +109,13 @@ export const WORKER_OPTIONS = [
 
 /** Checks every option, and returns those that the core takes. */
 export function readOptions(given: unknown, store: Pick<Store, "heartbeatsByDefault">): Given<core.Settings> {
-  const options = checkOptions("the options", given, ["keys", "maxAttempts", "retry", "progressTimeoutMs", ...WORKER_OPTIONS]);
+  const options = checkOptions("the options", given, [
+    "keys",
+    "maxAttempts",
+    "retry",
+    "progressTimeoutMs",
+    ...WORKER_OPTIONS,
+  ]);
   const { keys, worker = hostName(), onEvent, logger } = options;
   checkSignal(options.signal);
   checkSignal(options.hurrySignal, "hurrySignal");

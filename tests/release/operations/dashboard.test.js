@@ -15,7 +15,9 @@ import { startRelay } from "../../support/relay.js";
 import { until } from "../../support/wait.js";
 import { newSchema, startPostgres, urlAt } from "../../system/postgres/server.js";
 
-const executablePath = execFileSync("which", [process.env.LEASEKIT_CHROMIUM ?? "chromium"], { encoding: "utf8" }).trim();
+const executablePath = execFileSync("which", [process.env.LEASEKIT_CHROMIUM ?? "chromium"], {
+  encoding: "utf8",
+}).trim();
 const [server, browser] = [await startPostgres(), await chromium.launch({ executablePath })];
 after(() => Promise.all([server.stop(), browser.close()]));
 const AWKWARD = '<img src=x onerror="document.title=1">&key=b#\u202eé';
@@ -49,7 +51,8 @@ test("it follows a fleet from nothing through a join, a kill and an outage, and 
   await picture("empty");
 
   const keys = ["revoked", AWKWARD, ...Array.from({ length: 23 }, (_, index) => `tenant-${index}`)];
-  const script = '[ "$LEASEKIT_KEY" = revoked ] && exit 7; while echo checkpoint "<b>secret-$((n += 1))" >&3; do sleep 2; done';
+  const script =
+    '[ "$LEASEKIT_KEY" = revoked ] && exit 7; while echo checkpoint "<b>secret-$((n += 1))" >&3; do sleep 2; done';
   const work = (name) => {
     const flags = ["--store", at(server.port), "--worker", name, "--keys", keys.join(), "--lease-duration", "5s"];
     const worker = start(command, ["run", ...flags, "--", "sh", "-c", script]);
@@ -84,7 +87,10 @@ test("it follows a fleet from nothing through a join, a kill and an outage, and 
   await page.keyboard.press("Enter");
   await shows("why", "<img src=x");
   await shows("why", ": running");
-  assert.doesNotMatch((await page.content()) + (await page.evaluate(() => fetch("board").then((it) => it.text()))), /secret/);
+  assert.doesNotMatch(
+    (await page.content()) + (await page.evaluate(() => fetch("board").then((it) => it.text()))),
+    /secret/,
+  );
   await page.getByRole("button", { name: "Show it" }).press("Enter");
   await shows("why", "<b>secret-");
   assert.deepEqual([await page.title(), await page.locator("main img, main b").count()], ["leasekit", 0]);

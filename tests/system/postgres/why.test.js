@@ -17,7 +17,10 @@ const quiet = { logger: { warn() {} } };
 
 function setUp(t) {
   const [schema, pool] = [newSchema(), server.pool(t)];
-  const [store, url] = [postgres({ pool, schema, scope: "job" }), `${urlAt(server.port)}?scope=job&leasekit_schema=${schema}`];
+  const [store, url] = [
+    postgres({ pool, schema, scope: "job" }),
+    `${urlAt(server.port)}?scope=job&leasekit_schema=${schema}`,
+  ];
   const work = (options, handler) => startWorker(t, store, { keys: ["a"], leaseDurationMs: 4000, ...options }, handler);
   /** Waits for the reason, and checks the view's columns against that answer. */
   const finds = async (reason, ask = () => why(store, "a"), view = "leases_status") => {
@@ -29,7 +32,9 @@ function setUp(t) {
     await until(() => `${reason}, but ${JSON.stringify(found)}`, isFound, { everyMs: 200 });
     const [row] = await server.query(`SELECT * FROM ${schema}.${view} WHERE key = 'a'`);
     if (row && !["damaged", "resting", "handoff"].includes(reason)) {
-      const times = [row.held_since, row.progress_at, row.succeeded_at, row.retry_at].map((it) => it?.getTime() ?? null);
+      const times = [row.held_since, row.progress_at, row.succeeded_at, row.retry_at].map(
+        (it) => it?.getTime() ?? null,
+      );
       const { heldSinceMs, progressAtMs, succeededAtMs, retryAtMs, failures, lastError, waitsFor } = found;
       assert.deepEqual(
         [...times.slice(0, retryAtMs ? 4 : 3), Number(row.failures), row.last_error, row.waits_for],
@@ -101,7 +106,18 @@ describe("a shared key", { concurrency: 6 }, () => {
   test("has a dead holder", async (t) => {
     const { store, url, finds } = setUp(t);
     await store.open();
-    const worker = start(command, ["run", "--keys", "a", "--lease-duration", "4s", "--store", url, "--", "sleep", "600"]);
+    const worker = start(command, [
+      "run",
+      "--keys",
+      "a",
+      "--lease-duration",
+      "4s",
+      "--store",
+      url,
+      "--",
+      "sleep",
+      "600",
+    ]);
     t.after(worker.kill);
     await finds("running");
     await worker.kill();
@@ -150,7 +166,13 @@ describe("a shared key", { concurrency: 6 }, () => {
   test("hangs, and fails by its progress timeout", async (t) => {
     const { store, finds } = setUp(t);
     const stop = new AbortController();
-    const options = { ...quiet, keys: ["a"], progressTimeoutMs: 200, windUpTimeoutMs: 200, retry: { minMs: 3_600_000 } };
+    const options = {
+      ...quiet,
+      keys: ["a"],
+      progressTimeoutMs: 200,
+      windUpTimeoutMs: 200,
+      retry: { minMs: 3_600_000 },
+    };
     const done = share(store, { ...options, signal: stop.signal }, () => new Promise(() => {}));
     await store.open();
     assert.match((await finds("retrying")).lastError, /^NoProgress/);
@@ -187,7 +209,10 @@ test("a scheduler's key has each of its reasons", async (t) => {
   await until("a run", async () => (await keys.why("a")).reason === "running");
   await worker.kill();
   await has("expired");
-  assert.equal(JSON.parse(await run(command, ["why", "a", "--scheduler", "sync", "--json", "--store", url])).reason, "expired");
+  assert.equal(
+    JSON.parse(await run(command, ["why", "a", "--scheduler", "sync", "--json", "--store", url])).reason,
+    "expired",
+  );
 });
 
 test("the schema can be run twice, beside a transaction that reads the view, and its grants serve a second role", async (t) => {

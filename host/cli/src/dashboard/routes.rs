@@ -20,10 +20,10 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 6] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
-    ("/board.js", SCRIPT, include_str!("page/board.js")),
-    ("/chart.js", SCRIPT, include_str!("page/chart.js")),
-    ("/dom.js", SCRIPT, include_str!("page/dom.js")),
-    ("/why.js", SCRIPT, include_str!("page/why.js")),
+    ("/board.mjs", SCRIPT, include_str!("page/board.mjs")),
+    ("/chart.mjs", SCRIPT, include_str!("page/chart.mjs")),
+    ("/dom.mjs", SCRIPT, include_str!("page/dom.mjs")),
+    ("/why.mjs", SCRIPT, include_str!("page/why.mjs")),
 ];
 
 /// Another site could otherwise point its own name at this machine, and read the page from a visitor's browser.

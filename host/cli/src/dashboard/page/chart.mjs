@@ -1,5 +1,5 @@
 // Keys by worker over time, as stacked bands.
-import { element, number, span, text } from "./dom.js";
+import { element, number, span, text } from "./dom.mjs";
 
 /** @typedef {{ atMs: number, held: Record<string, number>, waiting: number }} Sample */
 
@@ -21,7 +21,7 @@ export function colourOf(id) {
 
 /**
  * @param {string} colour
- * @param {import("./dom.js").Child} label
+ * @param {import("./dom.mjs").Child} label
  */
 function entry(colour, label) {
   const swatch = element("span.swatch");

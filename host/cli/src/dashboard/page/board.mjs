@@ -1,6 +1,6 @@
 // Fetching the board every two seconds, and showing it.
-import { chart, colourOf } from "./chart.js";
-import { byId, element, fill, keyButton, number, relative, span, table, text } from "./dom.js";
+import { chart, colourOf } from "./chart.mjs";
+import { byId, element, fill, keyButton, number, relative, span, table, text } from "./dom.mjs";
 
 /**
  * @template T
@@ -16,7 +16,7 @@ import { byId, element, fill, keyButton, number, relative, span, table, text } f
  * @typedef {{ count: number, keys: { key: string, atMs: number }[] }} Group
  * @typedef {{ timeMs: number, due: Group, running: Group, retrying: Group, failed: Group, paused: Group,
  *   findings: Finding[] }} Backlog
- * @typedef {{ fault: string | null, fleet: Fleet | null, history: import("./chart.js").Sample[],
+ * @typedef {{ fault: string | null, fleet: Fleet | null, history: import("./chart.mjs").Sample[],
  *   schedulers: Record<string, { status: Backlog | null, fault: string | null }>, schedulersFault: string | null }} Board
  */
 
@@ -31,7 +31,8 @@ const MOST_KEYS = 8;
 const toned = (count, tone) => element(`span.${count > 0 ? tone : ""}`, number(count));
 
 /** @param {Excerpt<unknown>} excerpt */
-const more = ({ first, count }) => count > first.length && element("p.note", `And ${number(count - first.length)} more.`);
+const more = ({ first, count }) =>
+  count > first.length && element("p.note", `And ${number(count - first.length)} more.`);
 
 /** @param {Fleet} fleet */
 function totals({ keys, states, failing, workers }) {
@@ -61,10 +62,16 @@ function workerTable(workers) {
     const bar = element("div.bar");
     Object.assign(bar.style, { width: `${(100 * level(worker)) / busiest}%`, background: colourOf(worker.id) });
     const idle = (worker.draining && "draining") || (worker.leaving && "stopping");
-    const state = isDead(worker) ? element("span.error", "dead") : element(`span.${idle ? "warning" : "good"}`, idle || "working");
+    const state = isDead(worker)
+      ? element("span.error", "dead")
+      : element(`span.${idle ? "warning" : "good"}`, idle || "working");
     return [text(worker.id), state, number(worker.held), number(worker.load), bar];
   });
-  return [element("h2", "Workers"), table(["Worker", "State", "Keys", "Load", "Load for its capacity"], rows), more(workers)];
+  return [
+    element("h2", "Workers"),
+    table(["Worker", "State", "Keys", "Load", "Load for its capacity"], rows),
+    more(workers),
+  ];
 }
 
 /** @param {Board} board */
@@ -141,7 +148,10 @@ function showPlaces({ fleet, schedulers }) {
 /** @param {{ timeMs: number, board: Board }} answer */
 function show({ timeMs, board }) {
   const [{ fault, fleet, history }, findings] = [board, findingsOf(board)];
-  const [hasKeys, hasSchedulers] = [Boolean(fleet?.keys || fleet?.workers.count), Object.keys(board.schedulers).length > 0];
+  const [hasKeys, hasSchedulers] = [
+    Boolean(fleet?.keys || fleet?.workers.count),
+    Object.keys(board.schedulers).length > 0,
+  ];
   const isEmpty = Boolean(fleet && !fault && !hasKeys && !hasSchedulers && fleet.locks.count === 0);
   byId("empty").hidden = !isEmpty;
   fill("totals", Boolean(fleet && hasKeys) && totals(/** @type {Fleet} */ (fleet)));

@@ -1,5 +1,5 @@
 // The search box, and its answer.
-import { byId, element, fill, keyButton, relative, text } from "./dom.js";
+import { byId, element, fill, keyButton, relative, text } from "./dom.mjs";
 
 /**
  * @typedef {{ key: string, reason: string, advice: string, listed: boolean | null, holder: string | null,
