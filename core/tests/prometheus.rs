@@ -19,7 +19,8 @@ fn several_workers_share_one_heading_for_each_metric() {
             headed.push(name);
         } else {
             let series = line.rsplit_once(' ').unwrap().0;
-            assert!(series.split('{').next() == headed.last().copied() && !seen.contains(&series), "{line}");
+            let part = series.split('{').next().and_then(|name| name.strip_prefix(headed.last()?));
+            assert!(matches!(part, Some("" | "_bucket" | "_sum" | "_count")) && !seen.contains(&series), "{line}");
             seen.push(series);
         }
     }
@@ -28,7 +29,7 @@ fn several_workers_share_one_heading_for_each_metric() {
 #[test]
 fn a_name_that_prometheus_would_refuse_is_refused() {
     let snapshot = Snapshot::default();
-    for name in ["kind", "1x", "", "__name__", "флот", "a.b"] {
+    for name in ["kind", "le", "1x", "", "__name__", "флот", "a.b"] {
         let error = prometheus(&[(&snapshot, &[("a_b", "x"), (name, "y")])]).unwrap_err().to_string();
         assert!(error.contains(&format!("{name:?}")) && error.contains("rename it"), "{error}");
     }

@@ -52,7 +52,8 @@ test("a worker is live through an outage, and not once a handler has outlived it
     states.push(`${monitor.snapshot().state} ${monitor.snapshot().live}`);
   }
   assert.deepEqual(states, ["stopped true", "working true", "cutOff true", "working true", "working false"]);
-  await Promise.all([end(), pass(30_000)]);
+  await end();
+  await pass(30_000);
   assert.deepEqual([monitor.snapshot().state, monitor.snapshot().live], ["stopped", false]);
 });
 

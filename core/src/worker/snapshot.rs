@@ -76,7 +76,7 @@ pub enum WorkerState {
 /// A worker's totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Counts {
     /// Holds that started.
@@ -189,7 +189,7 @@ pub struct RunCounts {
 #[non_exhaustive]
 pub struct Histogram {
     /// How many were within 10 ms, 100 ms, 1 s, 10 s, a minute, ten minutes and an hour, and how many there are.
-    #[cfg_attr(test, ts(type = "ReadonlyArray<number>"))]
+    #[cfg_attr(test, ts(type = "Array<number>"))]
     pub buckets: [u64; 8],
     /// Their sum.
     pub total_ms: Millis,

@@ -75,8 +75,8 @@ export type Counts = {
   handoffs: Durations;
   failures: FailureCounts;
   runs: RunCounts;
-  run_durations: Histogram;
-  run_lateness: Histogram;
+  runDurations: Histogram;
+  runLateness: Histogram;
 };
 export type Deadlines = { until: Now; endsAt: Now };
 export type Delivery = {
@@ -138,7 +138,7 @@ export type Grant = {
   prepared: Prepared | null;
   until: Now;
 };
-export type Histogram = { buckets: ReadonlyReadonlyArray<number>; totalMs: number };
+export type Histogram = { buckets: ReadonlyArray<number>; totalMs: number };
 export type Holder = { holder: string; address: string | null };
 export type HttpCall = { url: string; body: string; authorization: string | null; stream: boolean };
 export type Input =

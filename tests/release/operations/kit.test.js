@@ -46,5 +46,5 @@ test("every query is sound, and names only metrics that exist", async () => {
 
 test("the manifest fits the schema of Kubernetes", async () => {
   const output = await run(join(tools, "bin/kubernetes-validate"), ["--strict", kit("deployment.yaml")]);
-  assert.match(output, /Validated resource deployment\/billing/);
+  assert.match(output, /passed for resource deployment\/billing/);
 });

@@ -240,7 +240,8 @@ fn a_removal_warns_of_a_key_that_is_still_listed_and_its_undo_brings_the_checkpo
         fleet.run_for(seconds(15));
         let counter = fleet.table.lease("k0").unwrap().counter;
         let changes = change(&mut fleet, Job::Remove { key: "k0".into() }, true);
-        assert_eq!(changes.notes, [""; 0]);
+        // Nobody held it, so nothing was watched for.
+        assert!(matches!(&changes.notes[..], [note] if note.starts_with("A worker that still lists")), "{changes:?}");
         // A worker whose wall clock is behind gets its token from the counter.
         change(&mut fleet, Job::Undo { record: changes.undo.unwrap() }, true);
         assert!(fleet.table.lease("k0").unwrap().counter > counter);
