@@ -76,6 +76,7 @@ impl TableWatch {
         let takers = || workers.iter().filter(|worker| !worker.draining && !worker.leaving);
         // Only the rows of a fleet with heartbeats show that it has no worker.
         let sees_workers = self.workers.roster.iter().next().is_some();
+        let is_settled = has_waited || (has_just_returned && workers.iter().any(|it| it.live == Some(true)));
         Some(match lease.state {
             LeaseState::Finished => Reason::Finished,
             LeaseState::Paused => Reason::Paused,
@@ -86,7 +87,7 @@ impl TableWatch {
             LeaseState::Handoff => Reason::Handoff,
             _ if lease.retry_at_ms.is_some() => Reason::Retrying,
             _ if sees_workers && workers.is_empty() => Reason::NoWorker,
-            _ if !has_waited && !(has_just_returned && workers.iter().any(|it| it.live == Some(true))) => return None,
+            _ if !is_settled => return None,
             _ if sees_workers && takers().next().is_none() => Reason::Draining,
             _ if lease.failures == 0 && has_just_returned => Reason::Resting,
             _ if sees_workers && takers().all(|worker| worker.max_leases.is_some()) => Reason::Capped,

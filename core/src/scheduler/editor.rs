@@ -175,6 +175,7 @@ impl Editor {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack for one reply")]
 enum Next {
     Send(Request),
     /// Start again after so long.

@@ -136,4 +136,4 @@ test("Python's threads and asyncio serve one scheduler with Node and Rust", (t) 
 test("a million wakes on PostgreSQL", (t) => play(t, "PostgreSQL", { keyCount: 10_000, rounds: 10, burst: 10 }));
 // The local server takes about a thousand requests a second, so most of each burst is sent at once and merges on its way.
 test("a million wakes on DynamoDB", (t) =>
-  play(t, "DynamoDB", { keyCount: 10_000, rounds: 2, burst: 50, callers: 50 }));
+  play(t, "DynamoDB", { keyCount: 10_000, rounds: 1, burst: 100, callers: 100 }));

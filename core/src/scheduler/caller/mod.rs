@@ -62,7 +62,7 @@ enum Progress {
     },
     /// It reads this key, to say why it has not run.
     Explaining(String),
-    Surveying(Survey),
+    Surveying(Box<Survey>),
 }
 
 /// One scheduler's orders, from one process.
@@ -201,7 +201,7 @@ impl Caller {
             }
             (Order::Status, _) => {
                 let survey = Survey::start(call, &mut self.port);
-                return self.set_progress(call, Progress::Surveying(survey));
+                return self.set_progress(call, Progress::Surveying(Box::new(survey)));
             }
             _ if order.keys().is_empty() => return self.finish(call, Outcome::Found(0)),
             (Order::Schedule { .. }, Some((timer, first_at))) => Edit::Schedule(timer.into(), first_at),

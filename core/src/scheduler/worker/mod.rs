@@ -135,7 +135,8 @@ impl Worker {
                 self.line.doubt();
             }
             Save { hold, call, progress } => {
-                if runs.update(hold, cx, |run, cx| run.save(call, progress, cx)).is_none() {
+                let queued = runs.update(hold, cx, |run, cx| run.save(call, progress, cx));
+                if queued.is_none() {
                     let (lost, message) = (Some(EndReason::Released), "the run is over".into());
                     cx.act(worker::Action::Saved { call, error: Some(SaveError { lost, message }) });
                 }
