@@ -17,7 +17,10 @@ async fn copy(pool: PgPool, store: PostgresStore, lease: Hold) -> Result<(), Box
         store.checkpoint_in(&mut transaction, &lease, page.to_string()).await?;
         transaction.commit().await?;
     }
-    Ok(lease.finish().await?)
+    lease.finish().await?;
+    let late = store.checkpoint_in(&mut pool.begin().await?, &lease, "4").await;
+    println!("stale: {}", matches!(late, Err(TransactionError::Lost(_))));
+    Ok(())
 }
 
 /// A fence needs a transaction, and that can commit only during its turn.
@@ -30,8 +33,6 @@ async fn show_fences(pool: &PgPool, store: &PostgresStore) -> Result<(), BoxErro
     store.fence_in(&mut transaction, &turn).await?;
     turn.release().await?;
     println!("lost before the commit: {}", transaction.commit().await.is_err_and(|it| leasekit::is_lease_lost(&it)));
-    let stale = store.fence_in(&mut pool.begin().await?, &turn).await;
-    println!("stale: {}", matches!(stale, Err(TransactionError::Lost(_))));
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-// Every example in the manual is run or compiled: here, as a doctest, or by the command's own test of the manual.
+// Every example in the manual is run or compiled: here, as a doctest, or by Python's or the command's test of the manual.
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -43,7 +43,7 @@ after(() => Promise.all([dynamo.stop(), database.stop()]));
 const postgresEnv = () => ({ ...dynamo.env, PGHOST: "127.0.0.1", PGPORT: String(database.port), PGUSER: "postgres" });
 
 test("every block is in a language that is checked, or is plain text", () => {
-  const known = ["js", "ts", "rust", "rust,no_run", "sh", "console", "json", "text"];
+  const known = ["js", "ts", "python", "rust", "rust,no_run", "sh", "console", "json", "text"];
   assert.deepEqual(
     examples.filter(({ language }) => !known.includes(language)),
     [],

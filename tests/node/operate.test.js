@@ -66,10 +66,8 @@ test("an undo record of version 1 stays readable, and brings a prepared checkpoi
   await assert.rejects(undo(store, record.replace(":1,", ":2,")), /later version/);
   await assert.rejects(undo(store, record.replace("TRIM_HORIZON", "x")), /line 1 .* cannot be read/);
   await undo(store, record, { execute: true });
-  const { leaseCounter, leasekitCounter, leasekitDurationMs, ownerSwitchesSinceCheckpoint, ...restored } = await itemOf(
-    store,
-    "a",
-  );
+  const { leasekitProgressAt, leasekitSucceededAt, ...timeless } = await itemOf(store, "a");
+  const { leaseCounter, leasekitCounter, leasekitDurationMs, ownerSwitchesSinceCheckpoint, ...restored } = timeless;
   assert.deepEqual(restored, JSON.parse(item));
 });
 

@@ -17,8 +17,9 @@ export type Transaction =
   | { executeQuery(query: never): PromiseLike<unknown> }
   /** Knex's. */
   | { raw(sql: string, values: string[]): PromiseLike<unknown> }
-  /** Sequelize's. */
+  /** Sequelize's, or its instance if that finds the transaction in the async context. */
   | { afterCommit(hook: () => void): unknown }
+  | { getDialect(): string }
   | ((sql: string, values: string[]) => PromiseLike<unknown>);
 
 /** What a store needs of a hold, to checkpoint it in the application's own transaction. */

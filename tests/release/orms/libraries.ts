@@ -55,7 +55,7 @@ export const libraries: Record<string, (url: string) => Library | Promise<Librar
     return { transact, outside: db, close: () => db.$disconnect() };
   },
   "Prisma 8"(url) {
-    const db = prisma8({ contract: defineContract({}), url });
+    const db = prisma8({ contract: defineContract({ requiredCapabilities: ["conn.interactiveTransactions"] }), url });
     const plan = (sql: string) =>
       db.raw
         .sql(Object.assign([sql], { raw: [sql] }))

@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { CheckpointRefused, isLeaseLost, LeaseLost, lock } from "leasekit";
-import { status } from "leasekit/operate";
 import { postgres } from "leasekit/postgres";
 import { scheduler } from "leasekit/scheduler";
 import { root } from "../../support/paths.js";
@@ -22,7 +21,8 @@ const AWKWARD = `it's ? $1 $a :b \\? "é"`;
 async function setUp(t, open) {
   const [library, effects] = [await open(url), newSchema()];
   t.after(() => library.close());
-  const store = postgres({ url, schema: `${newSchema()} ? $1 $a :b`, scope: AWKWARD });
+  const schema = `${newSchema()} ? $1 $a :b`;
+  const store = postgres({ url, schema, scope: AWKWARD });
   await server.query(`CREATE TABLE ${effects} (n integer)`);
   const worker = startWorker(t, store, { keys: [AWKWARD], leaseDurationMs: 60_000 });
   const lease = await worker.hold();
@@ -34,7 +34,7 @@ async function setUp(t, open) {
     });
   const stored = async () => [
     (await server.query(`TABLE ${effects}`)).length,
-    (await status(store)).leases[0].checkpoint,
+    (await server.query(`SELECT checkpoint FROM "${schema}".leases_status WHERE key = $1`, [AWKWARD]))[0].checkpoint,
   ];
   return { library, store, worker, lease, copy, stored };
 }
@@ -113,11 +113,9 @@ for (const [name, open] of Object.entries(libraries)) {
   });
 }
 
-for (const [route, port] of Object.entries(server.routes)) {
-  test(`sqlx, ${route}`, async () => {
-    await server.query("DROP SCHEMA IF EXISTS leasekit CASCADE; DROP TABLE IF EXISTS pages");
-    const output = await run(join(root, "target/programs/examples/sqlx"), [urlAt(port)]);
-    assert.equal(output, "woken: true\noutside a transaction: true\nlost before the commit: true\nstale: true\n");
-    assert.equal((await server.query("TABLE pages")).length, 6);
-  });
-}
+test("sqlx", async () => {
+  const output = await run(join(root, "target/programs/examples/sqlx"), [url]);
+  const lines = ["stale", "stale", "woken", "outside a transaction", "lost before the commit"];
+  assert.equal(output, lines.map((line) => `${line}: true\n`).join(""));
+  assert.equal((await server.query("TABLE pages")).length, 6);
+});

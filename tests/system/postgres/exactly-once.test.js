@@ -334,6 +334,17 @@ describe("under share", { concurrency: 7 }, () => {
     assert.deepEqual([await effects(), await server.query(`TABLE ${schema}.leases_commits`)], [[1, 2, 0, 0], []]);
   });
 
+  test("a poller keeps its hold after its first poll was rolled back", async (t) => {
+    const { store, client, checkpoint } = await setUp(t);
+    const lease = await startWorker(t, store, options).hold();
+    for (const ending of ["ROLLBACK", "ROLLBACK", "COMMIT", "COMMIT", "COMMIT"]) {
+      await client.query("BEGIN");
+      await store.checkpointIn(client, lease, "1");
+      await client.query(ending);
+    }
+    assert.deepEqual([await checkpoint(), lease.held], ["1", true]);
+  });
+
   test("a poller that writes at every poll starts again once, and that is no failure", async (t) => {
     const { store, commit, effects } = await setUp(t);
     const worker = startWorker(t, store, options, async (lease) => {

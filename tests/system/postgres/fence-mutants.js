@@ -96,8 +96,8 @@ export const mutants = [
   ],
   [
     "a repeat follows any checkpoint",
-    "ELSIF head = link ->> 'cursor' AND link ->> 'repeats' = '1'",
-    "ELSIF link ->> 'repeats' = '1'",
+    "ELSIF head = link ->> 'cursor' AND is_first_repeat",
+    "ELSIF is_first_repeat",
     "a poller whose last page was lost",
   ],
   [

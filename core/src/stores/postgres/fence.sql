@@ -46,21 +46,26 @@ DECLARE
   linked jsonb := coalesce(nullif(current_setting('leasekit.linked', true), ''), '{}');
   head text;
   has_polled boolean;
+  is_first_repeat boolean;
   is_bare boolean := txid_current_if_assigned() IS NULL;
   is_poll boolean := is_bare AND link ->> 'repeats' <> '0' AND (link -> 'hasWritten')::boolean;
 BEGIN
-  SELECT coalesce(linked ->> hold, @_cursor(coalesce(progress, item), (link -> 'isShard')::boolean)), progress ? 'polled'
-  INTO head, has_polled FROM @_holds JOIN @ USING (scope, key)
+  SELECT coalesce(linked ->> hold, @_cursor(coalesce(progress, item), (link -> 'isShard')::boolean)), progress ? 'polled',
+    link ->> 'repeats' = '1' OR progress ? ('next try ' || (link ->> 'repeats'))
+  INTO head, has_polled, is_first_repeat FROM @_holds JOIN @ USING (scope, key)
   WHERE scope = request ->> 'scope' AND key = request ->> 'key' AND token = request ->> 'token';
   IF NOT FOUND THEN
     RAISE 'leasekit: the hold on % is over, or is not of this store', request -> 'key' USING ERRCODE = 'LK001';
   ELSIF linked ->> hold = link ->> 'cursor' THEN
     RETURN NULL;
   ELSIF head IS NOT DISTINCT FROM link ->> 'follows' AND (NOT is_poll OR head = link ->> 'cursor') THEN
-    NULL;
+    IF link ->> 'repeats' <> '0' THEN
+      -- If this try commits, the next is the first to repeat a commit.
+      link := jsonb_set(link, ARRAY['patch', 'next try ' || ((link ->> 'repeats')::bigint + 1)], 'null');
+    END IF;
   ELSIF head = link ->> 'cursor' AND link ->> 'repeats' <> '0' AND has_polled THEN
     link := jsonb_set(link, '{patch,polled}', 'null') || jsonb_build_object('follows', head);
-  ELSIF head = link ->> 'cursor' AND link ->> 'repeats' = '1' AND is_bare THEN
+  ELSIF head = link ->> 'cursor' AND is_first_repeat AND is_bare THEN
     link := jsonb_set(link, '{patch,polled}', 'null') || jsonb_build_object('follows', head, 'idle', true);
   ELSE
     RAISE 'leasekit: this checkpoint of % does not follow the one that is stored', request -> 'key'
