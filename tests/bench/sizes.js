@@ -42,6 +42,7 @@ export async function sizes(project) {
     "main module": module("core.wasm"),
     "operate module": module("operate/core.wasm"),
     "postgres module": module("postgres/core.wasm"),
+    "scheduler module": module("scheduler/core.wasm"),
     "main entry, precompiled": await entrySize(project, "leasekit", ["workerd"]),
     "main entry, inline": await entrySize(project, "leasekit", []),
   };

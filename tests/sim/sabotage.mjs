@@ -50,7 +50,7 @@ for (const [number, { edits }] of mutants.entries()) {
     const path = join(copy, "core/src", file);
     const source = readFileSync(path, "utf8");
     assert.equal(source.split(sound).length, 2, `${file} no longer has exactly one ${JSON.stringify(sound)}`);
-    writeFileSync(path, source.replace(sound, broken.replaceAll("ON", `crate::is_on(${number})`)));
+    writeFileSync(path, source.replace(sound, broken.replace(/\bON\b/g, `crate::is_on(${number})`)));
   }
 }
 

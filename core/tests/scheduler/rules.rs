@@ -161,6 +161,71 @@ fn keys_run_in_the_order_in_which_they_were_due_whoever_is_woken_or_fails() {
 }
 
 #[test]
+fn a_second_wake_keeps_a_keys_place_in_the_line() {
+    on_each_store(|world| {
+        for key in ["a", "b", "a"] {
+            wake(world, key);
+            world.pass(D);
+        }
+        world.add_worker(1, |_| ());
+        world.pass(D);
+        assert_eq!(world.runs.iter().map(|run| &*run.key).collect::<Vec<_>>(), ["a", "b"]);
+    });
+}
+
+#[test]
+fn a_hold_counts_from_before_the_store_has_renewed_it() {
+    on_each_store(|world| {
+        always(world, lasting());
+        world.add_worker(1, |_| ());
+        wake(world, "a");
+        world.pass(D);
+        let (mut counter, mut renewed_at) = (None, 0);
+        for _ in 0..2 * D {
+            world.pass(1);
+            let stored = world.store.item("a").number("leaseCounter");
+            if std::mem::replace(&mut counter, stored) != stored {
+                renewed_at = world.now;
+            }
+            assert!(world.now + world.remaining("a").unwrap() <= renewed_at + D * 9 / 10);
+        }
+    });
+}
+
+#[test]
+fn a_removed_key_loses_its_cursor_and_keeps_its_token_for_a_while() {
+    on_each_store(|world| {
+        always(world, Script { checkpoints: true, takes_ms: 50, ..Script::default() });
+        world.add_worker(1, |_| ());
+        wake(world, "steered");
+        world.pass(D);
+        assert!(get(world, "steered").cursor.is_some());
+        world.order(Order::Remove(vec!["steered".into()]));
+        world.pass(2 * D);
+        assert!(world.store.item("steered").number("leaseCounter") > Some(world.runs[0].token));
+        always(world, Script::default());
+        wake(world, "steered");
+        assert_eq!(get(world, "steered").cursor, None);
+    });
+}
+
+#[test]
+fn a_paused_key_is_left_alone_and_keeps_its_wake() {
+    on_each_store(|world| {
+        wake(world, "a");
+        world.order(Order::Pause(vec!["a".into()]));
+        let counter = world.store.item("a").number("leaseCounter");
+        world.add_worker(1, |_| ());
+        world.pass(2 * D);
+        assert_eq!((world.runs.len(), get(world, "a").state), (0, KeyState::Paused));
+        assert_eq!(world.store.item("a").number("leaseCounter"), counter);
+        world.order(Order::Resume(vec!["a".into()]));
+        world.pass(D);
+        assert_eq!(world.runs.len(), 1);
+    });
+}
+
+#[test]
 fn an_idle_worker_costs_the_same_beside_any_number_of_sleepers() {
     for kind in [StoreKind::Plain, StoreKind::Dynamodb, StoreKind::Postgres] {
         let costs = [100, 3000].map(|count| {

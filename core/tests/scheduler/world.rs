@@ -207,6 +207,11 @@ impl World {
         self.runs.iter().filter(|run| run.key == key).collect()
     }
 
+    /// For how much longer the holder of `key` believes its hold to be valid.
+    pub fn remaining(&self, key: &str) -> Option<u64> {
+        self.holders(key).find_map(|run| Some(run.until?.monotonic - self.clock(run.process).monotonic))
+    }
+
     fn after(&mut self, delay: u64, process: usize, event: Event) {
         self.last_id += 1;
         self.events.insert((self.now + delay, self.last_id), (process, event));
