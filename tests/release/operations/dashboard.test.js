@@ -106,8 +106,9 @@ test("it follows a fleet from nothing through a join, a kill and an outage, and 
 
   await turn.release();
   relay.cut();
-  await shows("fault", "The store cannot be read");
+  await shows("fault", "No fresh reading");
   await picture("away");
+  await shows("fault", "The store cannot be read");
   relay.mend();
   await page.locator("#fault").waitFor({ state: "hidden" });
   assert.deepEqual(await dashboard.stop(), { code: 0, signal: null });

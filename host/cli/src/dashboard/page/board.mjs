@@ -23,6 +23,9 @@ import { byId, element, fill, keyButton, number, relative, span, table, text } f
 const EVERY_MS = 2000;
 const SEVERITIES = ["error", "warning", "note"];
 const MOST_KEYS = 8;
+const LEAST_STALE_MS = 10_000;
+/** When the store was last read, and how long after the reading before. */
+let reading = { atMs: 0, gapMs: 0 };
 
 /**
  * @param {number} count
@@ -145,6 +148,16 @@ function showPlaces({ fleet, schedulers }) {
   select.replaceChildren(...names.map((name) => new Option(name || "Shared keys", name, false, name === chosen)));
 }
 
+/**
+ * A silent store takes over a minute to fail a scan, so the readings' own pace tells sooner.
+ * @param {Fleet} fleet
+ * @param {number} now
+ */
+function isOverdue({ readAtMs }, now) {
+  if (readAtMs !== reading.atMs) reading = { atMs: readAtMs, gapMs: reading.atMs && readAtMs - reading.atMs };
+  return now - readAtMs > Math.max(LEAST_STALE_MS, 3 * reading.gapMs);
+}
+
 /** @param {{ timeMs: number, board: Board }} answer */
 function show({ timeMs, board }) {
   const [{ fault, fleet, history }, findings] = [board, findingsOf(board)];
@@ -153,18 +166,20 @@ function show({ timeMs, board }) {
     Object.keys(board.schedulers).length > 0,
   ];
   const isEmpty = Boolean(fleet && !fault && !hasKeys && !hasSchedulers && fleet.locks.count === 0);
+  const isStale = fleet && (isOverdue(fleet, timeMs) || fault);
   byId("empty").hidden = !isEmpty;
   fill("totals", Boolean(fleet && hasKeys) && totals(/** @type {Fleet} */ (fleet)));
   fill("findings", findings.length > 0 && [element("h2", "Findings"), ...findings.map(findingItem)]);
   byId("history").hidden = !hasKeys;
-  fill("chart", hasKeys && chart(history, timeMs));
+  fill("chart", hasKeys && chart(history, isStale ? fleet.readAtMs : timeMs));
   fill("workers", fleet?.workers.count ? workerTable(fleet.workers) : false);
   fill("schedulers", (hasSchedulers || Boolean(board.schedulersFault && !fault)) && schedulerTable(board));
   fill("locks", fleet?.locks.count ? lockTable(fleet.locks) : false);
   showPlaces(board);
 
   const age = fleet ? ` What follows was read ${relative(fleet.readAtMs, timeMs)}.` : "";
-  if (fault) return showFault("The store cannot be read", `${fault}.${age}`);
+  if (fault) return showFault("The store cannot be read", `The dashboard says: ${fault}.${age}`);
+  if (isStale) return showFault("No fresh reading", `The store may be slow or away.${age}`);
   fill("fault", false);
   byId("data").classList.remove("stale");
   const worst = findings.find(({ severity }) => severity !== "note")?.severity;

@@ -60,7 +60,7 @@ export function chart(samples, now) {
   return [
     element("div.axis", `${number(most)} ${most === 1 ? "key" : "keys"}`),
     svg,
-    element("div.axis", element("span", `${span(now - start)} ago`), element("span", "now")),
+    element("div.axis", element("span", `${span(now - start)} earlier`), element("span", "latest")),
     element("div.legend", ...legend, entry(WAITING, "no live holder")),
   ];
 }
