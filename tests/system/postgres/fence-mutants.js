@@ -143,7 +143,8 @@ export const mutants = [
 export async function createTables(server, store) {
   const [, sound, broken] = mutants[process.env.LEASEKIT_FENCE_MUTANT] ?? [];
   if (!sound) return;
-  const sql = store.schemaSql("postgres");
+  // The schedulers' copy of the routines comes after the first grants.
+  const [sql] = store.schemaSql("postgres").split(/^GRANT /m);
   assert.equal(sql.split(sound).length, 2, `the SQL no longer has exactly one ${JSON.stringify(sound)}`);
   await server.query(sql.replace(sound, () => broken));
 }
