@@ -128,7 +128,8 @@ async fn an_operator_drains_moves_pauses_and_removes(engine: Engine) {
     assert_eq!(operator().resume("bucket-0").await.unwrap().changes[0].outcome, ChangeOutcome::Changed);
 
     let removed = operator().remove("bucket-0").await.unwrap();
-    assert_says(removed.notes.concat(), "is still listed");
+    // Nobody holds it yet, so the removal does not wait to see it come back.
+    assert_says(removed.notes.concat(), "creates it again, without its checkpoint");
     assert!(operator().undo(removed.undo.unwrap()).await.unwrap().complete);
     assert_eq!(item(&store, "bucket-0").await["leasekitCursor"]["S"], "7");
 }
