@@ -32,7 +32,7 @@ const LAYERS = {
     "base",
     "engine",
     "store",
-    "dynamodb sqlite postgres share",
+    "dynamodb sqlite postgres share wake",
     "stream recipes operate kcl plan directory scheduler",
     "kinesis dynamodb-streams testing",
     "index",

@@ -6,19 +6,15 @@ use leasekit::{
 };
 use sqlx::PgPool;
 
-async fn copy(pool: PgPool, store: PostgresStore, lease: Hold) -> Result<(), BoxError> {
-    for page in lease.cursor().unwrap_or("0").parse::<i32>()? + 1..=3 {
+async fn copy(pool: PgPool, store: PostgresStore, hold: Hold) -> Result<(), BoxError> {
+    for page in hold.cursor().unwrap_or("0").parse::<i32>()? + 1..=3 {
         let mut transaction = pool.begin().await?;
-        sqlx::query("INSERT INTO pages VALUES ($1, $2)")
-            .bind(lease.key())
-            .bind(page)
-            .execute(&mut *transaction)
-            .await?;
-        store.checkpoint_in(&mut transaction, &lease, page.to_string()).await?;
+        sqlx::query("INSERT INTO pages VALUES ($1, $2)").bind(hold.key()).bind(page).execute(&mut *transaction).await?;
+        store.checkpoint_in(&mut transaction, &hold, page.to_string()).await?;
         transaction.commit().await?;
     }
-    lease.finish().await?;
-    let late = store.checkpoint_in(&mut pool.begin().await?, &lease, "4").await;
+    hold.finish().await?;
+    let late = store.checkpoint_in(&mut pool.begin().await?, &hold, "4").await;
     println!("stale: {}", matches!(late, Err(TransactionError::Lost(_))));
     Ok(())
 }
@@ -42,7 +38,7 @@ async fn main() -> Result<(), BoxError> {
     let (pool, store) = (PgPool::connect(&url).await?, leasekit::postgres(url.parse()?, NoTls).scope("pages"));
     sqlx::query("CREATE TABLE IF NOT EXISTS pages (tenant text, page integer)").execute(&pool).await?;
     let worker = leasekit::share(store.clone()).keys(["tenant-a", "tenant-b"]);
-    worker.run(|lease| copy(pool.clone(), store.clone(), lease)).await?;
+    worker.run(|hold| copy(pool.clone(), store.clone(), hold)).await?;
 
     let reports = leasekit::scheduler(store.clone(), "reports");
     let mut transaction = pool.begin().await?;

@@ -14,16 +14,16 @@ async fn main() -> Result<(), BoxError> {
     Ok(leasekit::share(leasekit::sqlite("leases.db")).keys(tenants).cancel_on(stop).run(copy).await?)
 }
 
-async fn copy(lease: Hold) -> Result<(), BoxError> {
-    let done: u32 = lease.cursor().unwrap_or("0").parse()?;
+async fn copy(hold: Hold) -> Result<(), BoxError> {
+    let done: u32 = hold.cursor().unwrap_or("0").parse()?;
     for page in done + 1..=3 {
         // Another worker wants the tenant, or this one is stopping.
-        if lease.signal().is_cancelled() {
+        if hold.signal().is_cancelled() {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
-        println!("copied page {page} of {}", lease.key());
-        lease.checkpoint(page.to_string()).await?;
+        println!("copied page {page} of {}", hold.key());
+        hold.checkpoint(page.to_string()).await?;
     }
-    Ok(lease.finish().await?)
+    Ok(hold.finish().await?)
 }

@@ -10,16 +10,16 @@
 //! let store = leasekit::memory(); // or sqlite("leases.db"), or dynamodb(client, "billing")
 //! leasekit::share(store)
 //!     .keys(["tenant-a", "tenant-b"])
-//!     .run(|lease: Hold| async move {
-//!         let done: u32 = lease.cursor().unwrap_or("0").parse()?;
+//!     .run(|hold: Hold| async move {
+//!         let done: u32 = hold.cursor().unwrap_or("0").parse()?;
 //!         for page in done + 1..=3 {
-//!             if lease.signal().is_cancelled() {
+//!             if hold.signal().is_cancelled() {
 //!                 return Ok(());
 //!             }
-//!             println!("page {page} of {}, fenced by {}", lease.key(), lease.token());
-//!             lease.checkpoint(page.to_string()).await?;
+//!             println!("page {page} of {}, fenced by {}", hold.key(), hold.token());
+//!             hold.checkpoint(page.to_string()).await?;
 //!         }
-//!         lease.finish().await?;
+//!         hold.finish().await?;
 //!         Ok(())
 //!     })
 //!     .await

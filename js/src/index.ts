@@ -6,7 +6,7 @@ export type { Level, Logger, Problem } from "./base/log.js";
 export { buckets } from "./directory/buckets.js";
 export type { Directory, DirectoryOptions } from "./directory/index.js";
 export { directory } from "./directory/index.js";
-export { init } from "./engine/load.js";
+export { init } from "./engine/index.js";
 export * from "./kcl/index.js";
 export * from "./recipes/index.js";
 export type { WorkerEvent } from "./share/events.js";

@@ -5,8 +5,8 @@ import { build } from "esbuild";
 
 /** In bytes, gzipped. The main entry is all that `share` loads. */
 export const BUDGETS = {
-  "plan entry, precompiled": 130_000,
-  "plan entry, inline": 130_000,
+  "plan entry, precompiled": 150_000,
+  "plan entry, inline": 150_000,
   "main entry, precompiled": 450_000,
   "main entry, inline": 450_000,
 };
@@ -40,6 +40,8 @@ export async function sizes(project) {
     "plan entry, precompiled": await entrySize(project, "leasekit/plan", ["workerd"]),
     "plan entry, inline": await entrySize(project, "leasekit/plan", []),
     "main module": module("core.wasm"),
+    "wake entry": await entrySize(project, "leasekit/wake", ["workerd"]),
+    "dynamodb module": module("dynamodb/core.wasm"),
     "operate module": module("operate/core.wasm"),
     "postgres module": module("postgres/core.wasm"),
     "scheduler module": module("scheduler/core.wasm"),

@@ -150,9 +150,9 @@ export const mutants = [
     edits: [["worker/liveness/reach.rs", "*last >= first + timing.scan_interval()", "$& && !ON"]],
   },
   {
-    name: "a worker rests through a change of its peers",
+    name: "a worker idles through a change of its peers",
     tests: ["scenarios", "heartbeats::"],
-    edits: [["worker/rest.rs", "former == scene &&", "(ON || former == scene) &&"]],
+    edits: [["worker/idling.rs", "former == scene &&", "(ON || former == scene) &&"]],
   },
   {
     name: "a heartbeat extends a hold that is winding up",

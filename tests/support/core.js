@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { load } from "../../js/dist/engine/load.js";
+import { loader } from "../../js/dist/engine/index.js";
 import { wrap } from "../../js/dist/engine/module.js";
 import { instantiate } from "../../js/wasm/glue.js";
 
 /** A new instance of the bare WASM module. js/src/engine/messages.ts lists what it has. */
 export function newCore() {
-  return wrap(instantiate(load()));
+  return wrap(instantiate(loader.load()));
 }
 
 const asJson = (value) =>

@@ -4,12 +4,11 @@ use std::cell::RefCell;
 
 use leasekit_core::{
     Now,
-    boundary::{self, Exported, Json, Main, Operate, Plan, Postgres, Refusal, Scheduler, Wire},
+    boundary::{self, Exported, Json, Machines, Refusal, Wire},
 };
 
 use crate::{Exports, wit::machines as m};
 
-type Modules = ((Main, Plan), ((Operate, Postgres), Scheduler));
 type Machine = RefCell<Box<dyn Exported<Json>>>;
 
 fn explain(refusal: Refusal) -> String {
@@ -21,13 +20,13 @@ impl m::Guest for Exports {
 
     fn call(function: String) -> Result<String, String> {
         let (name, arguments) = Json::split_call(&function).map_err(explain)?;
-        Ok(boundary::call::<Modules, _>(&name, &arguments).map_err(explain)?.text)
+        Ok(boundary::call::<Machines, _>(&name, &arguments).map_err(explain)?.text)
     }
 }
 
 impl m::GuestMachine for Machine {
     fn start(kind: String, settings: String, seed: u64) -> Result<m::Machine, String> {
-        let machine = boundary::start::<Modules, Json>(&kind, &settings.into(), seed).map_err(explain)?;
+        let machine = boundary::start::<Machines, Json>(&kind, &settings.into(), seed).map_err(explain)?;
         Ok(m::Machine::new(RefCell::new(machine)))
     }
 

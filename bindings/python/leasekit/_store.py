@@ -22,11 +22,11 @@ class Store:
 
     @overload
     def checkpoint_in(  # type: ignore[overload-overlap]
-        self, transaction: Awaited, lease: _Lease, cursor: _Cursor = None
+        self, transaction: Awaited, hold: _Lease, cursor: _Cursor = None
     ) -> Coroutine[Any, Any, None]: ...
     @overload
-    def checkpoint_in(self, transaction: object, lease: _Lease, cursor: _Cursor = None) -> None: ...
-    def checkpoint_in(self, transaction: object, lease: _Lease, cursor: _Cursor = None) -> Any:
+    def checkpoint_in(self, transaction: object, hold: _Lease, cursor: _Cursor = None) -> None: ...
+    def checkpoint_in(self, transaction: object, hold: _Lease, cursor: _Cursor = None) -> Any:
         """Put a checkpoint into your open PostgreSQL transaction. Await it if your driver is asynchronous.
 
         The transaction can then commit only if no later hold of the key has begun, and the hold's checkpoint before
@@ -36,9 +36,9 @@ class Store:
         A refusal raises `LeaseLost`, makes the transaction fail and ends the hold. Outside a transaction it raises
         `CheckpointRefused`.
         """
-        if not isinstance(lease, _Lease):
+        if not isinstance(hold, _Lease):
             raise TypeError("give the transaction, and then the hold, run, batch or turn that leasekit gave you")
-        native = lease._batch if isinstance(lease, BaseBatch) else lease._native
+        native = hold._batch if isinstance(hold, BaseBatch) else hold._native
         return run_in(transaction, _native.checkpoint_in(self._native(), native, cursor))
 
 

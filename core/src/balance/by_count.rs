@@ -4,6 +4,8 @@
 //! block, both the pool and its deficit shrink by that part, so the other blocks stay as they were. That is why
 //! workers that scan at different times rarely go for the same lease.
 
+use std::collections::BinaryHeap;
+
 use super::{
     LocalState, PlanInput,
     assignment::{Assignment, Offer, Origin},
@@ -48,10 +50,10 @@ fn pool(input: &PlanInput<'_>, load: &FleetLoad, members: &[Member]) -> Vec<Offe
         }
     }
     // A donor keeps what cannot move, then the first in its own order: the same set in everyone's view.
-    for (mut held, keep) in holdings.into_iter().zip(keeps).filter(|(held, _)| !held.is_empty()) {
-        held.select_nth_unstable(keep);
-        let surplus = held[keep..].iter();
-        pool.extend(surplus.map(|&(can_move, _, index)| offer(Origin::Donor, index, table.at(index).1, can_move)));
+    for (held, keep) in holdings.into_iter().zip(keeps).filter(|(held, _)| !held.is_empty()) {
+        let (count, mut held) = (held.len(), BinaryHeap::from(held));
+        let surplus = std::iter::from_fn(|| held.pop()).take(count - keep);
+        pool.extend(surplus.map(|(can_move, _, index)| offer(Origin::Donor, index, table.at(index).1, can_move)));
     }
     pool.sort_unstable();
     pool

@@ -11,13 +11,12 @@ mod load;
 mod quota;
 pub(crate) mod weighted;
 
-use std::collections::BinaryHeap;
-
 pub(crate) use balanced::Balanced;
 pub(crate) use full_peers::Record as FullPeer;
 
 use crate::{
     Millis,
+    base::sort::sorted,
     fleet::view::{Name, TableView},
 };
 
@@ -84,9 +83,4 @@ pub(crate) struct Plan {
     pub expects_request: bool,
     /// When the next row expires, of those that have been seen standing still.
     pub next_expiry: Option<Millis>,
-}
-
-/// A heap sort, because `sort_unstable` adds 5 KB to the WASM modules for each type.
-fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.collect::<BinaryHeap<T>>().into_sorted_vec()
 }

@@ -8,6 +8,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+use super::bytes::plain_length;
+
 /// An object whose values are still JSON, so that one bad value cannot spoil a whole page.
 #[derive(Debug, Default)]
 pub(crate) struct RawObject<'a>(pub Vec<(Text<'a>, &'a str)>);
@@ -83,22 +85,6 @@ impl<'de: 'a, 'a> Deserialize<'de> for RawObject<'a> {
 
         deserializer.deserialize_map(Attributes)
     }
-}
-
-/// How many bytes come before the first that a JSON string must escape. It looks at eight at a time.
-pub(crate) fn plain_length(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        // A byte's top bit is set if it is below the limit. Only a byte after such a one can be set wrongly.
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-        let found = (below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1)) & (ONES << 7);
-        if found != 0 {
-            return 8 * index + found.trailing_zeros() as usize / 8;
-        }
-    }
-    8 * words.len() + rest.iter().take_while(|byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count()
 }
 
 pub(crate) fn push_string(json: &mut String, text: &str) {

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Sorts keys, each given with its parents, into generations. Also returns the keys that fit into none: those in or
 /// below a cycle, or below a parent that is not among the keys and `blocks`.
 pub(crate) fn generations<'a>(
-    keys: impl Iterator<Item = (&'a str, &'a [String])>,
+    given: impl Iterator<Item = (&'a str, &'a [String])>,
     blocks: &dyn Fn(&str) -> bool,
 ) -> (Vec<Vec<&'a str>>, BTreeSet<&'a str>) {
-    let keys: BTreeMap<&str, &[String]> = keys.collect();
+    // `collect` would add a sort to the WASM modules.
+    let mut keys: BTreeMap<&str, &[String]> = BTreeMap::new();
+    keys.extend(given);
     let mut waits: BTreeMap<&str, usize> = BTreeMap::new();
     let mut children: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for (key, parents) in &keys {

@@ -1,5 +1,6 @@
 //! What every layer shares: time, text, limits, and the shape of a machine. It uses nothing else in the crate.
 
+pub(crate) mod bytes;
 pub(crate) mod calendar;
 pub(crate) mod cron;
 pub(crate) mod hash;
@@ -10,6 +11,7 @@ mod machine;
 mod reason;
 pub(crate) mod retry;
 pub(crate) mod setting;
+pub(crate) mod sort;
 pub mod text;
 pub mod time;
 pub mod zone;
@@ -18,3 +20,13 @@ pub use machine::{Id, Level, Machine, Step};
 pub use reason::{EndReason, SaveError, WindUpReason};
 pub use retry::Retry;
 pub use setting::InvalidSetting;
+
+/// Bytes are an array of numbers. An input may give UTF-8 as a string.
+#[cfg(test)]
+#[derive(schemars::JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes, for the JSON Schema")]
+pub(crate) enum Bytes {
+    Numbers(Vec<u8>),
+    Text(String),
+}

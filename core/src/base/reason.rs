@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Why a handler is asked to return.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum WindUpReason {
@@ -26,7 +26,7 @@ pub enum WindUpReason {
 
 /// Why a hold is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum EndReason {
@@ -98,7 +98,7 @@ impl fmt::Display for EndReason {
 
 /// Why progress was not acknowledged.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct SaveError {
     /// Why the hold is over. `None` means that the progress itself was refused, and the hold goes on.
     pub lost: Option<EndReason>,

@@ -14,7 +14,7 @@ pub(crate) const LONGEST_NAMED_MS: Millis = 366 * 86_400_000;
 
 /// The back-off starts at the least, and doubles with each failure in a row up to the most. `None` means the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Retry {
     /// A tenth of the lease duration by default.
@@ -25,7 +25,7 @@ pub struct Retry {
 
 /// A [`Retry`] with its defaults filled in.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct BackOff {
+pub(crate) struct RetryPolicy {
     pub least: Millis,
     most: Millis,
 }
@@ -40,13 +40,13 @@ impl Retry {
         check_duration("longest retry", self.max_ms, self.min_ms.unwrap_or(1))
     }
 
-    pub(crate) fn or(self, timing: Timing, most: Millis) -> BackOff {
+    pub(crate) fn or(self, timing: Timing, most: Millis) -> RetryPolicy {
         let least = self.min_ms.unwrap_or(timing.short_interval().min(self.max_ms.unwrap_or(most)));
-        BackOff { least, most: self.max_ms.unwrap_or(most.max(least)) }
+        RetryPolicy { least, most: self.max_ms.unwrap_or(most.max(least)) }
     }
 }
 
-impl BackOff {
+impl RetryPolicy {
     pub fn after(self, failures: u64) -> Millis {
         back_off(self.least, failures.min(u32::MAX.into()) as u32, self.most)
     }

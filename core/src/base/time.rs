@@ -10,7 +10,7 @@ pub type Millis = u64;
 /// Waiting is measured on the monotonic clock alone. A hold must be in time on both, because a
 /// monotonic clock may stand still while the machine is suspended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Now {
     /// From any origin. It never goes back.
     pub monotonic: Millis,

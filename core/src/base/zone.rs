@@ -10,7 +10,7 @@ pub const UTC: &str = "UTC";
 
 /// Asks for a zone's offsets. Its times are in milliseconds from the Unix epoch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ZoneQuery {
     /// The zone's IANA name, such as `Europe/London`.
@@ -25,7 +25,7 @@ pub struct ZoneQuery {
 ///
 /// Each is a time, and how many milliseconds the zone's clocks are ahead of UTC from then on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct ZoneOffsets(pub Vec<(Millis, i32)>);
 
 impl ZoneOffsets {

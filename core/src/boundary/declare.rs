@@ -1,4 +1,4 @@
-//! The macros that turn one list of signatures into the dispatch, and into TypeScript's declarations.
+//! The macros that turn one list of signatures into the dispatch, TypeScript's declarations and the JSON Schema.
 //!
 //! A signature is `name(argument: Type, …) -> Type = expression;`, in which `?` refuses the call. A type that has no
 //! TypeScript form, or the wrong one, is followed by `as "that form"`. An answer marked `large` is written in one piece.
@@ -42,6 +42,21 @@ macro_rules! signatures {
     (@type $types:ident, $type:ty, $form:literal) => { String::from($form) };
 }
 
+/// Adds the arguments and the answer of each signature to `$schemas`, with `$prefix` before its name.
+#[cfg(test)]
+macro_rules! described {
+    ($schemas:ident, $prefix:expr; $(
+        $function:ident($($argument:ident: $type:ty $(as $form:literal)?),*) -> $answer:ty $(as $answer_form:literal)?
+            $(, $large:ident)? = $body:expr;
+    )*) => {$(
+        let arguments = vec![$((stringify!($argument), described!(@type $schemas, $type $(, $form)?))),*];
+        let answer = described!(@type $schemas, $answer $(, $answer_form)?);
+        $schemas.function(&format!("{}{}", $prefix, stringify!($function)), arguments, answer);
+    )*};
+    (@type $schemas:ident, $type:ty) => { $schemas.of::<$type>() };
+    (@type $schemas:ident, $type:ty, $form:literal) => { $schemas.of_form($form) };
+}
+
 /// Makes a type [`Exported`](super::Exported) under a TypeScript name. `steps` says that it is a machine.
 macro_rules! exported {
     ($type:ty as $interface:literal $(, $steps:ident $(as $form:literal)?)?, |$it:pat_param, $now:pat_param| { $($questions:tt)* }) => {
@@ -63,7 +78,16 @@ macro_rules! exported {
                 types.interface($interface, &base, &members)
             }
         }
+
+        #[cfg(test)]
+        impl $crate::boundary::schema::Described for $type {
+            fn describe(kind: &str, schemas: &mut $crate::boundary::schema::Schemas) {
+                $(exported!(@describe $steps, schemas, kind);)?
+                described!(schemas, format_args!("{kind}."); $($questions)*);
+            }
+        }
     };
+    (@describe $steps:ident, $schemas:ident, $kind:ident) => { $schemas.machine::<Self>($kind) };
     (@steps) => {
         fn step(&mut self, now: $crate::Now, input: W) -> Result<W, $crate::boundary::Refusal> {
             $crate::boundary::step(self, now, input)
@@ -119,6 +143,17 @@ macro_rules! module {
                 }),*];
                 let members = starts.concat() + &signatures!(types, ""; $($functions)*);
                 types.interface(concat!(stringify!($module), "Module"), "", &members)
+            }
+        }
+
+        #[cfg(test)]
+        impl $crate::boundary::schema::Described for $module {
+            fn describe(_: &str, schemas: &mut $crate::boundary::schema::Schemas) {
+                $(
+                    schemas.add::<$type>(concat!(stringify!($kind), ".settings"));
+                    <$machine as $crate::boundary::schema::Described>::describe(stringify!($kind), schemas);
+                )*
+                described!(schemas, ""; $($functions)*);
             }
         }
     };

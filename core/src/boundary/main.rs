@@ -1,7 +1,6 @@
-//! What every worker loads: workers, locks, lookups, and the stores but PostgreSQL.
+//! What every worker loads: workers, locks, lookups, and the stores in memory and SQLite.
 
 use serde::Deserialize;
-use serde_bytes::ByteBuf;
 
 use super::Refusal;
 use crate::{
@@ -11,34 +10,22 @@ use crate::{
     kcl::{self, Lease},
     lease::{HashRange, Position},
     lock::{self, Contender},
-    store::{self, Operation, Outcome, Reopening, Reply, Request, Rounds, Row, StoreError, Write},
-    stores::{conformance::Conformance, dynamodb, sqlite},
+    store::{self, Outcome, Rounds, Row, StoreError, Write},
+    stores::sqlite,
     stream::{self, RecordFailure, StreamWorker},
     worker::{self, Metric, PrometheusText, Restart, Snapshot, Worker},
 };
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-struct NoSettings {}
+pub(super) struct NoSettings {}
 
 #[derive(Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct BucketSettings {
     count: u64,
-}
-
-#[derive(Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct TableSettings {
-    table: String,
-    /// The client's.
-    region: Option<String>,
-    home_region: Option<String>,
-    create: Option<bool>,
-    /// Whether it is a scheduler's.
-    indexed: Option<bool>,
 }
 
 /// A worker's metrics, by their values, and its labels.
@@ -47,7 +34,7 @@ type Series = (Vec<Option<f64>>, Vec<(String, String)>);
 type Verdict = (bool, bool, bool, bool, bool, Option<String>);
 
 module! {
-    /// Workers, locks, lookups, KCL's classes, and the stores but PostgreSQL.
+    /// Workers, locks, lookups, KCL's classes, and the stores in memory and SQLite.
     Main;
 
     kinds {
@@ -56,9 +43,6 @@ module! {
         contender(settings: lock::Settings, seed) -> Contender = Contender::new(settings, seed)?;
         directory(_: NoSettings as "object", _) -> Rounds<Directory> = Rounds::new(Directory::default());
         buckets(settings: BucketSettings, _) -> Buckets = buckets(settings.count)?;
-        table(settings: TableSettings, _) -> Rounds<dynamodb::Opening> = Rounds::new(opening(settings)?);
-        conformance(_: NoSettings as "object", seed) -> Rounds<Conformance> = Rounds::new(Conformance::new(seed));
-        indexConformance(_: NoSettings as "object", seed) -> Rounds<Conformance> = Rounds::new(Conformance::of_index(seed));
         kclJob(task: kcl::Task, seed) -> Rounds<kcl::Job> = Rounds::new(kcl::Job::new(task, seed));
         kclTaker(settings: kcl::TakerSettings, seed) -> Rounds<kcl::Taker> = Rounds::new(kcl::Taker::new(settings, seed)?);
     }
@@ -89,18 +73,8 @@ module! {
         zookeeperLingerMs(session_timeout_ms: Millis) -> Millis = lock::zookeeper_linger_ms(session_timeout_ms);
 
         apply(row: Option<Row>, write: Write) -> Outcome = store::apply(row.as_ref(), &write)?;
-        reopening(error: StoreError, failures: u32, left_ms: Option<f64>) -> Option<Reopening> =
-            error.reopening(failures, left_ms.map(|ms| ms as u64));
-        openingLimit() -> (Millis, StoreError, Millis) = (store::LEAST_OPENING_MS, StoreError::late(), store::FIRST_OPENING_MS);
         checkScope(scope: String) -> () = store::check_scope(&scope)?;
         workersTable(lease_table: String) -> String = store::workers_table(&lease_table);
-
-        dynamodbRender(table: String, request: Request) -> dynamodb::Call = dynamodb::render(&table, &request);
-        dynamodbReadReply(table: String, operation: Operation, status: u16, body: ByteBuf as "Uint8Array") -> Reply =
-            dynamodb::read_reply(&table, operation, status, body.into_vec());
-        dynamodbSchedulerTable(lease_table: String, name: String) -> String = dynamodb::scheduler_table(&lease_table, &name);
-        dynamodbFailure(table: String, operation: Operation, code: String, detail: String) -> StoreError =
-            dynamodb::failure(&table, operation, &code, &detail);
 
         sqliteFormat() -> sqlite::Format = sqlite::FORMAT;
         sqliteInspect(path: String, application_id: i64, version: i64, objects: i64) -> bool =
@@ -152,17 +126,7 @@ exported!(Rounds<kcl::Taker> as "TakerMachine", steps, |taker, _| {
 });
 
 exported!(Contender as "ContenderMachine", steps, |_, _| {});
-exported!(Rounds<dynamodb::Opening> as "TableMachine", steps, |_, _| {});
-exported!(Rounds<Conformance> as "ConformanceMachine", steps as "Rounds<null, null, string>", |_, _| {});
 exported!(Rounds<kcl::Job> as "JobMachine", steps, |_, _| {});
-
-fn opening(settings: TableSettings) -> Result<dynamodb::Opening, StoreError> {
-    let TableSettings { table, region, home_region, create, indexed } = settings;
-    dynamodb::Opening::new(&table)?
-        .create(create.unwrap_or(true))
-        .indexed(indexed == Some(true))
-        .regions(region, home_region)
-}
 
 pub(super) fn readings(snapshot: Snapshot) -> (Snapshot, Vec<Metric>) {
     let metrics = snapshot.metrics();

@@ -5,6 +5,9 @@
 #[macro_use]
 mod declare;
 
+mod away;
+mod conformance;
+mod dynamodb;
 mod json;
 mod main;
 mod operate;
@@ -12,19 +15,26 @@ mod parts;
 mod plan;
 mod postgres;
 mod scheduler;
+#[cfg(test)]
+mod schema;
 mod testing;
 #[cfg(test)]
 mod typescript;
+mod wake;
 
+pub use away::Away;
+pub use conformance::Conformance;
+pub use dynamodb::Dynamodb;
 pub use json::Json;
 pub use main::Main;
 pub use operate::Operate;
 pub use parts::{Message, Payload};
-pub use plan::Plan;
+pub use plan::{Plan, WholePlan};
 pub use postgres::Postgres;
 pub use scheduler::Scheduler;
 use serde::{Serialize, de::DeserializeOwned};
 pub use testing::Testing;
+pub use wake::Wake;
 
 use crate::{
     Now,
@@ -32,6 +42,10 @@ use crate::{
     kcl::LeasingError,
     store::StoreError,
 };
+
+/// All that the component offers.
+pub type Machines =
+    (((Main, Away), (Plan, WholePlan)), ((Dynamodb, Postgres), ((Scheduler, Wake), (Operate, Conformance))));
 
 /// One value, in the form in which it crosses.
 pub trait Wire: Sized + 'static {

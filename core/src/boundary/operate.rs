@@ -11,10 +11,12 @@ use crate::{
 };
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "OperatorSettings"))]
 #[serde(deny_unknown_fields)]
 struct Operation {
     job: Job,
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Option<serde_json::Map<String, serde_json::Value>>", !default))]
     settings: Settings,
 }
 
@@ -50,5 +52,14 @@ impl super::typescript::Interface for Rounds<Operator> {
     fn declare(types: &mut super::typescript::Declarations) -> &'static str {
         types.name::<(Job, crate::operate::Error)>();
         "Rounds<unknown, unknown, OperatorError>"
+    }
+}
+
+#[cfg(test)]
+impl super::schema::Described for Rounds<Operator> {
+    fn describe(kind: &str, schemas: &mut super::schema::Schemas) {
+        use serde_json::Value;
+
+        schemas.steps::<crate::store::RoundsInput, RoundsAction<Value, Value, crate::operate::Error>>(kind);
     }
 }

@@ -12,9 +12,18 @@ use crate::{
 
 /// A store's names, and whether its worker rows are meant. Each function takes it, so that a store outlives a trap.
 #[derive(Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PostgresPlace"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "PostgresPlace"),
+    schemars(rename = "PostgresPlace")
+)]
 struct Place(
-    #[cfg_attr(test, ts(type = "Partial<Record<'schema' | 'table' | 'scope' | 'scheduler', string>>"))] Names,
+    #[cfg_attr(
+        test,
+        ts(type = "{ schema?: string, table?: string, scope?: string, scheduler?: string, isBorrowed?: boolean }")
+    )]
+    Names,
     bool,
 );
 
@@ -27,7 +36,12 @@ impl Place {
 
 /// The first column of a statement's last row, or why there is none.
 #[derive(Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PostgresOutcome"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "PostgresOutcome"),
+    schemars(rename = "PostgresOutcome")
+)]
 #[serde(untagged)]
 enum Outcome {
     Answer(String),
@@ -54,6 +68,7 @@ module! {
         postgresTagged(text: String, tag: u64 as "bigint") -> String = Statement { text, parameter: None }.tagged(tag).text;
         postgresCancel(tag: u64 as "bigint") -> Statement = Statement::cancel(tag);
         postgresWhatHeldUp(answer: String) -> Option<String> = postgres::what_held_up(&answer).map(Into::into);
+        postgresIsInTransaction(fault: Fault) -> bool = fault.is_in_transaction();
         postgresIsAnswer(outcome: Outcome) -> bool = Result::from(outcome).err().is_none_or(|fault| fault.is_from_server());
 
         postgresSchema(place: Place, role: String) -> String = place.table()?.schema_sql(&role).map_err(Refusal::words)?;
@@ -64,8 +79,8 @@ module! {
         postgresInspect(place: Place) -> Statement = place.table()?.inspect();
         postgresInspected(place: Place, outcome: Outcome, creates: bool) -> Option<Statement> =
             place.table()?.inspected(outcome.into(), creates)?;
-        postgresCreated(place: Place, outcome: Outcome, tries: u32) -> Option<String> =
-            place.table()?.created(outcome.into(), tries)?;
+        postgresCreated(place: Place, outcome: Outcome, existed: bool, tries: u32) -> Option<String> =
+            place.table()?.created(outcome.into(), existed, tries)?;
         postgresListPublications(place: Place) -> Statement = place.table()?.list_publications();
         postgresPublished(place: Place, outcome: Outcome) -> Option<String> = place.table()?.published(outcome.into());
 

@@ -9,37 +9,28 @@ use crate::{
     },
     fleet::directory::Holder,
     scheduler::{
-        self, Call, Caller, NextTimes, StoreKind, When, Worker,
-        caller::{Order, PATIENCE_MS},
+        self, Call, NextTimes, When, Worker,
         worker::{Action, DEFAULT_FOR_MS, LEAST_FOR_MS, Settings, check_time},
     },
-    store::check_scheduler_name,
     worker::{Metric, Restart, Snapshot},
 };
 
 module! {
-    /// A scheduler's workers and callers.
+    /// A scheduler's workers.
     Scheduler;
 
     kinds {
         schedulerWorker(settings: Settings, seed) -> Running = Running(Worker::new(settings, seed)?);
-        schedulerCaller(kind: StoreKind, seed) -> Caller = Caller::new(kind, seed);
     }
 
     functions {
-        checkSchedulerName(name: String) -> () = check_scheduler_name(&name)?;
         checkSchedulerSettings(settings: Settings as "Given<SchedulerSettings>") -> Restart = settings.check()?;
-        checkOrder(order: Order, wall: Millis) -> () = order.check(wall)?;
         checkTime(time_ms: i64, wall: Millis) -> Millis = check_time(time_ms, wall)?;
-        parseInterval(text: String) -> f64 = scheduler::parse_interval(&text)? as f64;
-        schedulerTimes() -> (Millis, Millis, Millis) = (DEFAULT_FOR_MS, LEAST_FOR_MS, PATIENCE_MS);
-        noSchedulerRows(method: String) -> String = scheduler::no_scheduler_rows(&method).to_string();
+        schedulerTimes() -> (Millis, Millis) = (DEFAULT_FOR_MS, LEAST_FOR_MS);
         nextTimes(when: When, key: String, from_ms: i64, count: u32, zone: Option<(ZoneQuery, ZoneOffsets)>) -> NextTimes =
             scheduler::next_times(&when, &key, from_ms, count, zone)?;
     }
 }
-
-exported!(Caller as "CallerMachine", steps, |_, _| {});
 
 exported!(Worker as "SchedulerQuestions", |worker, now| {
     snapshot() -> Snapshot = worker.snapshot(now);
@@ -71,5 +62,13 @@ impl super::typescript::Interface for Running {
     fn declare(types: &mut super::typescript::Declarations) -> &'static str {
         let (questions, machine) = (Worker::declare(types), types.machine::<Worker>());
         types.interface("SchedulerMachine", &format!("{questions} & {machine}"), "")
+    }
+}
+
+#[cfg(test)]
+impl super::schema::Described for Running {
+    fn describe(kind: &str, schemas: &mut super::schema::Schemas) {
+        schemas.machine::<Worker>(kind);
+        Worker::describe(kind, schemas);
     }
 }

@@ -15,7 +15,9 @@ use crate::{
 struct Fixture(TestHold, Option<Delivery>);
 
 /// Each record's partition key and data, and the time.
-type Records = (Vec<(String, ByteBuf)>, Millis);
+#[derive(serde::Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Records(#[cfg_attr(test, schemars(with = "Vec<(String, Vec<u8>)>"))] Vec<(String, ByteBuf)>, Millis);
 
 module! {
     /// Holds and streams that a test controls.
@@ -50,7 +52,7 @@ exported!(MemoryStream as "MemoryStreamMachine", |stream, now| {
     serve(call: Call) -> Response = stream.serve(&call);
 });
 
-fn on_shard((records, wall): Records) -> Fixture {
+fn on_shard(Records(records, wall): Records) -> Fixture {
     let (hold, delivery) =
         MemoryStream::batch(records.into_iter().map(|(key, data)| (key, data.into_vec())).collect(), wall);
     Fixture(hold, Some(delivery))

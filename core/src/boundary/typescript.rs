@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, env, fs};
 
 use ts_rs::{Config, TS, TypeVisitor};
 
-use super::{Main, Operate, Plan, Postgres, Scheduler, Testing};
+use super::{Machines, Testing};
 use crate::{
     base::{Machine, Step},
     lock::ZookeeperAnswer,
@@ -18,6 +18,13 @@ const HEAD: &str = "// Generated from the core. To update it: LEASEKIT_UPDATE=1 
 pub(super) trait Interface {
     /// Returns its name.
     fn declare(types: &mut Declarations) -> &'static str;
+}
+
+impl<A: Interface, B: Interface> Interface for (A, B) {
+    fn declare(types: &mut Declarations) -> &'static str {
+        A::declare(types);
+        B::declare(types)
+    }
 }
 
 /// By name.
@@ -57,11 +64,15 @@ impl Declarations {
     }
 }
 
+pub(super) fn camel_case(name: &str) -> String {
+    let mut words = name.split('_');
+    let head = words.next().unwrap_or_default().to_owned();
+    words.fold(head, |name, word| name + &word[..1].to_uppercase() + &word[1..])
+}
+
 pub(super) fn member(name: &str, first: &str, arguments: &[(&str, String)], answer: &str) -> String {
     let arguments = arguments.iter().map(|(name, form)| {
-        let mut words = name.split('_');
-        let head = words.next().unwrap_or_default().to_owned();
-        let name = words.fold(head, |name, word| name + &word[..1].to_uppercase() + &word[1..]);
+        let name = camel_case(name);
         let optional = if form.ends_with("| null") { " | undefined" } else { "" };
         format!("{name}: {}{optional}", form.replace("Array<", "ReadonlyArray<"))
     });
@@ -74,11 +85,7 @@ pub(super) fn member(name: &str, first: &str, arguments: &[(&str, String)], answ
 fn the_generated_types_are_up_to_date() {
     let mut types = Declarations(Config::new().with_large_int("number"), BTreeMap::new());
     types.visit::<(Step<()>, ZookeeperAnswer)>();
-    for declare in
-        [Main::declare, Plan::declare, Operate::declare, Postgres::declare, Scheduler::declare, Testing::declare]
-    {
-        declare(&mut types);
-    }
+    <(Machines, Testing)>::declare(&mut types);
     let text: String = [HEAD.to_owned()].into_iter().chain(types.1.into_values()).collect();
     if env::var_os("LEASEKIT_UPDATE").is_some() {
         fs::write(PATH, &text).unwrap();

@@ -2,7 +2,7 @@
 
 use crate::{
     Millis,
-    base::{hash::rank, retry::BackOff, time::Timing},
+    base::{hash::rank, retry::RetryPolicy, time::Timing},
     lease::{Failures, Lease, attribute::*},
     store::{Edit, Value, Write},
 };
@@ -21,11 +21,11 @@ pub(crate) struct FailureRecord {
     is_unconfirmed: bool,
     /// Whether a transaction may have cleared the row's count.
     may_be_cleared: bool,
-    /// Whether the failure before this hold was another worker's, and how long the key then rested.
+    /// Whether the failure before this hold was another worker's, and how long the key then backed off.
     has_failed_elsewhere: bool,
-    former_rest: Millis,
-    /// How long the key rests after this hold.
-    pub rest: Option<Millis>,
+    former_back_off: Millis,
+    /// How long the key backs off after this hold.
+    pub back_off: Option<Millis>,
 }
 
 /// Adds to a write of a checkpoint that the key's work no longer fails.
@@ -45,8 +45,8 @@ impl FailureRecord {
             is_unconfirmed: false,
             may_be_cleared: false,
             has_failed_elsewhere: !lease.failures.error.ends_with(me),
-            former_rest: lease.rest.map_or(0, |rest| rest.length),
-            rest: None,
+            former_back_off: lease.back_off.map_or(0, |back_off| back_off.length),
+            back_off: None,
         }
     }
 
@@ -61,8 +61,8 @@ impl FailureRecord {
     ///
     /// It grows only once the key has failed on two workers. Until then the fault may be one worker's, whose own
     /// cooldown leaves the key to its peers.
-    pub fn back_off(&self, policy: BackOff) -> Millis {
-        let is_keys_fault = self.has_failed_elsewhere || self.former_rest > policy.least;
+    pub fn next_back_off(&self, policy: RetryPolicy) -> Millis {
+        let is_keys_fault = self.has_failed_elsewhere || self.former_back_off > policy.least;
         policy.after(if is_keys_fault { self.failures.count } else { 1 })
     }
 

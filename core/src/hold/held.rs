@@ -10,9 +10,9 @@ use crate::{
     lease::{
         Lease, Position,
         attribute::{BEGAN_BY, HELD_AT, LEAVING, SUCCEEDED_AT},
+        back_off::BackOff,
         marked::DAY,
         placement::Weights,
-        rest::Rest,
         sighting::Sighting,
         writes::Ownership,
     },
@@ -355,8 +355,8 @@ impl HeldLease {
         if let Some(weights) = self.weights {
             write = weights.add_to(write);
         }
-        if let Some(length) = self.failures.rest.filter(|_| releases) {
-            write = Rest { counter: self.counter + 1, until: cx.now.wall + length, length }.add_to(write);
+        if let Some(length) = self.failures.back_off.filter(|_| releases) {
+            write = BackOff { counter: self.counter + 1, until: cx.now.wall + length, length }.add_to(write);
         }
         if let Some(time) = self.succeeded_at {
             write = write.set(SUCCEEDED_AT, Value::number(time));

@@ -31,7 +31,7 @@ impl Output {
 
 /// What a handler can store. On a Kinesis shard the text must be a [`Position`](crate::lease::Position).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Progress {
     /// Work resumes from here. It also drops any prepared checkpoint.
@@ -42,7 +42,7 @@ pub enum Progress {
         cursor: String,
         /// Anything that the next holder needs to complete or undo the work.
         #[serde(default, with = "serde_bytes")]
-        #[cfg_attr(test, ts(type = "Uint8Array | null"))]
+        #[cfg_attr(test, ts(type = "Uint8Array | null"), schemars(with = "Option<crate::base::Bytes>"))]
         state: Option<Vec<u8>>,
     },
     /// The work is done for good. This ends the hold and unblocks the children.
@@ -51,7 +51,7 @@ pub enum Progress {
 
 /// A checkpoint for the application's own transaction. The store must refuse it unless it has the one before.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
     /// The checkpoint before, or `None` if there is none.
@@ -68,7 +68,7 @@ pub struct Link {
 
 /// What a handler starts with, all from the row that the claim returned.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     /// Names the hold in later inputs and actions.
@@ -77,7 +77,7 @@ pub struct Grant {
     pub key: String,
     /// The fencing token: larger than that of every earlier hold on this key.
     #[serde(with = "decimal")]
-    #[cfg_attr(test, ts(type = "string"))]
+    #[cfg_attr(test, ts(type = "string"), schemars(with = "String"))]
     pub token: u64,
     /// The last checkpoint. For a Kinesis shard it is always there, as the text of a position.
     pub cursor: Option<String>,
@@ -91,14 +91,14 @@ pub struct Grant {
 
 /// The first phase of a two-phase checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Prepared {
     /// What the second phase was going to store.
     pub cursor: String,
     /// The bytes that were stored with it.
     #[serde(with = "serde_bytes")]
-    #[cfg_attr(test, ts(type = "Uint8Array | null"))]
+    #[cfg_attr(test, ts(type = "Uint8Array | null"), schemars(with = "Option<crate::base::Bytes>"))]
     pub state: Option<Vec<u8>>,
 }
 

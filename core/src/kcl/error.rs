@@ -6,7 +6,7 @@ use crate::store::{StoreError, StoreErrorKind};
 
 /// Why a lease manager or a lease taker failed. After a write, only the last kind means that nothing was stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(tag = "kind", content = "message", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum LeasingError {

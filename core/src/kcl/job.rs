@@ -23,7 +23,7 @@ const CALL_TIMEOUT_MS: Millis = 60_000;
 
 /// What a lease manager can do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
@@ -54,7 +54,7 @@ pub enum Task {
 
 /// The capacity units of a provisioned DynamoDB table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Capacity {
     /// Read capacity units.
     pub read: u32,
@@ -80,7 +80,7 @@ pub enum JobStep {
 
 /// The result of a [`Task`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Answer {
     /// As each [`Task`] says.

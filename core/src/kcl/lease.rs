@@ -16,14 +16,14 @@ use crate::{
 /// Two leases are equal when KCL finds them so: by key, owner, counter, both checkpoints, owner switches, parents,
 /// hash range, stream and shard id. Both cursors count too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(default = "Lease::unnamed", rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Lease {
     pub(super) key: String,
     /// The heartbeat, and the version that conditional writes expect.
     #[serde(with = "decimal")]
-    #[cfg_attr(test, ts(type = "string"))]
+    #[cfg_attr(test, ts(type = "string"), schemars(with = "String"))]
     pub counter: u64,
     /// The holder or, during a handoff, the worker that comes next.
     pub owner: Option<String>,
@@ -31,7 +31,7 @@ pub struct Lease {
     pub checkpoint_owner: Option<String>,
     /// How often the lease changed hands since its last checkpoint.
     #[serde(with = "decimal")]
-    #[cfg_attr(test, ts(type = "string"))]
+    #[cfg_attr(test, ts(type = "string"), schemars(with = "String"))]
     pub owner_switches: u64,
     /// A shard's checkpoint. Other work stays at `TRIM_HORIZON` until it is finished, at `SHARD_END`.
     pub checkpoint: Position,
@@ -39,7 +39,7 @@ pub struct Lease {
     pub pending_checkpoint: Option<Position>,
     /// The application's bytes beside the prepared checkpoint.
     #[serde(with = "serde_bytes")]
-    #[cfg_attr(test, ts(type = "Uint8Array | null"))]
+    #[cfg_attr(test, ts(type = "Uint8Array | null"), schemars(with = "Option<crate::base::Bytes>"))]
     pub pending_state: Option<Vec<u8>>,
     /// The checkpoint of work that is not a shard. KCL has no such field.
     pub cursor: Option<String>,
@@ -52,7 +52,7 @@ pub struct Lease {
     /// The shards that follow this one.
     pub children: Vec<String>,
     #[serde(with = "ends")]
-    #[cfg_attr(test, ts(type = "[] | [string, string]"))]
+    #[cfg_attr(test, ts(type = "[] | [string, string]"), schemars(with = "Vec<String>"))]
     pub(super) hash_range: Option<HashRange>,
     /// The stream identifier, in a table with several streams.
     pub stream: Option<String>,
@@ -76,7 +76,7 @@ pub struct Lease {
 
 /// One of the application's own attributes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Attribute {
     /// Any name that is not KCL's and does not start with `leasekit`.
     pub name: String,

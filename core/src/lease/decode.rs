@@ -3,21 +3,22 @@
 use std::borrow::Cow;
 
 use super::{
+    compact::Item,
     placement::{Placement, Weights},
+    readers::{HashKey, reader_of},
     sighting::{Seen, Sighting},
 };
 use crate::{
     Millis,
     base::{
         json::RawObject,
-        limits::{MAX_COUNTER, MAX_DURATION_MS, MAX_WEIGHT},
         text::{Escaped, excerpt},
     },
     lease::{
         Failures, HashRange, Lease, Position, Problem, Times,
         attribute::*,
-        position::{SHARD_END, TRIM_HORIZON, is_sequence},
-        rest::Rest,
+        back_off::BackOff,
+        position::{SHARD_END, TRIM_HORIZON},
     },
     store::{Row, item},
 };
@@ -35,37 +36,38 @@ pub(crate) enum Decoded<'a> {
 /// A checked lease that borrows from the JSON, because a scan keeps little of each row.
 #[derive(Debug, Default)]
 pub(crate) struct LeaseView<'a> {
-    key: Cow<'a, str>,
-    counter: Option<u64>,
-    owner: Option<Cow<'a, str>>,
-    checkpoint_owner: Option<Cow<'a, str>>,
-    owner_switches: Option<u64>,
-    sequence: Cow<'a, str>,
-    sub_sequence: u64,
-    pending_sequence: Option<Cow<'a, str>>,
-    pending_sub_sequence: u64,
-    pending_state: Option<Vec<u8>>,
-    takes_cursors: bool,
-    cursor: Option<Cow<'a, str>>,
-    pending_cursor: Option<Cow<'a, str>>,
-    parents: Vec<String>,
-    children: Vec<String>,
-    hash_start: Option<u128>,
-    hash_end: Option<u128>,
-    stream: Option<Cow<'a, str>>,
-    shard_id: Option<Cow<'a, str>>,
-    throughput: Option<Cow<'a, str>>,
-    duration_ms: Option<Millis>,
-    stamp: Option<u64>,
-    began_by: Option<Millis>,
-    leaving: bool,
-    failures: Failures,
-    rest: Option<Rest>,
-    times: Times,
-    weights: Weights,
-    is_paused: bool,
-    buckets: u32,
-    moved_to: Option<Cow<'a, str>>,
+    pub(super) key: Cow<'a, str>,
+    pub(super) is_other: bool,
+    pub(super) counter: Option<u64>,
+    pub(super) owner: Option<Cow<'a, str>>,
+    pub(super) checkpoint_owner: Option<Cow<'a, str>>,
+    pub(super) owner_switches: Option<u64>,
+    pub(super) sequence: Cow<'a, str>,
+    pub(super) sub_sequence: u64,
+    pub(super) pending_sequence: Option<Cow<'a, str>>,
+    pub(super) pending_sub_sequence: u64,
+    pub(super) pending_state: Option<Vec<u8>>,
+    pub(super) takes_cursors: bool,
+    pub(super) cursor: Option<Cow<'a, str>>,
+    pub(super) pending_cursor: Option<Cow<'a, str>>,
+    pub(super) parents: Vec<String>,
+    pub(super) children: Vec<String>,
+    pub(super) hash_start: Option<HashKey<'a>>,
+    pub(super) hash_end: Option<HashKey<'a>>,
+    pub(super) stream: Option<Cow<'a, str>>,
+    pub(super) shard_id: Option<Cow<'a, str>>,
+    pub(super) throughput: Option<Cow<'a, str>>,
+    pub(super) duration_ms: Option<Millis>,
+    pub(super) stamp: Option<u64>,
+    pub(super) began_by: Option<Millis>,
+    pub(super) leaving: bool,
+    pub(super) failures: Failures,
+    pub(super) back_off: Option<BackOff>,
+    pub(super) times: Times,
+    pub(super) weights: Weights,
+    pub(super) is_paused: bool,
+    pub(super) buckets: u32,
+    pub(super) moved_to: Option<Cow<'a, str>>,
 }
 
 /// Decodes one row. `None` is a row that is not a lease, such as KCL 3.5's leader lock.
@@ -82,7 +84,7 @@ pub(crate) fn parse_row(json: &str) -> Result<RawObject<'_>, Problem> {
 }
 
 pub(crate) fn decode_text(json: &str) -> Decoded<'_> {
-    parse_row(json).map_or_else(Decoded::Bad, |item| decode_item(&item))
+    Item::default().read_row(json).map_or_else(Decoded::Bad, Item::decode)
 }
 
 pub(crate) fn decode_item<'a>(item: &RawObject<'a>) -> Decoded<'a> {
@@ -94,38 +96,15 @@ pub(crate) fn decode_item<'a>(item: &RawObject<'a>) -> Decoded<'a> {
     }
     let mut view = LeaseView { key, ..LeaseView::default() };
     for (name, json) in item.iter() {
-        if let Err(expected) = view.read(name, json) {
+        if let Err(expected) = reader_of(name)(&mut view, &json.into()) {
             let found = Escaped(excerpt(json));
             return Decoded::Bad(Problem::new(&view.key, name, format_args!("must be {expected}, but is {found}")));
         }
     }
-    let required = [
-        (COUNTER, view.counter.is_some()),
-        (OWNER_SWITCHES, view.owner_switches.is_some()),
-        (CHECKPOINT, !view.sequence.is_empty()),
-    ];
-    if let Some((name, _)) = required.iter().find(|(_, is_there)| !is_there) {
-        return Decoded::Bad(Problem::new(&view.key, name, "is missing"));
+    match view.lack() {
+        Some((name, fault)) => Decoded::Bad(Problem::new(&view.key, name, fault)),
+        None => Decoded::Lease(view),
     }
-    if view.hash_keys().is_some_and(|(start, end)| start > end) {
-        return Decoded::Bad(Problem::new(&view.key, HASH_START, format_args!("is above {HASH_END}")));
-    }
-    Decoded::Lease(view)
-}
-
-/// WASM multiplies 128 bits slowly, so this does it once for 19 digits.
-fn parse_hash_key(digits: &str) -> Option<u128> {
-    digits.as_bytes().chunks(19).try_fold(0u128, |key, chunk| {
-        let (mut value, mut scale) = (0u64, 1u64);
-        for digit in chunk {
-            let digit = digit.wrapping_sub(b'0');
-            if digit > 9 {
-                return None;
-            }
-            (value, scale) = (value * 10 + u64::from(digit), scale * 10);
-        }
-        key.checked_mul(scale.into())?.checked_add(value.into())
-    })
 }
 
 impl Decoded<'_> {
@@ -139,72 +118,23 @@ impl Decoded<'_> {
 }
 
 impl<'a> LeaseView<'a> {
-    /// Takes in one attribute, or says what it should have been.
-    fn read(&mut self, name: &str, json: &'a str) -> Result<(), &'static str> {
-        const POSITION: &str = "a sequence number or a sentinel such as TRIM_HORIZON (S)";
-        let text = || item::text(json).ok_or("a string (S)");
-        let set = || item::text_set(json).ok_or("a string set (SS)");
-        let count = || {
-            item::whole_number(json).filter(|count| *count <= MAX_COUNTER).ok_or("a whole number from 0 to 2^63-1 (N)")
-        };
-        let flag = || item::boolean(json).ok_or("a boolean (BOOL)");
-        let weight = || item::number_up_to(json, MAX_WEIGHT).ok_or("a whole number from 1 to 1000000000 (N)");
-        let hash_key = || match text()? {
-            digits if digits.is_empty() => Ok(None),
-            digits => parse_hash_key(&digits).map(Some).ok_or("a decimal hash key below 2^128 (S)"),
-        };
-        match name {
-            COUNTER => self.counter = Some(count()?),
-            OWNER => self.owner = Some(text()?),
-            CHECKPOINT_OWNER => self.checkpoint_owner = Some(text()?),
-            OWNER_SWITCHES => self.owner_switches = Some(count()?),
-            CHECKPOINT => self.sequence = item::text(json).filter(|text| is_sequence(text)).ok_or(POSITION)?,
-            CHECKPOINT_SUB => self.sub_sequence = count()?,
-            PENDING => {
-                let sequence = item::text(json).filter(|text| text.is_empty() || is_sequence(text)).ok_or(POSITION)?;
-                self.pending_sequence = Some(sequence).filter(|text| !text.is_empty());
-            }
-            PENDING_SUB => self.pending_sub_sequence = count()?,
-            PENDING_STATE => self.pending_state = Some(item::bytes(json).ok_or("binary (B)")?),
-            PARENTS => self.parents = set()?,
-            CHILDREN => self.children = set()?,
-            HASH_START => self.hash_start = hash_key()?,
-            HASH_END => self.hash_end = hash_key()?,
-            STREAM => self.stream = Some(text()?),
-            SHARD_ID => self.shard_id = Some(text()?),
-            THROUGHPUT => self.throughput = Some(item::scalar(json, "N").ok_or("a number (N)")?),
-            STAMP => self.stamp = Some(count()?),
-            DURATION => {
-                let duration = item::whole_number(json).filter(|duration| *duration <= MAX_DURATION_MS);
-                self.duration_ms = Some(duration.ok_or("a whole number of milliseconds, at most a day (N)")?);
-            }
-            LEAVING => self.leaving = flag()?,
-            WEIGHT => self.weights.listed = weight()?,
-            LOAD => self.weights.measured = weight()?,
-            BUCKETS => self.buckets = weight()?,
-            PAUSED => self.is_paused = flag()?,
-            MOVED_TO => self.moved_to = Some(text()?),
-            CURSOR => {
-                self.takes_cursors = true;
-                self.cursor = if item::is_null(json) { None } else { Some(text()?) };
-            }
-            PENDING_CURSOR => self.pending_cursor = Some(text()?),
-            // These only inform, so nonsense in them stops no work.
-            BEGAN_BY => self.began_by = count().ok(),
-            FAILURES => self.failures.count = count().unwrap_or(0),
-            LAST_ERROR => self.failures.error = text().unwrap_or_default().into(),
-            FAILED_AFTER => self.failures.after_ms = count().unwrap_or(0).min(MAX_DURATION_MS),
-            HELD_AT => self.times.held_at = count().ok(),
-            PROGRESS_AT => self.times.progress_at = count().ok(),
-            SUCCEEDED_AT => self.times.succeeded_at = count().ok(),
-            RETRY => self.rest = item::text(json).and_then(|text| Rest::parse(&text)),
-            _ => {}
+    /// The attribute that keeps it from being a lease, and why.
+    fn lack(&self) -> Option<(&'static str, &'static str)> {
+        match self {
+            LeaseView { counter: None, .. } => Some((COUNTER, "is missing")),
+            LeaseView { owner_switches: None, .. } => Some((OWNER_SWITCHES, "is missing")),
+            _ if self.sequence.is_empty() => Some((CHECKPOINT, "is missing")),
+            _ => self.hash_keys().filter(|(start, end)| start > end).map(|_| (HASH_START, "is above endingHashKey")),
         }
-        Ok(())
     }
 
-    fn hash_keys(&self) -> Option<(u128, u128)> {
-        self.hash_start.zip(self.hash_end)
+    /// Whether the attributes that it has read make a lease.
+    pub(super) fn is_whole(&self) -> bool {
+        !self.key.is_empty() && !self.is_other && self.lack().is_none()
+    }
+
+    fn hash_keys(&self) -> Option<(&HashKey<'a>, &HashKey<'a>)> {
+        self.hash_start.as_ref().zip(self.hash_end.as_ref())
     }
 
     fn written_by_leasekit(&self) -> bool {
@@ -236,7 +166,7 @@ impl<'a> LeaseView<'a> {
             started: self.cursor.is_some() || self.sequence.starts_with(|first: char| first.is_ascii_digit()),
             parents: &self.parents,
             stream: self.stream.as_deref(),
-            rest: self.rest.filter(|rest| Some(rest.counter) == self.counter),
+            back_off: self.back_off.filter(|back_off| Some(back_off.counter) == self.counter),
             placement: self.placement(),
             is_failing: self.failures.count > 0,
         }
@@ -249,14 +179,14 @@ impl<'a> LeaseView<'a> {
 
     /// Parsing a float would add a tenth to the WASM module for plans.
     pub fn into_lease_without_throughput(self) -> Lease {
-        let position = |sequence: &str, sub| Position::new(sequence, sub).expect("`read` checked both parts");
+        let position = |sequence: &str, sub| Position::new(sequence, sub).expect("its reader has checked both parts");
         let owned = |text: Option<Cow<'_, str>>| text.map(Cow::into_owned);
         Lease {
             is_shard: self.is_shard(),
             placement: self.placement(),
             written_by_leasekit: self.written_by_leasekit(),
             leaving: self.leaving && self.written_by_leasekit(),
-            hash_range: self.hash_keys().map(|(start, end)| HashRange { start, end }),
+            hash_range: self.hash_keys().map(|(start, end)| HashRange { start: start.number(), end: end.number() }),
             position: position(&self.sequence, self.sub_sequence),
             pending_position: self.pending_sequence.map(|sequence| position(&sequence, self.pending_sub_sequence)),
             key: self.key.into_owned(),
@@ -275,7 +205,7 @@ impl<'a> LeaseView<'a> {
             duration_ms: self.duration_ms,
             began_by: self.began_by,
             failures: self.failures,
-            rest: self.rest,
+            back_off: self.back_off,
             times: self.times,
             moved_to: owned(self.moved_to),
         }

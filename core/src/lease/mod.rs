@@ -2,6 +2,7 @@
 
 #[expect(missing_docs, reason = "most names say it all")]
 pub mod attribute;
+pub(crate) mod back_off;
 pub(crate) mod compact;
 pub(crate) mod decode;
 pub(crate) mod lock;
@@ -9,7 +10,7 @@ pub(crate) mod marked;
 pub(crate) mod page;
 pub(crate) mod placement;
 pub(crate) mod position;
-pub(crate) mod rest;
+mod readers;
 pub(crate) mod sighting;
 pub mod why;
 pub(crate) mod writes;
@@ -76,7 +77,7 @@ pub struct Lease {
     pub(crate) placement: placement::Placement,
     pub(crate) began_by: Option<Millis>,
     /// The last that a failure began, which may be over.
-    pub(crate) rest: Option<rest::Rest>,
+    pub(crate) back_off: Option<back_off::BackOff>,
     pub(crate) times: Times,
 }
 
@@ -121,8 +122,8 @@ impl Lease {
     }
 
     /// Whether a failure has left a back-off on the row, and nobody has taken it since.
-    pub(crate) fn has_rest(&self) -> bool {
-        sighting::Sighting::from(self).rest.is_some()
+    pub(crate) fn has_back_off(&self) -> bool {
+        sighting::Sighting::from(self).back_off.is_some()
     }
 
     /// Whether an operator has paused it.
@@ -180,7 +181,7 @@ pub struct HashRange {
 
 /// Why a row cannot be used. Such a row is skipped and never written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Problem {
     /// The row's key, or empty if even that is unreadable.
     pub key: String,

@@ -4,7 +4,10 @@ use std::{cmp::Ordering, fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use crate::base::{limits::MAX_COUNTER, text::excerpt};
+use crate::base::{
+    bytes::is_digits,
+    {limits::MAX_COUNTER, text::excerpt},
+};
 
 pub(crate) const TRIM_HORIZON: &str = "TRIM_HORIZON";
 pub(crate) const SHARD_END: &str = "SHARD_END";
@@ -15,7 +18,7 @@ const STARTS: [&str; 3] = ["AT_TIMESTAMP", TRIM_HORIZON, "LATEST"];
 /// The order is `AT_TIMESTAMP`, `TRIM_HORIZON`, `LATEST`, the numbers by value, `SHARD_END`.
 /// As text it is `SEQUENCE`, or `SEQUENCE:SUB` inside an aggregated record.
 #[derive(Clone, Debug)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(type = "string"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(type = "string"), schemars(with = "String"))]
 pub struct Position {
     sequence: String,
     sub_sequence: u64,
@@ -80,10 +83,6 @@ impl Position {
             }
         }
     }
-}
-
-pub(crate) fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 pub(crate) fn is_sequence(text: &str) -> bool {

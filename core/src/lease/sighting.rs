@@ -2,9 +2,9 @@
 
 use super::{
     Lease, Problem,
+    back_off::BackOff,
     marked::{self, DAY},
     placement::Placement,
-    rest::Rest,
 };
 use crate::Millis;
 
@@ -34,7 +34,7 @@ pub(crate) struct Sighting<'a> {
     pub parents: &'a [String],
     pub stream: Option<&'a str>,
     pub placement: Placement,
-    pub rest: Option<Rest>,
+    pub back_off: Option<BackOff>,
     /// Whether its last try has failed.
     pub is_failing: bool,
 }
@@ -68,7 +68,7 @@ impl<'a> From<&'a Lease> for Sighting<'a> {
             parents: &lease.parents,
             stream: lease.stream.as_deref(),
             placement: lease.placement,
-            rest: lease.rest.filter(|rest| rest.counter == lease.counter),
+            back_off: lease.back_off.filter(|back_off| back_off.counter == lease.counter),
             is_failing: lease.failures.count > 0,
         }
     }

@@ -6,7 +6,7 @@ use crate::Millis;
 
 /// What a key is doing, or what keeps it from running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "WhyReason"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "WhyReason"), schemars(rename = "WhyReason"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Reason {
@@ -53,7 +53,7 @@ pub enum Reason {
 
 /// One key at one moment. Times are in milliseconds from the Unix epoch, by the clock of whoever wrote them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Why {

@@ -15,7 +15,7 @@ use crate::{
 
 /// Something that happened. An input about a request that is over is harmless.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnInput"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "TurnInput"), schemars(rename = "TurnInput"))]
 #[serde(rename_all = "camelCase")]
 pub enum Input {
     /// Nothing but time.
@@ -52,7 +52,7 @@ pub enum Input {
 
 /// One call to a back end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnRequest"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "TurnRequest"), schemars(rename = "TurnRequest"))]
 #[serde(rename_all = "camelCase")]
 pub enum Request {
     /// Answer with [`Reply::Store`].
@@ -69,7 +69,7 @@ pub enum Request {
 
 /// A back end's answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnReply"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "TurnReply"), schemars(rename = "TurnReply"))]
 #[serde(rename_all = "camelCase")]
 pub enum Reply {
     /// What the store said.
@@ -80,7 +80,7 @@ pub enum Reply {
         status: u16,
         /// The bytes, cut anywhere.
         #[serde(with = "serde_bytes")]
-        #[cfg_attr(test, ts(type = "Uint8Array"))]
+        #[cfg_attr(test, ts(type = "Uint8Array"), schemars(with = "crate::base::Bytes"))]
         body: Vec<u8>,
     },
     /// What ZooKeeper said. Any second answer to a call means that its watch has fired.
@@ -95,7 +95,7 @@ pub enum Reply {
 
 /// How long a hold lasts unless it is extended. Each deadline passes when either clock reaches it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Deadlines {
     /// The hold is valid before this, and suspended from then on.
@@ -106,7 +106,7 @@ pub struct Deadlines {
 
 /// Something for the host to do.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnAction"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "TurnAction"), schemars(rename = "TurnAction"))]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Action {
     /// Call the back end, and answer with [`Input::Replied`]. The contender times the call out by itself.
@@ -130,7 +130,7 @@ pub enum Action {
     Won {
         /// The fencing token: larger than that of every earlier hold on this name.
         #[serde(with = "decimal")]
-        #[cfg_attr(test, ts(type = "string"))]
+        #[cfg_attr(test, ts(type = "string"), schemars(with = "String"))]
         token: u64,
         /// What stands for the hold in the back end: a row's key, an etcd key or a ZooKeeper path.
         key: String,
@@ -184,7 +184,7 @@ pub enum Action {
 
 /// How a contender stands with its back end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ConnectionState {
@@ -198,7 +198,7 @@ pub enum ConnectionState {
 
 /// How a turn ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnOutcome"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "TurnOutcome"), schemars(rename = "TurnOutcome"))]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Outcome {
     /// As the caller asked.
@@ -233,14 +233,14 @@ pub enum Outcome {
 
 /// The leader of an election, as an observer sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Leader {
     /// What it campaigned with, or has proclaimed since.
     pub value: String,
     /// Its fencing token.
     #[serde(with = "decimal")]
-    #[cfg_attr(test, ts(type = "string"))]
+    #[cfg_attr(test, ts(type = "string"), schemars(with = "String"))]
     pub token: u64,
     /// Each service that it has registered, with its address.
     pub services: Vec<(String, String)>,

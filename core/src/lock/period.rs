@@ -17,7 +17,7 @@ const MAX_NAME_BYTES: usize = 100;
 
 /// What work is done once for.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub enum Period {
     /// The stretch of time that the contender starts in. One of over an hour follows the clocks of a time zone.

@@ -22,7 +22,12 @@ const MAX_PERMITS: u32 = 1000;
 
 /// A contender's setup. `None` means the default, and D is the lease duration.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnSettings"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "TurnSettings"),
+    schemars(rename = "TurnSettings")
+)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
@@ -71,7 +76,7 @@ pub struct Settings {
 
 /// What a contender is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
     /// To hold a lock.
@@ -85,7 +90,7 @@ pub enum Role {
 
 /// Where turns are decided.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Backend {
     /// In one row of a store.
@@ -99,7 +104,7 @@ pub enum Backend {
 
 /// How to reach an etcd cluster.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(default)]
 pub struct Etcd {
     /// The members' client URLs, such as `https://etcd-1:2379`. After a failure the next one is used.

@@ -13,7 +13,7 @@ use crate::{
 
 /// What to do. None writes without [`Settings::execute`].
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
@@ -60,7 +60,7 @@ pub enum Job {
 
 /// Where a rewind goes.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Target {
@@ -250,7 +250,12 @@ pub enum ChangeOutcome {
 
 /// Why a job ended without a report. It has written nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "OperatorError"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "OperatorError"),
+    schemars(rename = "OperatorError")
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Error {

@@ -200,7 +200,7 @@ impl LeaseStatus {
             held_since_ms: lease.times.held_at.filter(|_| lease.holder().is_some() && lease.written_by_leasekit),
             progress_at_ms: lease.times.progress_at,
             succeeded_at_ms: lease.times.succeeded_at,
-            retry_at_ms: lease.rest.filter(|_| lease.has_rest()).map(|rest| rest.until),
+            retry_at_ms: lease.back_off.filter(|_| lease.has_back_off()).map(|back_off| back_off.until),
             lag_ms: None,
             hash_range: lease.hash_range.filter(|range| *range != NO_RANGE),
             handoff_timeout_ms: 0,

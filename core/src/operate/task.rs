@@ -175,7 +175,7 @@ impl Task {
             Goal::Pause if lease.is_paused() && lease.holder().is_none() => unchanged("it is paused already"),
             Goal::Pause if lease.is_finished() => unchanged("it is finished"),
             Goal::Resume if !lease.is_paused() && has_passed => changed,
-            Goal::Resume if !lease.is_paused() && !lease.has_rest() => unchanged("it is not paused"),
+            Goal::Resume if !lease.is_paused() && !lease.has_back_off() => unchanged("it is not paused"),
             // It may be a new row, and to remove that too would put its empty checkpoint into the undo record.
             Goal::Remove if has_passed => {
                 Some((ChangeOutcome::Failed, "a worker has taken it meanwhile, or has created it again"))

@@ -17,6 +17,7 @@ use crate::{
 
 /// What one worker should try to get, and why the rest waits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Plan {
@@ -36,6 +37,7 @@ pub struct Plan {
 
 /// One lease to go for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Take {
@@ -48,6 +50,7 @@ pub struct Take {
     pub holder: Option<String>,
     /// The hold's fencing token if the write is applied. `None` for a handoff, which starts no hold.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub token: Option<u64>,
     /// How long the hold is valid, counted from just before the write was first sent. 0 for a handoff.
     pub valid_ms: Millis,
@@ -57,7 +60,6 @@ pub struct Take {
     /// False for a finished or blocked lease, which only the `kcl` planner takes. Do not work on it.
     pub runnable: bool,
     /// The conditional write, for a leasekit store.
-    #[serde(skip)]
     pub write: Write,
     /// The same write for DynamoDB, ready to sign and send.
     pub call: Call,
@@ -65,6 +67,7 @@ pub struct Take {
 
 /// Why a lease can be taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum TakeReason {
@@ -82,6 +85,7 @@ pub enum TakeReason {
 
 /// A lease that the plan leaves alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Wait {
@@ -93,12 +97,13 @@ pub struct Wait {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
     /// The unfinished parents of a blocked lease.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parents: Vec<String>,
 }
 
 /// Why a lease is not taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum WaitReason {
@@ -126,6 +131,7 @@ pub enum WaitReason {
 
 /// What became of a memo. Unless it was used, the plan is as if there had been none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum MemoStatus {

@@ -20,7 +20,7 @@ const MOST_TRIES: u32 = 4;
 
 /// What a take says about the hold that it can begin.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
     /// The lease.
@@ -46,7 +46,7 @@ impl From<&Take> for Terms {
 
 /// What the holder wants written.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Order {
     /// Extend the hold.

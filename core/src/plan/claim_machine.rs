@@ -4,21 +4,21 @@ use super::{Claim, Next, Order, Terms};
 use crate::{
     Now,
     base::{Machine, SaveError, Step},
-    store::{Operation, Request, StoreError},
+    store::{Operation, Outcome, Reply, Request, StoreError, Write},
     stores::dynamodb::{self, Call},
 };
 use serde::{Deserialize, Serialize};
 
 /// One of a plan's takes, and the table that the plan is for.
 #[derive(Debug, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[expect(missing_docs, reason = "the names say it all")]
 pub struct ClaimSettings {
     pub table: String,
     pub take: Terms,
 }
 
-/// Tick just before you send the take's call, and then pass on DynamoDB's response.
+/// Tick just before you send the take's write or its call, and then pass on the store's outcome or DynamoDB's response.
 #[derive(Debug)]
 pub struct ClaimMachine {
     settings: ClaimSettings,
@@ -28,28 +28,29 @@ pub struct ClaimMachine {
 
 /// Something that happened.
 #[derive(Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[expect(missing_docs, reason = "each is described with its type")]
 #[serde(rename_all = "camelCase")]
 pub enum ClaimInput {
     #[default]
     Tick,
     Order(Order),
+    Written(Outcome),
     Responded {
         status: u16,
         #[serde(with = "serde_bytes")]
-        #[cfg_attr(test, ts(type = "Uint8Array"))]
+        #[cfg_attr(test, ts(type = "Uint8Array"), schemars(with = "crate::base::Bytes"))]
         body: Vec<u8>,
     },
 }
 
 /// A [`Next`], or that the take has begun no hold.
 #[derive(Debug, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[expect(missing_docs, reason = "each is described there")]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ClaimAction {
-    Send { call: Call },
+    Send { write: Write, call: Call },
     Done { token: String, cursor: Option<String>, wanted: bool },
     Unclaimed,
     Refused { error: SaveError },
@@ -73,20 +74,22 @@ impl ClaimMachine {
     }
 
     fn next(&mut self, now: Now, input: ClaimInput) -> Option<Next> {
-        let reply = |status, body| dynamodb::read_reply(&self.settings.table, Operation::UpdateItem, status, body);
-        match (input, &mut self.claim) {
-            (ClaimInput::Order(order), Some(claim)) => Some(claim.order(order, now)),
-            (ClaimInput::Responded { status, body }, Some(claim)) => Some(claim.receive(reply(status, body), now)),
-            (ClaimInput::Responded { status, body }, None) => {
-                let begun = Claim::new(self.settings.take.clone(), self.sent_at?, reply(status, body), now);
-                Some(begun.map(|claim| self.claim = claim).map_or_else(Next::Failed, |()| Next::Done))
-            }
-            (ClaimInput::Order(_), None) => Some(Next::Done),
-            (ClaimInput::Tick, _) => {
+        let reply = match input {
+            ClaimInput::Tick => {
                 self.sent_at.get_or_insert(now);
-                None
+                return None;
             }
+            ClaimInput::Order(order) => return Some(self.claim.as_mut().map_or(Next::Done, |it| it.order(order, now))),
+            ClaimInput::Written(outcome) => Reply::Written(outcome),
+            ClaimInput::Responded { status, body } => {
+                dynamodb::read_reply(&self.settings.table, Operation::UpdateItem, status, body)
+            }
+        };
+        if let Some(claim) = &mut self.claim {
+            return Some(claim.receive(reply, now));
         }
+        let begun = Claim::new(self.settings.take.clone(), self.sent_at?, reply, now);
+        Some(begun.map(|claim| self.claim = claim).map_or_else(Next::Failed, |()| Next::Done))
     }
 }
 
@@ -96,9 +99,10 @@ impl Machine for ClaimMachine {
 
     fn step(&mut self, now: Now, input: ClaimInput) -> Step<ClaimAction> {
         let action = self.next(now, input).map(|next| match (next, &self.claim) {
-            (Next::Send(write), _) => {
-                ClaimAction::Send { call: dynamodb::render(&self.settings.table, &Request::Write(write)) }
-            }
+            (Next::Send(write), _) => ClaimAction::Send {
+                call: dynamodb::render(&self.settings.table, &Request::Write(write.clone())),
+                write,
+            },
             (Next::Done, Some(it)) => {
                 ClaimAction::Done { token: it.token().to_string(), cursor: it.cursor(), wanted: it.is_wanted() }
             }

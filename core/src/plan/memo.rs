@@ -98,7 +98,7 @@ impl Memo {
         let Some(payload) = text.strip_prefix(PREFIX) else {
             let version = text.strip_prefix("lk").and_then(|rest| rest.split_once('.')).map(|(version, _)| version);
             return Err(match version {
-                Some(version) if crate::lease::position::is_digits(version) => MemoStatus::OtherVersion,
+                Some(version) if crate::base::bytes::is_digits(version) => MemoStatus::OtherVersion,
                 _ if text.is_empty() => MemoStatus::Missing,
                 _ => MemoStatus::Damaged,
             });

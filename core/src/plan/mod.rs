@@ -25,6 +25,7 @@ mod choose;
 mod claim;
 mod claim_machine;
 mod memo;
+mod paged;
 mod scan;
 mod settings;
 mod view;
@@ -33,9 +34,10 @@ mod workers;
 pub use answer::{MemoStatus, Plan, Take, TakeReason, Wait, WaitReason};
 pub use claim::{Claim, Next, Order, Terms};
 pub use claim_machine::{ClaimAction, ClaimInput, ClaimMachine, ClaimSettings};
-pub use scan::{MAX_ROWS, MAX_SCAN_BYTES, check_size};
+pub(crate) use paged::{PackedPlan, PagedPlanner};
+pub use scan::{MAX_ROWS, MAX_SCAN_BYTES, check_size, next_page};
 pub use settings::{DEFAULT_MAX_CLOCK_SKEW_MS, PlanError, Planner, Settings};
-use view::View;
+use view::{Reading, View};
 
 pub use crate::store::Page;
 use crate::{
@@ -59,8 +61,14 @@ use crate::{
 /// If a setting cannot work, the keys are another number of buckets than the table has, or
 /// the scan is unreadable, incomplete or too large. A bad row or memo is no error.
 pub fn plan(settings: &Settings, scan: &[Page], now: Millis, memo: Option<&str>) -> Result<Plan, PlanError> {
-    settings.check(now)?;
-    let mut view = View::new(settings, scan, now, memo)?;
+    let mut reading = Reading::new(settings, now, memo)?;
+    check_size(scan.iter().map(scan::size).sum())?;
+    scan.iter().try_for_each(|page| reading.read(page))?;
+    finish(settings, reading)
+}
+
+fn finish(settings: &Settings, reading: Reading) -> Result<Plan, PlanError> {
+    let mut view = View::new(reading, settings.planner)?;
     check_buckets(&view.table)?;
     let picks = choose::choose(settings, &mut view);
     Ok(answer::compose(settings, view, picks))

@@ -13,8 +13,8 @@ use crate::{
         json::{RawObject, Text},
         text::excerpt,
     },
-    lease::{Problem, compact, decode::parse_row},
-    store::Page,
+    lease::{Problem, compact, page},
+    store::{Page, StoreError},
 };
 
 /// The most rows in one scan.
@@ -29,38 +29,69 @@ pub fn check_size(bytes: usize) -> Result<(), PlanError> {
     })
 }
 
-/// A row, or why it is none.
-type Item<'a, 'b> = Result<&'a RawObject<'b>, &'a Problem>;
+/// What to pass as `after` for the page that follows this one, if any does.
+pub fn next_page(page: &Page) -> Result<Option<String>, StoreError> {
+    match page {
+        Page::Rows { next, .. } => Ok(next.clone()),
+        Page::Dynamodb(_) => page::read_items(page, &mut |_| {}),
+    }
+}
 
-/// Passes on each row. `each` says whether it was a worker row.
-pub(super) fn read(pages: &[Page], each: &mut dyn FnMut(Item<'_, '_>) -> bool) -> Result<(), PlanError> {
-    let size = |page: &Page| match page {
+/// A row, or why it is none.
+type Item<'a, 'b> = Result<&'a compact::Item<'b>, &'a Problem>;
+
+/// What the pages so far have shown.
+#[derive(Debug, Default)]
+pub(super) struct Scan {
+    pages: usize,
+    bytes: usize,
+    rows: usize,
+    has_workers: bool,
+    has_more: bool,
+    is_cut_short: bool,
+}
+
+pub(super) fn size(page: &Page) -> usize {
+    match page {
         Page::Dynamodb(body) => body.len(),
         Page::Rows { rows, .. } => rows.iter().map(|row| row.as_str().len()).sum(),
-    };
-    require(!pages.is_empty(), || "the scan has no pages; even an empty table has one".into())?;
-    check_size(pages.iter().map(size).sum())?;
+    }
+}
 
-    let mut rows = Rows { each, count: 0, has_workers: false };
-    let (mut has_more, mut is_cut_short) = (false, false);
-    for (page, number) in pages.iter().zip(1..) {
-        let had_workers = rows.has_workers;
+impl Scan {
+    /// Passes on each row of the next page. `each` says whether it was a worker row.
+    pub fn read(&mut self, page: &Page, each: &mut dyn FnMut(Item<'_, '_>) -> bool) -> Result<(), PlanError> {
+        (self.pages, self.bytes) = (self.pages + 1, self.bytes + size(page));
+        check_size(self.bytes)?;
+        let mut rows = Rows { each, count: self.rows, has_workers: self.has_workers };
         let read = match page {
             Page::Dynamodb(body) => read_response(body, &mut rows),
             Page::Rows { rows: texts, next } => {
-                texts.iter().try_for_each(|row| rows.push(parse_row(row.as_str()).as_ref())).map(|()| next.is_some())
+                let mut item = compact::Item::default();
+                texts
+                    .iter()
+                    .try_for_each(|row| rows.push(item.read_row(row.as_str()).as_deref()))
+                    .map(|()| next.is_some())
             }
         };
         // The worker rows must not hide that the lease table's last page is missing.
-        is_cut_short |= has_more && rows.has_workers && !had_workers;
-        has_more = read.map_err(|cause| PlanError(format!("page {number} of the scan cannot be used: {cause}")))?;
+        self.is_cut_short |= self.has_more && rows.has_workers && !self.has_workers;
+        (self.rows, self.has_workers) = (rows.count, rows.has_workers);
+        let number = self.pages;
+        self.has_more =
+            read.map_err(|cause| PlanError(format!("page {number} of the scan cannot be used: {cause}")))?;
+        Ok(())
     }
-    // Shares would be wrong, and a parent that was not read would look finished.
-    require(!has_more && !is_cut_short, || {
-        "the scan is incomplete: its last page says where the next one starts (LastEvaluatedKey or NextToken); \
-         read on, and give every page"
-            .into()
-    })
+
+    /// With a page missing, shares would be wrong, and a parent that was not read would look finished.
+    pub fn check_whole(&self) -> Result<(), PlanError> {
+        require(self.pages > 0, || "the scan has no pages; even an empty table has one".into())?;
+        require(!self.has_more && !self.is_cut_short, || {
+            "the scan is incomplete: its last page says where the next one starts (LastEvaluatedKey or NextToken); \
+             read on, and give every page"
+                .into()
+        })
+    }
 }
 
 /// Returns whether another page follows.
@@ -120,7 +151,7 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<(), S::Error> {
         while let Some(item) = items.next_element::<RawObject<'de>>()? {
-            self.push(Ok(&item)).map_err(Error::custom)?;
+            self.push(Ok(&item.into())).map_err(Error::custom)?;
         }
         Ok(())
     }

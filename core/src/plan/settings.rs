@@ -18,7 +18,7 @@ pub(super) const MAX_NOW: Millis = 100_000_000_000_000;
 
 /// Which rules pick the takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Planner {
@@ -31,11 +31,16 @@ pub enum Planner {
 
 /// Whom a plan is for. `None` means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PlanSettings"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "PlanSettings"),
+    schemars(rename = "PlanSettings")
+)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The table's name or ARN. It goes into each call, and a memo is good for this table alone.
+    /// The table's name or ARN, or on another store than DynamoDB any name. A memo is good for this name alone.
     pub table: String,
     /// The id that goes into `leaseOwner`, as it is. Give each process its own, new at every start.
     pub worker: String,

@@ -6,7 +6,8 @@
 use super::{
     MemoStatus, Page, PlanError, Planner, Settings, WaitReason,
     memo::{Memo, Sight, digest},
-    scan, workers,
+    scan::Scan,
+    workers,
 };
 use crate::{
     Millis,
@@ -19,7 +20,7 @@ use crate::{
         roster::{Roster, Standing, row::WorkerRow},
         view::{Listed, Source, State, TableView},
     },
-    lease::decode::{Decoded, decode_item},
+    lease::{compact::Item, sighting::Seen},
 };
 
 /// Added to every time, so that a clock that starts at 0 has room for the skew and for KCL's "very old".
@@ -65,33 +66,62 @@ pub(super) struct View {
     pub next: Memo,
 }
 
-impl View {
-    pub fn new(settings: &Settings, pages: &[Page], now: Millis, memo: Option<&str>) -> Result<View, PlanError> {
-        let (wall, now, latest) = (now, EPOCH + now - settings.skew(), EPOCH + now + settings.skew());
+/// A view whose scan is still being read.
+#[derive(Debug)]
+pub(super) struct Reading {
+    table: TableView,
+    roster: Roster,
+    scan: Scan,
+    wall: Millis,
+    /// The earliest and the latest that it can be.
+    now: Millis,
+    latest: Millis,
+    memo: Result<Memo, MemoStatus>,
+}
+
+impl Reading {
+    pub fn new(settings: &Settings, wall: Millis, memo: Option<&str>) -> Result<Reading, PlanError> {
+        settings.check(wall)?;
+        let (now, latest) = (EPOCH + wall - settings.skew(), EPOCH + wall + settings.skew());
+        let memo = Memo::decode(memo.unwrap_or_default(), &settings.table, latest);
         let mut table = TableView::new(&settings.worker, settings.timing(), settings.keys.is_none());
         table.lists_parents = false;
+        table.reserve(memo.as_ref().map_or(0, |memo| memo.rows.len()));
         table.list(settings.keys.iter().flatten().map(|key| (&**key, Listed::default())), now);
-        let exchange = Exchange { sent_at: now, received_at: now };
-        let mut roster = Roster::new(0);
-        scan::read(pages, &mut |item| {
-            let row = item.map_or_else(|problem| Decoded::Bad(problem.clone()), decode_item);
-            let worker = item.ok().filter(|_| matches!(row, Decoded::Other(_))).and_then(WorkerRow::decode);
+        Ok(Reading { table, roster: Roster::new(0), scan: Scan::default(), wall, now, latest, memo })
+    }
+
+    pub fn read(&mut self, page: &Page) -> Result<(), PlanError> {
+        let exchange = Exchange { sent_at: self.now, received_at: self.now };
+        let mut observe = |row: Seen<'_>, item: Option<&Item<'_>>| {
+            let other = item.filter(|_| matches!(row, Seen::Other(_)));
+            let worker = other.and_then(|item| WorkerRow::decode(&item.object));
             match &worker {
-                Some(worker) => roster.observe(worker, exchange, false),
-                None => table.observe(row.seen(), exchange, Source::Scan),
+                Some(worker) => self.roster.observe(worker, exchange, false),
+                None => self.table.observe(row, exchange, Source::Scan),
             }
             worker.is_some()
-        })?;
+        };
+        self.scan.read(page, &mut |item| match item {
+            Ok(item) => item.show(|row| observe(row, Some(item))),
+            Err(problem) => observe(Seen::Bad(problem), None),
+        })
+    }
+}
 
-        let (former, memo_status) = match Memo::decode(memo.unwrap_or_default(), &settings.table, latest) {
+impl View {
+    pub fn new(reading: Reading, planner: Planner) -> Result<View, PlanError> {
+        let Reading { table, roster, scan, wall, now, latest, memo } = reading;
+        scan.check_whole()?;
+        let (former, memo_status) = match memo {
             Ok(memo) => (memo, MemoStatus::Used),
             Err(status) => (Memo::default(), status),
         };
-        let mut next = Memo { made_at: now, ..Memo::default() };
+        let mut next = Memo { made_at: now, rows: Vec::with_capacity(table.len()), ..Memo::default() };
         let holders = roster.iter().next().map(|_| workers::judge(&roster, &former, &mut next, latest));
         let mut view =
             View { table, now, wall, past: Vec::new(), holders, awaits_parent_check: false, memo_status, next };
-        view.recall(former, latest, settings.planner);
+        view.recall(former, latest, planner);
         view.table.abandon(now, |id| roster.get(id).is_some_and(|member| member.standing == Standing::Gone));
         view.awaits_parent_check = view.table.sweep(now, now);
         Ok(view)

@@ -6,7 +6,7 @@
 use super::row::*;
 use crate::{
     Millis,
-    base::{Retry, hash::Rng, retry::BackOff, time::Timing},
+    base::{Retry, hash::Rng, retry::RetryPolicy, time::Timing},
     lease::{attribute::*, writes::next_token},
     store::{
         Edit, Value, Write,
@@ -53,7 +53,7 @@ pub(super) enum Ending {
 /// How a worker retries.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Retries {
-    pub policy: BackOff,
+    pub policy: RetryPolicy,
     max_attempts: Option<u32>,
 }
 

@@ -32,7 +32,7 @@ const WRONG_ADDRESS: [&str; 9] = [
 
 /// When to open a store again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Reopening {
     /// How long to pause first.

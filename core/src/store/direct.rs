@@ -10,7 +10,7 @@ use crate::base::json;
 
 /// The DynamoDB operations that leasekit uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[expect(missing_docs, reason = "they are DynamoDB's own names")]
 #[non_exhaustive]
 pub enum Operation {
@@ -25,7 +25,7 @@ pub enum Operation {
 
 /// A call that only DynamoDB has, for KCL's sake. Every other store answers it with [`Reply::Missing`](super::Reply::Missing).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct RawDynamodbCall {
     /// The operation.
     pub operation: Operation,

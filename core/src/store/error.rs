@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A failed store call. After a write it means "unknown", never "not applied".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "Failure"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "Failure"), schemars(rename = "Failure"))]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct StoreError {
@@ -16,7 +16,7 @@ pub struct StoreError {
 
 /// The sorts of [`StoreError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum StoreErrorKind {

@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 
 use super::Value;
-use crate::base::json::{RawObject, Text, plain_length, push_name, push_string};
+use crate::base::{
+    bytes::plain_length,
+    json::{RawObject, Text, push_name, push_string},
+};
 
 /// The attribute that names a row.
 pub const KEY: &str = "leaseKey";
@@ -34,7 +37,19 @@ pub(crate) fn text(json: &str) -> Option<Cow<'_, str>> {
 }
 
 pub(crate) fn whole_number(json: &str) -> Option<u64> {
-    scalar(json, "N").filter(|digits| !digits.starts_with('+'))?.parse().ok()
+    parse_whole(&scalar(json, "N")?)
+}
+
+/// It takes no sign. In WASM `str::parse` checks each digit with a product of 128 bits.
+pub(crate) fn parse_whole(digits: &str) -> Option<u64> {
+    let mut number = (!digits.is_empty()).then_some(0u64)?;
+    for digit in digits.bytes() {
+        if !digit.is_ascii_digit() || number > u64::MAX / 10 {
+            return None;
+        }
+        number = (number * 10).checked_add((digit - b'0').into())?;
+    }
+    Some(number)
 }
 
 /// A whole number from 1 to `most`.

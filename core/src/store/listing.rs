@@ -15,7 +15,7 @@ pub(crate) const LOOK_AT: &str = "lookAt";
 
 /// Asks for the start of one lane of the index. The answer may be stale.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Listing {
@@ -39,7 +39,7 @@ impl Listing {
 
 /// The answer to a [`Listing`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Listed {
     /// The rows, by rising `lookAt`.

@@ -29,7 +29,7 @@ use crate::base::InvalidSetting;
 
 /// One row, as the JSON text of a DynamoDB item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Row(String);
 
@@ -54,7 +54,7 @@ impl From<Row> for String {
 
 /// The value of one attribute.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Value {
     /// DynamoDB's `S`.
@@ -64,7 +64,7 @@ pub enum Value {
     /// DynamoDB's `B`.
     Bytes(
         #[serde(with = "serde_bytes")]
-        #[cfg_attr(test, ts(type = "Uint8Array"))]
+        #[cfg_attr(test, ts(type = "Uint8Array"), schemars(with = "crate::base::Bytes"))]
         Vec<u8>,
     ),
     /// DynamoDB's `SS`. It is never empty and has no repeats.
@@ -87,7 +87,7 @@ impl Value {
 
 /// Something that must be true of the row, or the write changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Condition {
     /// The attribute's name. A missing row has no attributes, not even `leaseKey`.
     pub attribute: Cow<'static, str>,
@@ -97,7 +97,7 @@ pub struct Condition {
 
 /// A change to one attribute.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Change {
     /// The attribute's name: never `leaseKey`, and at most once in a write.
     pub attribute: Cow<'static, str>,
@@ -107,7 +107,7 @@ pub struct Change {
 
 /// What a [`Change`] does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Edit {
     /// Gives the attribute this value.
@@ -120,7 +120,7 @@ pub enum Edit {
 
 /// One atomic, conditional write. Attributes that it does not name stay as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Write {
     /// The row. It is created if it is missing and the conditions allow that.
     pub key: String,
@@ -161,7 +161,7 @@ impl Write {
 
 /// A store's definite answer to a write. Any [`StoreError`] means that the outcome is unknown.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Outcome {
     /// The write is durable. This is the row that it left, or `None` after a delete.
@@ -172,7 +172,7 @@ pub enum Outcome {
 
 /// Part of a scan. It may be stale, and pages need not come from one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Page {
@@ -186,14 +186,14 @@ pub enum Page {
     /// The body of DynamoDB's response to `Scan`.
     Dynamodb(
         #[serde(with = "serde_bytes")]
-        #[cfg_attr(test, ts(type = "Uint8Array"))]
+        #[cfg_attr(test, ts(type = "Uint8Array"), schemars(with = "crate::base::Bytes"))]
         Vec<u8>,
     ),
 }
 
 /// One call to a store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Request {
     /// Reads one page.
@@ -238,7 +238,7 @@ pub fn check_scope(scope: &str) -> Result<(), InvalidSetting> {
 
 /// A store's answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Reply {
     /// Answers a scan.

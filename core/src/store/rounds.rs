@@ -39,7 +39,7 @@ pub enum Round<R, O> {
 
 /// Something that happened.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum RoundsInput {
@@ -56,7 +56,7 @@ pub enum RoundsInput {
 
 /// Something for the host to do.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "camelCase")]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum RoundsAction<R, O, E> {

@@ -38,6 +38,7 @@ const TIMEOUT_MS: Millis = 60_000;
 /// How a store failed the suite.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the store fails the check \"{check}\": {fault}")]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 pub struct Nonconformance {
     check: &'static str,
     fault: String,
@@ -155,7 +156,7 @@ impl Conformance {
 
     fn scanned(&self, page: &crate::store::Page, mut found: Vec<String>, tries: u32) -> Result<Option<Check>, String> {
         let after = read_page(page, &mut |row| {
-            let key = match row.seen() {
+            let key = match row {
                 Seen::Lease(lease) => lease.key,
                 Seen::Other(key) => key,
                 Seen::Bad(problem) => &problem.key,

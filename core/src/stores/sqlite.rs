@@ -75,7 +75,12 @@ pub fn scheduler_scope(scope: &str, name: &str) -> String {
 
 /// All of the above, for a host in another language.
 #[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SqliteFormat"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SqliteFormat"),
+    schemars(rename = "SqliteFormat")
+)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Format {
     default_scope: &'static str,

@@ -15,7 +15,12 @@ use crate::{
 
 /// The operations that leasekit uses. A consumer calls either Kinesis or DynamoDB Streams, as its settings say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "KinesisOperation"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "KinesisOperation"),
+    schemars(rename = "KinesisOperation")
+)]
 #[expect(missing_docs, reason = "they are the services' own names")]
 pub enum Operation {
     DescribeStreamSummary,
@@ -33,7 +38,7 @@ pub enum Operation {
 
 /// One call, ready to sign and send.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "KinesisCall"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "KinesisCall"), schemars(rename = "KinesisCall"))]
 pub struct Call {
     /// What follows `Kinesis_20131202.` or `DynamoDBStreams_20120810.` in the `X-Amz-Target` header.
     pub operation: Operation,
@@ -45,7 +50,12 @@ pub struct Call {
 
 /// What came of a [`Call`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "KinesisResponse"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "KinesisResponse"),
+    schemars(rename = "KinesisResponse")
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Response {
     /// Kinesis answered.
@@ -54,7 +64,7 @@ pub enum Response {
         status: u16,
         /// The body.
         #[serde(with = "serde_bytes")]
-        #[cfg_attr(test, ts(type = "Uint8Array"))]
+        #[cfg_attr(test, ts(type = "Uint8Array"), schemars(with = "crate::base::Bytes"))]
         body: Vec<u8>,
         /// The `Date` header, from the Unix epoch. With it, a wrong local clock cannot shift "latest".
         date: Option<Millis>,
@@ -70,7 +80,7 @@ pub enum Response {
 
 /// A stream cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct KinesisError {
@@ -82,7 +92,7 @@ pub struct KinesisError {
 
 /// The sorts of [`KinesisError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum KinesisErrorKind {

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Millis, Now,
+    base::sort::sorted,
     base::{Id, Machine, Step, hash::Rng},
 };
 
@@ -165,10 +166,9 @@ impl Consumer {
         let trickling = || self.readers.iter().filter(|reader| reader.is_trickling);
         let mut used = trickling().map(Reader::bytes).sum::<u64>();
         let room = MAX_TRICKLES.saturating_sub(trickling().filter(|reader| reader.in_flight.is_some()).count());
-        let mut starved: Vec<_> = self.readers.iter_mut().filter_map(|it| Some((it.trickles_at()?, it))).collect();
-        starved.retain(|(at, _)| *at <= now);
-        starved.sort_by_key(|(at, _)| *at);
-        for (_, reader) in starved.into_iter().take(room) {
+        let starved = self.readers.iter().enumerate().filter_map(|(index, it)| Some((it.trickles_at()?, index)));
+        for (_, index) in sorted(starved.filter(|(at, _)| *at <= now)).into_iter().take(room) {
+            let reader = &mut self.readers[index];
             if used > budget / 4 {
                 return;
             }

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     Millis,
-    base::json::RawObject,
-    lease::{HashRange, position::is_digits},
+    base::{bytes::is_digits, json::RawObject},
+    lease::HashRange,
 };
 
 /// Shards have no hash keys. KCL's adapter writes this range into every row.

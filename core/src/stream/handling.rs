@@ -19,7 +19,7 @@ pub fn check_record_attempts(most: u64) -> Result<(), InvalidSetting> {
 
 /// What follows when the handler for single records fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct RecordFailure {
     /// Whether to pass the record to the callback for those that are given up. If that succeeds, the batch goes on.

@@ -7,13 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Millis,
-    base::json::RawObject,
-    lease::{Position, position::is_digits},
+    base::{bytes::is_digits, json::RawObject},
+    lease::Position,
 };
 
 /// One record as its producer wrote it. An aggregate of the Kinesis Producer Library arrives as its parts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "KinesisRecord"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "KinesisRecord"),
+    schemars(rename = "KinesisRecord")
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Record {
@@ -34,7 +39,7 @@ pub struct Record {
     pub arrived_at_ms: Millis,
     /// The payload. On DynamoDB Streams it is the record's JSON.
     #[serde(with = "serde_bytes")]
-    #[cfg_attr(test, ts(type = "Uint8Array"))]
+    #[cfg_attr(test, ts(type = "Uint8Array"), schemars(with = "crate::base::Bytes"))]
     pub data: Vec<u8>,
 }
 

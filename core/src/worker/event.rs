@@ -15,7 +15,7 @@ use crate::{
 
 /// Something worth knowing. No event needs an answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
@@ -24,7 +24,7 @@ pub enum Event {
     Acquired {
         key: String,
         #[serde(with = "decimal")]
-        #[cfg_attr(test, ts(type = "string"))]
+        #[cfg_attr(test, ts(type = "string"), schemars(with = "String"))]
         token: u64,
     },
     /// The handler of `key` is asked to return.

@@ -13,7 +13,7 @@ use crate::{
 
 /// Something that happened. An input about a request or hold that is over is harmless.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Input {
     /// Nothing but time. Send it first, and then whenever [`Step::wake_at`] comes.
@@ -147,7 +147,7 @@ pub type Step = crate::base::Step<Action>;
 
 /// Something for the host to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Action {
     /// Call the store, and answer with [`Input::Replied`]. The worker times the call out by itself.

@@ -17,6 +17,7 @@ mod context;
 mod event;
 mod following;
 mod health;
+mod idling;
 mod kcl_member;
 mod leaving;
 mod liveness;
@@ -29,7 +30,6 @@ mod prometheus;
 mod punctuality;
 mod questions;
 mod replies;
-mod rest;
 mod review;
 mod settings;
 mod shards;
@@ -45,6 +45,7 @@ use context::Context;
 pub use event::Event;
 use following::Following;
 pub(crate) use health::Health;
+use idling::Idling;
 use kcl_member::Membership;
 pub use kcl_member::{KclMode, KclSettings};
 use leaving::{Leave, Progress};
@@ -54,7 +55,6 @@ use meter::Meter;
 pub use metrics::Metric;
 pub use prometheus::{PrometheusText, prometheus};
 use punctuality::Punctuality;
-use rest::Rest;
 pub(crate) use settings::require_heartbeats;
 pub use settings::{Key, Keys, MONITOR_REUSED, Restart, Settings, check_load, check_max_leases, no_worker_rows};
 pub(crate) use snapshot::is_wedged;
@@ -83,7 +83,7 @@ pub struct Worker {
     liveness: Liveness,
     following: Following,
     balancing: Balancing,
-    rest: Rest,
+    idling: Idling,
     weighing: Weighing,
     steering: Steering,
     membership: Membership,
@@ -139,7 +139,7 @@ impl Worker {
             liveness,
             following: Following::default(),
             balancing: Balancing::default(),
-            rest: Rest::default(),
+            idling: Idling::default(),
             weighing: Weighing::default(),
             steering,
             membership: Membership::new(settings.kcl),
@@ -259,7 +259,7 @@ impl Worker {
     fn report_load(&mut self, hold: Id, load: f64) {
         if check_load(load, self.cx.has_heartbeats()).is_ok() {
             self.holds.report_load(hold, load, &self.cx);
-            self.rest.end();
+            self.idling.end();
         }
     }
 
@@ -287,7 +287,7 @@ impl Worker {
 
     fn take_wishes(&mut self) {
         for at in self.cx.plan_at.into_iter().chain(self.cx.scan_at) {
-            self.rest.plan_by(at);
+            self.idling.plan_by(at);
         }
         if let (Some(at), Liveness::Heartbeats(it)) = (self.following.take_wishes(&mut self.cx), &mut self.liveness) {
             it.scanner.scan_by(at);
@@ -299,7 +299,7 @@ impl Worker {
         loop {
             if self.holds.has_vacated() {
                 self.balancing.backlog.is_due = true;
-                self.rest.end();
+                self.idling.end();
                 self.holds.adopt_vacated(&mut self.cx);
             }
             if let Liveness::Heartbeats(heartbeats) = &mut self.liveness

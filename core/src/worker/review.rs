@@ -3,10 +3,10 @@
 use super::{
     Worker, balancing,
     following::{Freshness, Sight},
+    idling::Scene,
     leaving,
     liveness::Liveness,
     own_rows,
-    rest::Scene,
 };
 use crate::{Millis, base::limits::MAX_HEARTBEAT_WORKERS, fleet::roster::row::Presence, hold::acquisition::Intent};
 
@@ -23,7 +23,7 @@ impl Worker {
                 self.following.distrust(&self.cx);
             }
         }
-        self.holds.handlers.follow_rests(&self.cx);
+        self.holds.handlers.follow_back_offs(&self.cx);
         if self.cx.is_valid() {
             self.tend_rows();
             if sight.freshness != Freshness::Stale {
@@ -31,8 +31,8 @@ impl Worker {
             }
         }
         match self.scene().filter(|_| sight.freshness == Freshness::Fresh) {
-            Some(scene) => self.rest.planned(scene, &self.holds, &self.cx),
-            None => self.rest.end(),
+            Some(scene) => self.idling.planned(scene, &self.holds, &self.cx),
+            None => self.idling.end(),
         }
     }
 
@@ -105,12 +105,12 @@ impl Worker {
 
     /// Takes in a complete scan of the worker rows.
     pub(super) fn workers_scanned(&mut self, started_at: Millis) {
-        let rests = self.scene().is_some_and(|scene| self.rest.goes_on(&scene, self.cx.now.monotonic));
+        let idles = self.scene().is_some_and(|scene| self.idling.goes_on(&scene, self.cx.now.monotonic));
         let (Liveness::Heartbeats(heartbeats), cx) = (&self.liveness, &mut self.cx) else { return };
         if heartbeats.alive().count() >= MAX_HEARTBEAT_WORKERS {
             self.warnings.too_many_workers(cx);
         }
-        self.following.workers_scanned(started_at, heartbeats.place(cx), rests, cx);
+        self.following.workers_scanned(started_at, heartbeats.place(cx), idles, cx);
         // At rest nothing else would show that the lease table is out of reach.
         let (doubts_reads, doubts_writes) = heartbeats.doubts(cx);
         if doubts_reads {

@@ -59,6 +59,7 @@ enum Command {
     #[command(flatten)]
     Steer(operate::steer::Steer),
     Schema(commands::schema::Schema),
+    Conform(commands::conform::Conform),
     Completions(commands::completions::Completions),
     /// Kills the commands of the leasekit that started it, if that one dies or stalls
     #[command(hide = true)]
@@ -106,6 +107,7 @@ pub fn run(arguments: Vec<OsString>, itself: Vec<OsString>) -> ExitCode {
                 Command::Holder(holder) => holder.execute().await?,
                 Command::Steer(steer) => return steer.execute().await,
                 Command::Schema(schema) => schema.execute()?,
+                Command::Conform(conform) => conform.execute().await?,
                 Command::Completions(completions) => completions.execute(Cli::command())?,
                 Command::Guard => child::guard::serve().await?,
             }

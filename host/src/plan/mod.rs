@@ -21,6 +21,7 @@
 //! ```
 
 mod claim;
+mod scan;
 
 pub use claim::{Claim, ClaimError, claim};
 pub use leasekit_core::{
@@ -31,3 +32,4 @@ pub use leasekit_core::{
     store::Operation,
     stores::dynamodb::Call,
 };
+pub use scan::scan;

@@ -6,18 +6,18 @@
 //! # async fn example() -> Result<(), leasekit::BoxError> {
 //! let config: Config = "postgres://app@localhost/shop".parse()?;
 //! let store = leasekit::postgres(config.clone(), NoTls).scope("pages");
-//! let worker = leasekit::share(store.clone()).keys(["tenant-a", "tenant-b"]).run(|lease: Hold| {
+//! let worker = leasekit::share(store.clone()).keys(["tenant-a", "tenant-b"]).run(|hold: Hold| {
 //!     let (store, config) = (store.clone(), config.clone());
 //!     async move {
 //!         let (mut client, connection) = config.connect(NoTls).await?; // Or take one from your pool.
 //!         tokio::spawn(connection);
-//!         for page in lease.cursor().unwrap_or("0").parse::<i32>()? + 1..=3 {
+//!         for page in hold.cursor().unwrap_or("0").parse::<i32>()? + 1..=3 {
 //!             let transaction = client.transaction().await?;
-//!             transaction.execute("INSERT INTO pages VALUES ($1, $2)", &[&lease.key(), &page]).await?;
-//!             store.checkpoint_in(&transaction, &lease, page.to_string()).await?;
+//!             transaction.execute("INSERT INTO pages VALUES ($1, $2)", &[&hold.key(), &page]).await?;
+//!             store.checkpoint_in(&transaction, &hold, page.to_string()).await?;
 //!             transaction.commit().await?;
 //!         }
-//!         Ok(lease.finish().await?)
+//!         Ok(hold.finish().await?)
 //!     }
 //! });
 //! # Ok(worker.await?)

@@ -194,15 +194,17 @@ impl PostgresStore {
         if let Some(schema) = &self.foreign_schema {
             table.found_elsewhere(schema, session.run(table.look_in(schema), true).await)?;
         }
-        while let Some(creation) = table.inspected(session.run(table.inspect(), true).await, creates)? {
+        loop {
+            let found = session.run(table.inspect(), true).await;
+            let existed = found.is_ok();
+            let Some(creation) = table.inspected(found, creates)? else { return Ok(()) };
             tries += 1;
-            let Some(news) = table.created(session.run(creation, false).await, tries)? else { continue };
+            let Some(news) = table.created(session.run(creation, false).await, existed, tries)? else { continue };
             tracing::info!(target: "leasekit", "{news}");
             if let Some(warning) = table.published(session.run(table.list_publications(), false).await) {
                 tracing::warn!(target: "leasekit", "{warning}");
             }
         }
-        Ok(())
     }
 
     fn enqueue(&self, job: Job) -> Result<(), StoreError> {

@@ -1,15 +1,15 @@
 //! The calls that follow a take.
 
 use leasekit::{
-    BoxError, Store, memory,
-    plan::{Settings, claim, plan},
+    BoxError, memory,
+    plan::{Settings, claim, plan, scan},
 };
 
 #[tokio::test]
 async fn a_take_is_claimed_checkpointed_released_and_resumed() -> Result<(), BoxError> {
     let (store, mut settings) = (memory(), Settings::new("leases", "edge"));
     settings.keys = Some(vec!["a".into()]);
-    let takes = async || Ok::<_, BoxError>(plan(&settings, &[store.scan(None).await?], 5000, None)?.takes);
+    let takes = async || Ok::<_, BoxError>(plan(&settings, &scan(store.clone()).await?, 5000, None)?.takes);
 
     let mut first = claim(store.clone(), &takes().await?[0]).await?.unwrap();
     first.renew().await?;

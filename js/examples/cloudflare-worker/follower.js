@@ -16,14 +16,14 @@ const held = new Set();
 let unlisted = [];
 
 async function follow(take) {
-  const lease = await claim(take, send);
-  while (lease && !lease.wanted && !unlisted.includes(lease.key)) {
-    // Your work goes here. Resume from lease.cursor, fence it with lease.token, and call lease.checkpoint.
-    if (lease.held) console.log(`working on ${lease.key} with token ${lease.token}`);
+  const hold = await claim(take, send);
+  while (hold && !hold.wanted && !unlisted.includes(hold.key)) {
+    // Your work goes here. Resume from hold.cursor, fence it with hold.token, and call hold.checkpoint.
+    if (hold.held) console.log(`working on ${hold.key} with token ${hold.token}`);
     await sleep(take.validMs / 3);
-    await lease.renew();
+    await hold.renew();
   }
-  await lease?.release();
+  await hold?.release();
 }
 
 for (;;) {

@@ -16,7 +16,7 @@ const leaseDurationMs = Number(process.env.LEASE_DURATION_MS ?? 10_000);
 const keys = Array.from({ length: 300 }, (_, n) => ({ key: `tenant-${n}`, weight: n < 6 ? 100 : 1 }));
 const names = new Set(keys.map(({ key }) => key));
 const monitor = new Monitor();
-/** @type {Map<string, { lease: import("leasekit").Hold, count: number }>} */
+/** @type {Map<string, { hold: import("leasekit").Hold, count: number }>} */
 const tenants = new Map();
 
 /** It tells the sender that nothing was done, so trying again is safe. */
@@ -26,12 +26,12 @@ const NOT_HERE = { status: 421, body: "this server does not hold the tenant\n" }
 async function serve(key, id) {
   const tenant = tenants.get(key);
   // The sender only had a hint. This is the check that counts.
-  if (!tenant?.lease.held) return NOT_HERE;
+  if (!tenant?.hold.held) return NOT_HERE;
   const count = ++tenant.count;
-  const body = JSON.stringify({ id, key, count, worker, token: String(tenant.lease.token) });
+  const body = JSON.stringify({ id, key, count, worker, token: String(tenant.hold.token) });
   console.log(body);
   // A former holder's checkpoint is refused, so no count is ever given out twice.
-  await tenant.lease.checkpoint(String(count));
+  await tenant.hold.checkpoint(String(count));
   return { status: 200, body: `${body}\n` };
 }
 
@@ -75,9 +75,9 @@ console.error(`${worker} listens on ${address}`);
 const stop = new AbortController();
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stop.abort());
 const options = { keys, worker, address, monitor, leaseDurationMs, heartbeats: true, signal: stop.signal };
-await share(sqlite("leasekit.db"), options, async (lease) => {
-  tenants.set(lease.key, { lease, count: Number(lease.cursor ?? 0) });
-  await once(lease.signal, "abort");
-  tenants.delete(lease.key);
+await share(sqlite("leasekit.db"), options, async (hold) => {
+  tenants.set(hold.key, { hold, count: Number(hold.cursor ?? 0) });
+  await once(hold.signal, "abort");
+  tenants.delete(hold.key);
 });
 server.close();

@@ -36,7 +36,7 @@ interface Exchange {
 }
 
 /** The client or the command is not what it should be. */
-class ClientError extends Error {
+export class ClientError extends Error {
   override readonly name = "ClientError";
 }
 

@@ -104,6 +104,17 @@ export class StoreError extends Error {
   }
 }
 
+// `leasekit/plan` is a bundle with its own copies of these, and `instanceof` must know both.
+for (const [name, type] of Object.entries({ LeaseLost, CheckpointRefused, StoreError })) {
+  const mark = Symbol.for(`leasekit.${name}`);
+  Object.defineProperty(type.prototype, mark, { value: true });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: typeof type, it: unknown): boolean {
+      return isObject(it) && (this === type ? mark in it : Object.prototype.isPrototypeOf.call(this.prototype, it));
+    },
+  });
+}
+
 /** Whether `error` only passes on a wind-up or a loss, as `fetch`, the AWS SDK and a hold's own methods do. */
 export function isAbort(error: unknown): boolean {
   const causes = [error, isObject(error) ? error.cause : undefined];

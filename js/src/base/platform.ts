@@ -24,3 +24,12 @@ export function messageChannel(): MessageChannel {
 export function throwIfAborted(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw signal.reason;
 }
+
+/**
+ * Whether timers and I/O belong to one request, and end with it, as in workerd and Vercel's edge runtime.
+ * Calls must then share nothing that waits.
+ */
+export function isEdge(): boolean {
+  const { navigator, EdgeRuntime } = globalThis as { navigator?: { userAgent: string }; EdgeRuntime?: string };
+  return navigator?.userAgent === "Cloudflare-Workers" || EdgeRuntime !== undefined;
+}

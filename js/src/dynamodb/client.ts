@@ -1,18 +1,27 @@
 /** Sending the core's calls through the user's AWS SDK client. */
 
 import type * as Sdk from "@aws-sdk/client-dynamodb";
-import { explain } from "../base/arguments.js";
-import { codeOf, exchange, type Response } from "../base/aws.js";
-import { StoreError } from "../base/errors.js";
+import { isObject, wrongType } from "../base/arguments.js";
+import { exchange, type Response } from "../base/aws.js";
 import { missingDriver } from "../base/peer.js";
 import { nextSlice } from "../base/time.js";
-import { engine } from "../engine/index.js";
-import type { Call, Operation } from "../engine/messages.js";
+import type { Call } from "../engine/messages.js";
 import { ONCE, type RenewalOptions } from "../store/requests.js";
+import type { Transport } from "./store.js";
 
-export type { Response };
+export function throughClient(client: unknown): Transport {
+  const sdk = loadSdk();
+  const config = isObject(client) && typeof client.send === "function" ? client.config : undefined;
+  if (!isObject(config) || config.serviceId !== "DynamoDB") {
+    throw wrongType("client", client, "a DynamoDBClient from @aws-sdk/client-dynamodb, version 3");
+  }
+  return {
+    send: (call, options) => send(sdk, client as Sdk.DynamoDBClient, call, options),
+    region: () => regionOf(client as Sdk.DynamoDBClient),
+  };
+}
 
-export function loadSdk(): typeof Sdk {
+function loadSdk(): typeof Sdk {
   try {
     return require("@aws-sdk/client-dynamodb");
   } catch (cause) {
@@ -21,7 +30,7 @@ export function loadSdk(): typeof Sdk {
 }
 
 /** Resolves with the last raw response, whatever its status, and rejects if there was none. */
-export async function send(
+async function send(
   sdk: typeof Sdk,
   client: Sdk.DynamoDBClient,
   { operation, body }: Call,
@@ -41,20 +50,8 @@ export async function send(
 }
 
 /** A client without one says so at its first call. */
-export function regionOf(client: Sdk.DynamoDBClient): Promise<string | undefined> {
+function regionOf(client: Sdk.DynamoDBClient): Promise<string | undefined> {
   return (async () => client.config.region())().catch(() => undefined);
-}
-
-export function isPage(operation: Operation, { status }: Response): boolean {
-  return operation === "Scan" && status === 200;
-}
-
-/** Explains a call that got no response. */
-export function unanswered(table: string, operation: Operation, cause: unknown): StoreError {
-  const detail = explain(cause);
-  const code = codeOf(cause, detail);
-  const { kind, message } = engine().call((core) => core.dynamodbFailure(table, operation, code, detail));
-  return new StoreError(kind, message, { cause });
 }
 
 /** The wire has binary values in base64, and the SDK wants them as bytes. */

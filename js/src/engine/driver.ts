@@ -1,6 +1,6 @@
 import { prefer } from "../base/pace.js";
 import { halfFaked, nextSlice, now } from "../base/time.js";
-import type { Engine } from "./index.js";
+import type { Engine } from "./instance.js";
 import type { SaveError } from "./messages.js";
 import type { Machine } from "./module.js";
 

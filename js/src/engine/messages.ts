@@ -17,6 +17,10 @@ export type Action =
   | { type: "stopped"; error: Failure | null };
 export type Answer = { ok: boolean; leases: ReadonlyArray<Lease>; problems: ReadonlyArray<Problem> };
 export type Attribute = { name: string; value: Value | null };
+export interface AwayModule {
+  reopening(error: Failure, failures: number, leftMs: number | null | undefined): Reopening | null;
+  openingLimit(): [number, Failure, number];
+}
 export type Backend = "store" | { etcd: Etcd } | "zookeeper";
 export type BucketSettings = { count: number };
 export interface BucketsMachine extends Resource {
@@ -48,12 +52,13 @@ export type CallerOrder =
 export type Capacity = { read: number; write: number };
 export type Change = { attribute: string; edit: Edit };
 export type ClaimAction =
-  | { type: "send"; call: Call }
+  | { type: "send"; write: Write; call: Call }
   | { type: "done"; token: string; cursor: string | null; wanted: boolean }
   | { type: "unclaimed" }
   | { type: "refused"; error: SaveError }
   | { type: "failed"; error: Failure };
-export type ClaimInput = "tick" | { order: Order } | { responded: { status: number; body: Uint8Array } };
+export type ClaimInput =
+  "tick" | { order: Order } | { written: Outcome } | { responded: { status: number; body: Uint8Array } };
 export interface ClaimMachine extends Machine<ClaimInput, ClaimAction> {
   held(now: Now): boolean;
   wanted(now: Now): boolean;
@@ -61,6 +66,10 @@ export interface ClaimMachine extends Machine<ClaimInput, ClaimAction> {
 export type ClaimSettings = { table: string; take: Terms };
 export type Condition = { attribute: string; equals: Value | null };
 export type ConformanceMachine = Rounds<null, null, string>;
+export interface ConformanceModule {
+  start(kind: "conformance", settings: Given<object>, seed?: bigint): ConformanceMachine;
+  start(kind: "indexConformance", settings: Given<object>, seed?: bigint): ConformanceMachine;
+}
 export type ConnectionState = "suspended" | "reconnected" | "lost";
 export type ContenderMachine = Machine<TurnInput, TurnAction>;
 export type Counts = {
@@ -95,6 +104,14 @@ export interface DirectoryMachine extends Machine<RoundsInput, RoundsAction<Dire
 }
 export type DirectoryReport = "ready" | { warning: string };
 export type Durations = { count: number; totalMs: number };
+export interface DynamodbModule {
+  start(kind: "table", settings: Given<TableSettings>, seed?: bigint): TableMachine;
+  dynamodbRender(table: string, request: Request): Call;
+  dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
+  dynamodbWorkersTable(leaseTable: string): string;
+  dynamodbSchedulerTable(leaseTable: string, name: string): string;
+  dynamodbFailure(table: string, operation: Operation, code: string, detail: string): Failure;
+}
 export type Edit = { set: Value } | "remove" | "increment";
 export type EndReason =
   | "released"
@@ -264,9 +281,6 @@ export interface MainModule {
   start(kind: "contender", settings: Given<TurnSettings>, seed?: bigint): ContenderMachine;
   start(kind: "directory", settings: Given<object>, seed?: bigint): DirectoryMachine;
   start(kind: "buckets", settings: Given<BucketSettings>, seed?: bigint): BucketsMachine;
-  start(kind: "table", settings: Given<TableSettings>, seed?: bigint): TableMachine;
-  start(kind: "conformance", settings: Given<object>, seed?: bigint): ConformanceMachine;
-  start(kind: "indexConformance", settings: Given<object>, seed?: bigint): ConformanceMachine;
   start(kind: "kclJob", settings: Given<Task>, seed?: bigint): JobMachine;
   start(kind: "kclTaker", settings: Given<TakerSettings>, seed?: bigint): TakerMachine;
   checkSettings(settings: Given<Settings>): Restart;
@@ -289,14 +303,8 @@ export interface MainModule {
   turnCondition(): [string, string];
   zookeeperLingerMs(sessionTimeoutMs: number): number;
   apply(row: Row | null | undefined, write: Write): Outcome;
-  reopening(error: Failure, failures: number, leftMs: number | null | undefined): Reopening | null;
-  openingLimit(): [number, Failure, number];
   checkScope(scope: string): void;
   workersTable(leaseTable: string): string;
-  dynamodbRender(table: string, request: Request): Call;
-  dynamodbReadReply(table: string, operation: Operation, status: number, body: Uint8Array): Reply;
-  dynamodbSchedulerTable(leaseTable: string, name: string): string;
-  dynamodbFailure(table: string, operation: Operation, code: string, detail: string): Failure;
   sqliteFormat(): SqliteFormat;
   sqliteInspect(path: string, applicationId: number, version: number, objects: number): boolean;
   sqliteSchedulerScope(scope: string, name: string): string;
@@ -359,11 +367,20 @@ export type OrderResult =
   | { failed: Failure };
 export type Outcome = { applied: Row | null } | { rejected: Row | null };
 export type Page = { rows: { rows: ReadonlyArray<Row>; next: string | null } } | { dynamodb: Uint8Array };
+export interface PagedPlannerMachine extends Resource {
+  read(now: Now, page: Page): void;
+  finish(now: Now): unknown;
+}
 export type Period = { fixed: { everyMs: number; offsetMs: number } } | { cron: string } | { named: string };
 export interface PlanModule {
-  start(kind: "planner", settings: Given<PlanSettings>, seed?: bigint): PlannerMachine;
+  start(
+    kind: "pagedPlanner",
+    settings: Given<[PlanSettings, number, string | null]>,
+    seed?: bigint,
+  ): PagedPlannerMachine;
   start(kind: "claim", settings: Given<ClaimSettings>, seed?: bigint): ClaimMachine;
   checkScanSize(bytes: number): void;
+  nextPage(page: Page): string | null;
 }
 export type PlanSettings = {
   table: string;
@@ -395,6 +412,7 @@ export interface PostgresModule {
   postgresTagged(text: string, tag: bigint): string;
   postgresCancel(tag: bigint): Statement;
   postgresWhatHeldUp(answer: string): string | null;
+  postgresIsInTransaction(fault: PostgresFault): boolean;
   postgresIsAnswer(outcome: PostgresOutcome): boolean;
   postgresSchema(place: PostgresPlace, role: string): string;
   postgresGrants(place: PostgresPlace, role: string): string;
@@ -403,7 +421,7 @@ export interface PostgresModule {
   postgresOnlyScope(place: PostgresPlace, outcome: PostgresOutcome): string;
   postgresInspect(place: PostgresPlace): Statement;
   postgresInspected(place: PostgresPlace, outcome: PostgresOutcome, creates: boolean): Statement | null;
-  postgresCreated(place: PostgresPlace, outcome: PostgresOutcome, tries: number): string | null;
+  postgresCreated(place: PostgresPlace, outcome: PostgresOutcome, existed: boolean, tries: number): string | null;
   postgresListPublications(place: PostgresPlace): Statement;
   postgresPublished(place: PostgresPlace, outcome: PostgresOutcome): string | null;
   postgresCall(place: PostgresPlace, requests: ReadonlyArray<Request>): Statement;
@@ -425,7 +443,10 @@ export interface PostgresModule {
   postgresMailFailed(fault: PostgresFault): string | null;
 }
 export type PostgresOutcome = string | PostgresFault;
-export type PostgresPlace = [Partial<Record<"schema" | "table" | "scope" | "scheduler", string>>, boolean];
+export type PostgresPlace = [
+  { schema?: string; table?: string; scope?: string; scheduler?: string; isBorrowed?: boolean },
+  boolean,
+];
 export type Prepared = { cursor: string; state: Uint8Array | null };
 export type Problem = { key: string; attribute: string; message: string };
 export type Progress = { checkpoint: string } | { prepare: { cursor: string; state: Uint8Array | null } } | "finish";
@@ -499,14 +520,9 @@ export type SchedulerKeyState = "asleep" | "due" | "running" | "retrying" | "fai
 export type SchedulerMachine = SchedulerQuestions & Machine<SchedulerInput, SchedulerAction>;
 export interface SchedulerModule {
   start(kind: "schedulerWorker", settings: Given<SchedulerSettings>, seed?: bigint): SchedulerMachine;
-  start(kind: "schedulerCaller", settings: Given<StoreKind>, seed?: bigint): CallerMachine;
-  checkSchedulerName(name: string): void;
   checkSchedulerSettings(settings: Given<SchedulerSettings>): Restart;
-  checkOrder(order: CallerOrder, wall: number): void;
   checkTime(timeMs: number, wall: number): number;
-  parseInterval(text: string): number;
-  schedulerTimes(): [number, number, number];
-  noSchedulerRows(method: string): string;
+  schedulerTimes(): [number, number];
   nextTimes(
     when: When,
     key: string,
@@ -747,7 +763,18 @@ export type Value =
   | { textSet: ReadonlyArray<string> }
   | { bool: boolean }
   | "null";
+export interface WakeModule {
+  start(kind: "schedulerCaller", settings: Given<StoreKind>, seed?: bigint): CallerMachine;
+  checkSchedulerName(name: string): void;
+  checkOrder(order: CallerOrder, wall: number): void;
+  parseInterval(text: string): number;
+  schedulerPatienceMs(): number;
+  noSchedulerRows(method: string): string;
+}
 export type When = { atMs: number } | { everyMs: number } | { cron: { pattern: string; timeZone: string | null } };
+export interface WholePlanModule {
+  start(kind: "planner", settings: Given<PlanSettings>, seed?: bigint): PlannerMachine;
+}
 export type Why = {
   key: string;
   reason: WhyReason;

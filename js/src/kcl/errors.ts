@@ -1,5 +1,6 @@
 import { StoreError } from "../base/errors.js";
-import { type Engine, engine, Refusal } from "../engine/index.js";
+import { engine } from "../engine/index.js";
+import { type Engine, Refusal } from "../engine/instance.js";
 import type { MainModule } from "../engine/messages.js";
 
 /** A lease manager or a lease taker failed. A write may or may not have been stored. */

@@ -1,6 +1,7 @@
 import { checkLogger, checkOptions, checkSignal, checkText, checkWholeNumber } from "../base/arguments.js";
 import { DEFAULT_LOGGER, type Logger } from "../base/log.js";
-import { engine, randomSeed } from "../engine/index.js";
+import { engine } from "../engine/index.js";
+import { randomSeed } from "../engine/instance.js";
 import type * as core from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
 import type { CallOptions, Store } from "../store/types.js";

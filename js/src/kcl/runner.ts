@@ -1,6 +1,6 @@
 import type { Logger } from "../base/log.js";
 import { throwIfAborted } from "../base/platform.js";
-import type { Engine } from "../engine/index.js";
+import type { Engine } from "../engine/instance.js";
 import type { Answer, JobMachine, Reply, Request } from "../engine/messages.js";
 import { asFailure, carryOut, DIRECT } from "../store/requests.js";
 import { runRounds } from "../store/rounds.js";

@@ -1,6 +1,7 @@
 import { checkOptions, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
 import { now } from "../base/time.js";
-import { type Engine, engine, randomSeed } from "../engine/index.js";
+import { engine } from "../engine/index.js";
+import { type Engine, randomSeed } from "../engine/instance.js";
 import type * as core from "../engine/messages.js";
 import type { TakerMachine } from "../engine/messages.js";
 import type { CallOptions } from "../store/types.js";

@@ -4,7 +4,7 @@ import { source } from "#operate";
 import { instantiate } from "../../wasm/operate/glue.js";
 import { StoreError } from "../base/errors.js";
 import { throwIfAborted } from "../base/platform.js";
-import { Engine, Refusal, randomSeed } from "../engine/index.js";
+import { Engine, Refusal, randomSeed } from "../engine/instance.js";
 import { Loader } from "../engine/loader.js";
 import type { Job, OperateModule, OperatorError, Request } from "../engine/messages.js";
 import { carryOut, route, withOpenStore, workerRowsOf } from "../store/requests.js";

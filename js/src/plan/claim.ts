@@ -1,10 +1,12 @@
 /** The calls that follow a take. */
 
-import { checkFunction, checkText, isObject, wrongType } from "../base/arguments.js";
+import { checkText, isObject, wrongType } from "../base/arguments.js";
 import { CheckpointRefused, LeaseLost, StoreError } from "../base/errors.js";
 import { toUtf8 } from "../base/platform.js";
 import { now } from "../base/time.js";
 import type { ClaimAction, ClaimInput, Order } from "../engine/messages.js";
+import { checkStore, readWritten } from "../store/requests.js";
+import type { Store } from "../store/types.js";
 import { core } from "./engine.js";
 import { toWire } from "./pages.js";
 import type { Take } from "./types.js";
@@ -54,26 +56,38 @@ async function exchange(send: Send, call: Take["call"]): Promise<{ status: numbe
   }
 }
 
+/** Returns how to make one write, and turn its outcome into an input. What the store or the function throws goes to the caller. */
+function senderOf(target: Store | Send): (it: Pick<Take, "write" | "call">) => Promise<ClaimInput> {
+  if (typeof target === "function") return async ({ call }) => ({ responded: await exchange(target, call) });
+  checkStore(target);
+  target.checkScope?.();
+  return async ({ write }) => readWritten(await target.write(write));
+}
+
 /**
- * Sends a take's call, and resolves with the hold that it has begun. There is none if someone was quicker, or if the
+ * Sends a take's write, and resolves with the hold that it has begun. There is none if someone was quicker, or if the
  * take only asks for a handoff. Pass over a take for a key that you hold.
  *
+ * @param target The store, or a function that sends a call to DynamoDB. A store of your own must be open.
  * @example
- * const lease = await claim(take, (call) => client.send(new UpdateItemCommand(JSON.parse(call.body))));
+ * const hold = await claim(take, store);
  */
-export async function claim(take: Take, send: Send): Promise<Claim | undefined> {
-  if (!isObject(take) || !isObject(take.call))
-    throw wrongType("the take", take, "one of a plan's takes, with its call");
-  checkFunction("send", send);
+export async function claim(take: Take, target: Store | Send): Promise<Claim | undefined> {
+  const reply = senderOf(target);
+  if (!isObject(take) || !isObject(take.call) || (typeof target !== "function" && !isObject(take.write)))
+    throw wrongType("the take", take, "one of a plan's takes, with its write and its call");
   const [key, table] = [checkText("the take's key", take.key), JSON.parse(take.call.body).TableName];
   const { validMs, workAfterMs, runnable } = take;
   const machine = core().start("claim", { table, take: { key, validMs, workAfterMs, runnable } });
   const step = (input: ClaimInput): ClaimAction | undefined =>
     machine.step(now().monotonic, now().wall, input).actions[0];
-  const reply = async (call: Take["call"]): Promise<ClaimInput> => ({ responded: await exchange(send, call) });
 
   step("tick");
-  const begun = step(await reply(take.call));
+  const first = await reply(take).catch((error) => {
+    machine.free();
+    throw error;
+  });
+  const begun = step(first);
   if (begun?.type !== "done") {
     machine.free();
     if (begun?.type === "failed") throw new StoreError("unavailable", begun.error.message);
@@ -82,7 +96,7 @@ export async function claim(take: Take, send: Send): Promise<Claim | undefined> 
 
   async function carryOut(order: Order): Promise<void> {
     let action = step({ order });
-    while (action?.type === "send") action = step(await reply(action.call as Take["call"]));
+    while (action?.type === "send") action = step(await reply(action as Pick<Take, "write" | "call">));
     if (action?.type === "failed") throw new StoreError(action.error.kind, action.error.message);
     if (action?.type !== "refused") return;
     const { lost, message } = action.error;

@@ -4,12 +4,13 @@ import { source } from "#plan";
 import { instantiate } from "../../wasm/plan/glue.js";
 import { explain } from "../base/arguments.js";
 import { Loader } from "../engine/loader.js";
-import type { PlanModule, PlanSettings } from "../engine/messages.js";
+import type { Page, PlanModule, PlanSettings } from "../engine/messages.js";
 import { type Given, wrap } from "../engine/module.js";
-import type { Plan } from "./types.js";
+import type { Plan, Wait } from "./types.js";
 
 /** An instance's memory never shrinks, so one that has read more than this is let go. */
-const KEEP_BYTES = 8 << 20;
+const KEEP_BYTES = 64 << 20;
+const ANY_TIME = { monotonic: 0, wall: 0 };
 
 const loader = new Loader(source, "leasekit/plan.wasm");
 let instance: PlanModule | undefined;
@@ -28,18 +29,21 @@ export function core(): PlanModule {
   return instance;
 }
 
-export function ask(settings: Given<PlanSettings>, bodies: Uint8Array[], wall: number, memo: string): Plan {
+export function ask(settings: Given<PlanSettings>, pages: Page[], wall: number, memo: string): Plan {
   const { checkScanSize, start } = core();
-  const bytes = bodies.reduce((sum, body) => sum + body.length, 0);
+  const bytes = pages
+    .flatMap((page): readonly { length: number }[] => ("dynamodb" in page ? [page.dynamodb] : page.rows.rows))
+    .reduce((sum, part) => sum + part.length, 0);
   try {
     checkScanSize(bytes);
-    const planner = start("planner", settings);
+    const planner = start("pagedPlanner", [settings, wall, memo]);
     try {
-      return planner.plan(
-        { monotonic: 0, wall },
-        bodies.map((dynamodb) => ({ dynamodb })),
-        memo,
-      ) as Plan;
+      for (const page of pages) planner.read(ANY_TIME, page);
+      const { plan, keys, kinds } = planner.finish(ANY_TIME) as { plan: Plan; keys: string[]; kinds: number[] };
+      return {
+        ...plan,
+        waiting: keys.map((key, index) => ({ ...(plan.waiting[kinds[index] as number] as Wait), key })),
+      };
     } finally {
       planner.free();
     }

@@ -2,11 +2,13 @@
 
 import { checkOptions, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
 import { ask } from "./engine.js";
-import { bodies } from "./pages.js";
+import { pagesOf } from "./pages.js";
 import type { Plan, PlanOptions } from "./types.js";
 
+export { CheckpointRefused, LeaseLost, StoreError } from "../base/errors.js";
 export { type Claim, claim, type Send } from "./claim.js";
 export { init } from "./engine.js";
+export { scan } from "./scan.js";
 export type { Item, Page, Plan, PlanOptions, Problem, Take, Wait } from "./types.js";
 
 const KNOWN: (keyof PlanOptions)[] = [
@@ -31,7 +33,7 @@ const KNOWN: (keyof PlanOptions)[] = [
  * A plan grants nothing. Only an applied write does.
  *
  * ```ts
- * const { takes, memo } = plan({ table: "billing", worker: "web-1", rows: await response.bytes(), memo: last });
+ * const { takes, memo } = plan({ table: "billing", worker: "web-1", rows: await scan(store), memo: last });
  * ```
  *
  * @throws {TypeError | RangeError} If an option is wrong, or the scan is unreadable, incomplete or too large.
@@ -58,7 +60,7 @@ export function plan(options: PlanOptions): Plan {
     maxClockSkewMs: number("maxClockSkewMs"),
     maxLeases: maxLeases && Math.min(maxLeases, 2 ** 32 - 1),
   } as const;
-  const scan = bodies(given.rows);
+  const scan = pagesOf(given.rows);
   const now = checkWholeNumber("now", typeof time === "number" ? Math.floor(time) : time, "milliseconds, or a Date");
   return ask(settings, scan, now, memo);
 }

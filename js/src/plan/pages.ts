@@ -1,13 +1,16 @@
-/** Whatever form a scan is given in, as the response bodies that the core reads. */
+/** Whatever form a scan is given in, as the pages that the core reads. */
 
 import { isBytes, isObject, wrongType } from "../base/arguments.js";
 import { toUtf8 } from "../base/platform.js";
+import type { Page } from "../engine/messages.js";
+import { readPage } from "../store/requests.js";
 
-const WANTED = "the response to Scan (bytes, text or an object with Items), an array of those, or an array of items";
+const WANTED =
+  "what scan(store) gives, the response to Scan (bytes, text or an object with Items), an array of those, or an array of items";
 /** Keeps each string far below the longest that JavaScript allows. */
 const ITEMS_PER_BODY = 5_000;
 
-export function bodies(rows: unknown): Uint8Array[] {
+export function pagesOf(rows: unknown): Page[] {
   if (!Array.isArray(rows)) return fromPage("rows", rows);
   if (rows.length > 0 && isPage(rows[0])) return rows.flatMap((page, index) => fromPage(`rows[${index}]`, page));
   return fromItems(rows, undefined);
@@ -18,23 +21,28 @@ function isBuffer(value: unknown): value is ArrayBuffer {
 }
 
 function isPage(value: unknown): boolean {
-  return !isObject(value) || isBytes(value) || isBuffer(value) || Array.isArray(value.Items);
+  return !isObject(value) || isBytes(value) || isBuffer(value) || Array.isArray(value.Items) || isOfStore(value);
 }
 
-function fromPage(name: string, page: unknown): Uint8Array[] {
-  if (isBytes(page)) return [page];
-  if (isBuffer(page)) return [new Uint8Array(page)];
-  if (typeof page === "string") return [toUtf8(page)];
+function isOfStore(page: unknown): boolean {
+  return isObject(page) && (Array.isArray(page.rows) || isBytes(page.dynamodb));
+}
+
+function fromPage(name: string, page: unknown): Page[] {
+  if (isBytes(page)) return [{ dynamodb: page }];
+  if (isBuffer(page)) return [{ dynamodb: new Uint8Array(page) }];
+  if (typeof page === "string") return [{ dynamodb: toUtf8(page) }];
+  if (isOfStore(page)) return [readPage(page)];
   if (!isObject(page) || !Array.isArray(page.Items)) throw wrongType(name, page, WANTED);
   return fromItems(page.Items, page);
 }
 
-function fromItems(items: readonly unknown[], page: Record<string, unknown> | undefined): Uint8Array[] {
-  const chunks: Uint8Array[] = [];
+function fromItems(items: readonly unknown[], page: Record<string, unknown> | undefined): Page[] {
+  const chunks: Page[] = [];
   for (let start = 0; start === 0 || start < items.length; start += ITEMS_PER_BODY) {
     const Items = items.slice(start, start + ITEMS_PER_BODY).map(toWire);
     const body = { Items, LastEvaluatedKey: page?.LastEvaluatedKey, NextToken: page?.NextToken };
-    chunks.push(toUtf8(JSON.stringify(body)));
+    chunks.push({ dynamodb: toUtf8(JSON.stringify(body)) });
   }
   return chunks;
 }

@@ -1,12 +1,14 @@
 import type { Problem } from "../base/log.js";
+import type { Page as StorePage, Write } from "../store/types.js";
 
 export type { Problem };
 
 /** One item in DynamoDB's own JSON, as in `{ leaseKey: { S: "a" } }`. */
 export type Item = Readonly<Record<string, object>>;
 
-/** One response to `Scan`: its body as bytes or text, which is the fastest, or as an SDK client returns it. */
+/** A store's page, or one response to `Scan`: its body as bytes or text, or as an SDK client returns it. */
 export type Page =
+  | StorePage
   | Uint8Array
   | ArrayBuffer
   | string
@@ -14,11 +16,11 @@ export type Page =
 
 /** What a plan is made from. */
 export interface PlanOptions {
-  /** The table's name or ARN. It goes into each call, and a memo is good for this table alone. */
+  /** The table's name or ARN, or on another store than DynamoDB any name. A memo is good for this name alone. */
   table: string;
   /**
-   * One whole scan: its only page, all its pages in order, or all its items. Beside workers with heartbeats, add the
-   * pages or items of a scan of their table, `NAME-leasekit`.
+   * What `scan(store)` gives. Or your own scan of DynamoDB: its only page, all its pages in order, or all its items.
+   * Beside workers with heartbeats, add a scan of their table, `NAME-leasekit`.
    */
   rows: Page | readonly Page[] | readonly Item[];
   /** The id that goes into `leaseOwner`, as it is. Give each process its own, new at every start. */
@@ -87,7 +89,9 @@ export interface Take {
   workAfterMs: number;
   /** False for a finished or blocked lease, which only the `kcl` planner takes. Do not work on it. */
   runnable: boolean;
-  /** The conditional write. Sign and send `body`, or give `JSON.parse(body)` to the SDK's `UpdateItemCommand`. */
+  /** The conditional write, for any store. */
+  write: Write;
+  /** The same for DynamoDB. Sign and send `body`, or give `JSON.parse(body)` to the SDK's `UpdateItemCommand`. */
   call: { operation: "UpdateItem"; body: string };
 }
 

@@ -2,7 +2,7 @@
 
 import { explain } from "../base/arguments.js";
 import { unlessAborted } from "../base/time.js";
-import { randomSeed } from "../engine/index.js";
+import { randomSeed } from "../engine/instance.js";
 import type { Statement } from "../engine/messages.js";
 import { answerOf, faultOf, type OwnClient, type Recipe } from "./driver.js";
 import { engine, type PostgresOutcome } from "./engine.js";

@@ -2,14 +2,14 @@
 
 import { source } from "#postgres";
 import { instantiate } from "../../wasm/postgres/glue.js";
-import { Engine } from "../engine/index.js";
+import { engineOf } from "../engine/instance.js";
 import { Loader } from "../engine/loader.js";
 import type { PostgresLimits, PostgresModule } from "../engine/messages.js";
 
 export type { PostgresOutcome, PostgresPlace } from "../engine/messages.js";
 
 const loader = new Loader(source, "leasekit/postgres.wasm");
-let current: Engine<PostgresModule> | undefined;
+export const engine = engineOf<PostgresModule>(loader, instantiate);
 
 /**
  * Supplies the compiled `leasekit/postgres.wasm`. Call it only where compiling WASM from bytes is forbidden and the
@@ -22,9 +22,4 @@ export function init(module: object): void {
 /** The time limits of a connection. */
 export function limits(): PostgresLimits {
   return engine().call((core) => core.postgresLimits())[1];
-}
-
-export function engine(): Engine<PostgresModule> {
-  if (!current || current.hasFailed) current = new Engine(instantiate(loader.load()));
-  return current;
 }

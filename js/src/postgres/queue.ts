@@ -1,7 +1,7 @@
 import { nextTurn } from "../base/time.js";
 import type { Reply, Request } from "../engine/messages.js";
 import { engine, type PostgresPlace } from "./engine.js";
-import type { Session } from "./session.js";
+import type { Session } from "./server.js";
 
 interface Job {
   request: Request;
@@ -33,12 +33,14 @@ export class Queue {
   async #flush(): Promise<void> {
     this.#isFlushing = true;
     // The other requests of this step come first.
-    for (await undefined; this.#jobs.length > 0; await nextTurn()) {
+    await undefined;
+    while (this.#jobs.length > 0) {
       const jobs = this.#jobs.splice(0, this.#mostRequests);
       for (const job of jobs) if (job.signal?.aborted) job.reject(job.signal.reason);
-      await this.#send(jobs.filter((job) => !job.signal?.aborted)).catch((error) => {
+      const sent = this.#send(jobs.filter((job) => !job.signal?.aborted)).catch((error) => {
         for (const job of jobs) job.reject(error);
       });
+      if (this.#session.isSerial) await sent.then(nextTurn);
     }
     this.#isFlushing = false;
   }

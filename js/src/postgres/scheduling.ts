@@ -3,14 +3,13 @@
 import { wrongType } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
 import type { Scheduling } from "../store/scheduling.js";
-import { faultOf, isRecipe, type Recipe } from "./driver.js";
+import { faultOf, isRecipe } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
 import { senderOf } from "./libraries.js";
-import { sessionsOf } from "./session.js";
+import type { Server } from "./server.js";
 
-export function scheduling(pool: Recipe, place: PostgresPlace): Scheduling {
+export function scheduling({ leases, claims }: Server, place: PostgresPlace): Scheduling {
   const [text, topic] = engine().call((core) => core.postgresBulk(place));
-  const { leases, claims } = sessionsOf(pool);
   return {
     kind: "postgres",
     async bulk(parameter, isOfWorker, signal) {

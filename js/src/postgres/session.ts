@@ -8,6 +8,7 @@ import { type Connection, ignore } from "./connection.js";
 import { faultOf, type Recipe } from "./driver.js";
 import { engine, limits, type PostgresOutcome } from "./engine.js";
 import { Openings } from "./openings.js";
+import type { Server, Session } from "./server.js";
 
 const LATE = { code: "", message: "no answer in time" };
 /** How long an unused connection is kept for the next lock, as a pool would, and how often the pool's end is looked for. */
@@ -20,9 +21,9 @@ async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   return Promise.race([work, late.promise]).finally(() => clearTimeout(timer));
 }
 
-export class Session {
-  readonly openings = new Openings();
-  /** They get the payload of each notification. */
+class OwnSession implements Session {
+  readonly isSerial = true;
+  readonly #openings = new Openings();
   readonly listeners = new Set<(payload: string | undefined) => void>();
   readonly #pool: Recipe;
   readonly #limits = limits();
@@ -35,11 +36,14 @@ export class Session {
   #users = 0;
   #lingering: ReturnType<typeof setInterval> | undefined;
   #warnsAt = 0;
-  /** That of the latest store that was opened with one. */
   logger: Logger | undefined;
 
   constructor(pool: Recipe) {
     this.#pool = pool;
+  }
+
+  open(key: string, signal: AbortSignal | undefined, prepare: () => Promise<void>): Promise<void> {
+    return this.#openings.run(key, signal, prepare);
   }
 
   /** Keeps the connection, and any attempt to make one, until `release`. */
@@ -161,15 +165,22 @@ function isAnswer(outcome: PostgresOutcome | undefined): boolean {
   return typeof outcome === "string" || (!!outcome && engine().call((core) => core.postgresIsAnswer(outcome)));
 }
 
-const sessions = new WeakMap<Recipe, Record<"leases" | "workers" | "claims", Session>>();
+const servers = new WeakMap<Recipe, Server>();
 
-/** All stores on one pool share these. Worker rows and schedulers' claims have their own, so they never wait behind keys. */
-export function sessionsOf(pool: Recipe): Record<"leases" | "workers" | "claims", Session> {
-  const all = sessions.get(pool) ?? {
-    leases: new Session(pool),
-    workers: new Session(pool),
-    claims: new Session(pool),
+/** All stores on one pool share it. */
+export function serverOf(pool: Recipe): Server {
+  let stores = 0;
+  const server = servers.get(pool) ?? {
+    leases: new OwnSession(pool),
+    workers: new OwnSession(pool),
+    claims: new OwnSession(pool),
+    // When the server restarts, the pool reports its idle connections, which would end a process that does not listen.
+    count(change) {
+      stores += change;
+      pool.off("error", ignore);
+      if (stores > 0) pool.on("error", ignore);
+    },
   };
-  sessions.set(pool, all);
-  return all;
+  servers.set(pool, server);
+  return server;
 }

@@ -25,7 +25,7 @@ export async function checkpointIn(
     if (pretend) return await pretend(cursorOf?.(given));
     const [key, token] = [hold?.key ?? (isObject(lease) && lease.key), isObject(lease) && lease.token];
     if (typeof key !== "string" || typeof token !== "bigint") {
-      throw wrongType("the lease", lease, "the hold, run, batch or turn that leasekit gave you");
+      throw wrongType("the hold", lease, "the hold, run, batch or turn that leasekit gave you");
     }
     if (given !== undefined && !hold)
       throw new TypeError("only a worker's hold or batch has a checkpoint; give no cursor");

@@ -3,6 +3,7 @@
 import { explain, isObject } from "../base/arguments.js";
 import { type Logger, openingLogger } from "../base/log.js";
 import { nextTurn } from "../base/time.js";
+import { engine } from "../engine/index.js";
 import type { Backend as Protocol, TurnReply as Reply, TurnRequest as Request } from "../engine/messages.js";
 import type { Given } from "../engine/module.js";
 import { patient } from "../store/away.js";
@@ -92,7 +93,7 @@ export function transportOf(backend: Store | Backend): Transport {
     canListen: own?.kind === "postgres",
     use(signal, work, logger, waitMs) {
       // DynamoDB's opening times its own calls out, and creating a table can outlast a short wait.
-      const opener = patient(store.close ? kept : openedOnce(store), waitMs, !(DIRECT in store));
+      const opener = patient(engine, store.close ? kept : openedOnce(store), waitMs, !(DIRECT in store));
       return withOpenStore(opener, signal, () => work(connection), { logger: openingLogger(logger) });
     },
   };

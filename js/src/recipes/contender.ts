@@ -3,7 +3,8 @@ import { LeaseLost, StoreError } from "../base/errors.js";
 import { deferred, timeUntil } from "../base/time.js";
 import { zoneOffsets } from "../base/zone.js";
 import { Driver } from "../engine/driver.js";
-import { engine, randomSeed } from "../engine/index.js";
+import { engine } from "../engine/index.js";
+import { randomSeed } from "../engine/instance.js";
 import type {
   TurnAction as Action,
   Deadlines,

@@ -10,7 +10,8 @@ import {
 } from "../base/arguments.js";
 import type { Logger } from "../base/log.js";
 import { hostName } from "../base/name.js";
-import { engine, Refusal } from "../engine/index.js";
+import { engine } from "../engine/index.js";
+import { Refusal } from "../engine/instance.js";
 import type { TurnSettings } from "../engine/messages.js";
 import type { Given } from "../engine/module.js";
 

@@ -2,12 +2,12 @@
 
 import { source } from "#scheduler";
 import { instantiate } from "../../wasm/scheduler/glue.js";
-import { Engine } from "../engine/index.js";
+import { engineOf } from "../engine/instance.js";
 import { Loader } from "../engine/loader.js";
-import type { SchedulerModule } from "../engine/messages.js";
+import type { AwayModule, SchedulerModule, WakeModule } from "../engine/messages.js";
 
 const loader = new Loader(source, "leasekit/scheduler.wasm");
-let current: Engine<SchedulerModule> | undefined;
+export const engine = engineOf<SchedulerModule & WakeModule & AwayModule>(loader, instantiate);
 
 /**
  * Supplies the compiled `leasekit/scheduler.wasm`. Call it only where compiling WASM from bytes is forbidden and the
@@ -15,9 +15,4 @@ let current: Engine<SchedulerModule> | undefined;
  */
 export function init(module: object): void {
   loader.supply(module);
-}
-
-export function engine(): Engine<SchedulerModule> {
-  if (!current || current.hasFailed) current = new Engine(instantiate(loader.load()));
-  return current;
 }

@@ -1,6 +1,6 @@
 import type { Hold } from "../share/hold.js";
+import { readTime } from "../wake/when.js";
 import { engine } from "./engine.js";
-import { readTime } from "./when.js";
 
 /** One run of a key. It is a hold, with a token, a cursor and checkpoints. Its methods need no `this`. */
 export interface Run extends Omit<Hold, "finish" | "reportLoad" | "alive" | "position"> {

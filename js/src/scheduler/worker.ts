@@ -7,8 +7,8 @@ import type { Given } from "../engine/module.js";
 import { readOptions, type ShareOptions } from "../share/options.js";
 import { keepRunning } from "../share/run.js";
 import { type Application, aroundWorker, type Launched, type Worker } from "../share/worker.js";
+import type { Rows } from "../wake/rows.js";
 import { engine } from "./engine.js";
-import type { Rows } from "./rows.js";
 import { createRun, type Run } from "./run.js";
 
 const SHARED = [
@@ -89,7 +89,8 @@ export async function work(
 ): Promise<Tally> {
   const settings = readSettings(options, isLimited);
   checkFunction("the handler", handler);
-  const [defaultMs, leastMs, patienceMs] = engine().call((core) => core.schedulerTimes());
+  const [defaultMs, leastMs] = engine().call((core) => core.schedulerTimes());
+  const patienceMs = engine().call((core) => core.schedulerPatienceMs());
   const [began, limitMs] = [now().monotonic, settings.forMs ?? defaultMs];
   const isQuiet = !options.onEvent && !options.logger?.info;
   let [tally, current]: [Tally, Worker<OwnInput, SchedulerAction> | undefined] = [

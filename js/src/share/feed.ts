@@ -1,6 +1,6 @@
 import { now } from "../base/time.js";
 import type { Driver } from "../engine/driver.js";
-import type { Engine } from "../engine/index.js";
+import type { Engine } from "../engine/instance.js";
 import type { Input, Now, WorkerMachine } from "../engine/messages.js";
 
 /** What a worker answers, with keys or with streams. */

@@ -8,8 +8,8 @@ import { readListing, readOptions, type ShareOptions } from "./options.js";
 import { run } from "./run.js";
 import type { Worker } from "./worker.js";
 
-/** Works on one key until `lease.signal` aborts. Returning releases the lease; throwing releases it with back-off. */
-export type Handler = (lease: Hold) => unknown;
+/** Works on one key until `hold.signal` aborts. Returning releases the lease; throwing releases it with back-off. */
+export type Handler = (hold: Hold) => unknown;
 
 /**
  * Joins the fleet on `store`, and runs `handler` once for each key that this worker comes to hold.
@@ -20,9 +20,9 @@ export type Handler = (lease: Hold) => unknown;
  * with `GaveUp`.
  *
  * @example
- * await share(memory(), { keys: ["a", "b"] }, async (lease) => {
- *   await copy(lease.key, { after: lease.cursor, signal: lease.signal });
- *   await lease.finish();
+ * await share(memory(), { keys: ["a", "b"] }, async (hold) => {
+ *   await copy(hold.key, { after: hold.cursor, signal: hold.signal });
+ *   await hold.finish();
  * });
  */
 export async function share(store: Store, options: ShareOptions, handler: Handler): Promise<void> {

@@ -2,7 +2,8 @@
 
 import { openingLogger } from "../base/log.js";
 import { sleep, unlessAborted } from "../base/time.js";
-import { EngineFailure, engine } from "../engine/index.js";
+import { engine } from "../engine/index.js";
+import { EngineFailure } from "../engine/instance.js";
 import type { Settings, StreamAction, StreamSettings } from "../engine/messages.js";
 import type { Given } from "../engine/module.js";
 import { patient } from "../store/away.js";
@@ -77,8 +78,8 @@ export async function keepRunning<I, A>(
 
   try {
     const opening = { logger: openingLogger(logger) };
-    const withWorkers = workers ? () => withOpenStore(patient(workers), stop.signal, work, opening) : work;
-    await withOpenStore(patient(store, openingMs), stop.signal, withWorkers, opening);
+    const withWorkers = workers ? () => withOpenStore(patient(engine, workers), stop.signal, work, opening) : work;
+    await withOpenStore(patient(engine, store, openingMs), stop.signal, withWorkers, opening);
   } catch (error) {
     if (!stop.signal.aborted || error !== stop.signal.reason) throw error;
   } finally {

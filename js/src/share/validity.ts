@@ -1,6 +1,6 @@
 import type { LeaseLost, WindUp } from "../base/errors.js";
 import { deferred, timeUntil } from "../base/time.js";
-import type { Engine } from "../engine/index.js";
+import type { Engine } from "../engine/instance.js";
 import type { Now } from "../engine/messages.js";
 
 /** With heartbeats most holds share one, so that a heartbeat costs nothing for each. */

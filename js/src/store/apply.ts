@@ -1,6 +1,6 @@
 import { isObject, wrongType } from "../base/arguments.js";
 import { engine } from "../engine/index.js";
-import type * as core from "../engine/messages.js";
+import { readOutcome } from "./requests.js";
 import type { Outcome, Row, Write } from "./types.js";
 
 /**
@@ -13,10 +13,4 @@ export function apply(row: Row | null | undefined, write: Write): Outcome {
   if (typeof (row ?? "") !== "string") throw wrongType("the row", row, "the text that was stored, or undefined");
   if (!isObject(write)) throw wrongType("the write", write, "the write that the store was given");
   return readOutcome(engine().call((core) => core.apply(row ?? undefined, write)));
-}
-
-export function readOutcome(outcome: core.Outcome): Outcome {
-  return "applied" in outcome
-    ? { applied: true, row: outcome.applied ?? undefined }
-    : { applied: false, row: outcome.rejected ?? undefined };
 }

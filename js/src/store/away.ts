@@ -2,7 +2,8 @@
 
 import { StoreError } from "../base/errors.js";
 import { LONGEST_TIMER_MS, now, sleep, unlessAborted } from "../base/time.js";
-import { engine } from "../engine/index.js";
+import type { Engine } from "../engine/instance.js";
+import type { AwayModule } from "../engine/messages.js";
 import type { OpenOptions, Store } from "./types.js";
 
 /**
@@ -10,6 +11,7 @@ import type { OpenOptions, Store } from "./types.js";
  * With 0 it tries once. `cutsShort` says whether a try that is under way ends with the wait.
  */
 export function patient(
+  engine: () => Engine<AwayModule>,
   store: Pick<Store, "open" | "close">,
   waitMs?: number,
   cutsShort = true,
@@ -20,7 +22,7 @@ export function patient(
       for (let failures = 1; ; failures++) {
         try {
           if (!waitMs || deadline === undefined || !cutsShort) return await store.open?.(options);
-          return await openBy(deadline, store, options);
+          return await openBy(engine(), deadline, store, options);
         } catch (error) {
           if (!(error instanceof StoreError) || options.signal?.aborted) throw error;
           const leftMs = deadline === undefined ? undefined : Math.max(0, deadline - now().monotonic);
@@ -36,8 +38,13 @@ export function patient(
   };
 }
 
-async function openBy(deadline: number, store: Pick<Store, "open" | "close">, options: OpenOptions): Promise<void> {
-  const [leastMs, late] = engine().call((core) => core.openingLimit());
+async function openBy(
+  engine: Engine<AwayModule>,
+  deadline: number,
+  store: Pick<Store, "open" | "close">,
+  options: OpenOptions,
+): Promise<void> {
+  const [leastMs, late] = engine.call((core) => core.openingLimit());
   const limit = new AbortController();
   const limitMs = Math.min(Math.max(deadline - now().monotonic, leastMs), LONGEST_TIMER_MS);
   const timer = setTimeout(() => limit.abort(new StoreError(late.kind, late.message)), limitMs);

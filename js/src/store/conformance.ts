@@ -1,5 +1,6 @@
 import { checkOptions, checkSignal } from "../base/arguments.js";
-import { engine, randomSeed } from "../engine/index.js";
+import { randomSeed } from "../engine/instance.js";
+import { kit } from "../engine/testing.js";
 import { carryOut, checkStore, withOpenStore } from "./requests.js";
 import { runRounds } from "./rounds.js";
 import type { CallOptions, Store } from "./types.js";
@@ -24,7 +25,7 @@ export async function checkConformance(store: Store, options: CallOptions = {}):
 
 function check(kind: "conformance" | "indexConformance", store: Store, signal: AbortSignal | undefined): Promise<null> {
   return withOpenStore(store, signal, () => {
-    const [instance, seed] = [engine(), randomSeed()];
+    const [instance, seed] = [kit(), randomSeed()];
     return runRounds(
       instance,
       instance.call((core) => core.start(kind as "conformance", {}, seed)),

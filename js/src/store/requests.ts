@@ -4,8 +4,8 @@ import { explain, isBytes, isObject, show, wrongType } from "../base/arguments.j
 import { StoreError, type StoreErrorKind } from "../base/errors.js";
 import { throwIfAborted } from "../base/platform.js";
 import { unlessAborted } from "../base/time.js";
-import type { Failure, Listed, Page, Reply, Request } from "../engine/messages.js";
-import type { CallOptions, OpenOptions, Store } from "./types.js";
+import type { Outcome as CoreOutcome, Failure, Listed, Page, Reply, Request } from "../engine/messages.js";
+import type { CallOptions, OpenOptions, Outcome, Store } from "./types.js";
 
 const KINDS: readonly StoreErrorKind[] = ["unavailable", "throttled", "denied", "missingTable", "invalid"];
 
@@ -79,12 +79,7 @@ export async function carryOut(store: Store, request: Request, signal: AbortSign
       const row = optionalText("get", await store.get(request.get.key, options));
       return row === null ? "missing" : { found: row };
     }
-    const outcome: unknown = await store.write(request.write, options);
-    if (!isObject(outcome) || typeof outcome.applied !== "boolean") {
-      throw malformed("write", outcome, "{ applied, row }");
-    }
-    const row = optionalText("write's row", outcome.row);
-    return { written: outcome.applied ? { applied: row } : { rejected: row } };
+    return readWritten(await store.write(request.write, options));
   } catch (error) {
     return { failed: asFailure(error) };
   }
@@ -95,7 +90,19 @@ export function asFailure(error: unknown): Failure {
   return { kind, message: explain(error) };
 }
 
-function readPage(page: unknown): Page {
+export function readWritten(outcome: unknown): { written: CoreOutcome } {
+  if (!isObject(outcome) || typeof outcome.applied !== "boolean") throw malformed("write", outcome, "{ applied, row }");
+  const row = optionalText("write's row", outcome.row);
+  return { written: outcome.applied ? { applied: row } : { rejected: row } };
+}
+
+export function readOutcome(outcome: CoreOutcome): Outcome {
+  return "applied" in outcome
+    ? { applied: true, row: outcome.applied ?? undefined }
+    : { applied: false, row: outcome.rejected ?? undefined };
+}
+
+export function readPage(page: unknown): Page {
   if (isObject(page) && isBytes(page.dynamodb)) return { dynamodb: page.dynamodb };
   const rows: unknown[] | undefined = isObject(page) && Array.isArray(page.rows) ? [...page.rows] : undefined;
   if (!isObject(page) || !rows?.every((row) => typeof row === "string")) {

@@ -3,7 +3,7 @@
 import { throwIfAborted } from "../base/platform.js";
 import { deferred, unlessAborted } from "../base/time.js";
 import { Driver } from "../engine/driver.js";
-import type { Engine } from "../engine/index.js";
+import type { Engine } from "../engine/instance.js";
 import type { Reply, Request, RoundsAction, RoundsInput } from "../engine/messages.js";
 import type { Rounds } from "../engine/module.js";
 

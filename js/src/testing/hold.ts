@@ -6,11 +6,11 @@ import { now } from "../base/time.js";
 import { TRANSACTIONS, type Transactions } from "../base/transactions.js";
 import { engine } from "../engine/index.js";
 import type { Delivery, Progress, TestHoldMachine } from "../engine/messages.js";
+import { kit } from "../engine/testing.js";
 import { createHold, type Hold } from "../share/hold.js";
 import { cursorOf } from "../share/links.js";
 import { Validity } from "../share/validity.js";
 import { type Batch, createBatch, type KinesisRecord, type LastBatch, type StreamRecord } from "../stream/batch.js";
-import { kit } from "./engine.js";
 import { bytesOf } from "./stream.js";
 
 /** What a test can do with a hold or a batch, and learn from it. Neither runs out by itself. */
@@ -89,9 +89,9 @@ export function control(row: TestHoldMachine): [hold: Hold, controls: TestContro
  * A hold to give to a handler of `share`. Once the handler has finished its key, `ended` has the reason `finished`.
  *
  * @example
- * const lease = testHold({ cursor: "page-3" });
- * await handler(lease);
- * assert.deepEqual(lease.checkpoints(), ["page-4"]);
+ * const hold = testHold({ cursor: "page-3" });
+ * await handler(hold);
+ * assert.deepEqual(hold.checkpoints(), ["page-4"]);
  */
 export function testHold(options: TestHoldOptions = {}): TestHold {
   const { key = "test", cursor } = checkOptions("the options", options, ["key", "cursor"]);

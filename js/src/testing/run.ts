@@ -1,9 +1,9 @@
 /** A scheduler's run that a test controls. */
 
 import { checkOptions, checkText, checkWholeNumber } from "../base/arguments.js";
+import { kit } from "../engine/testing.js";
 import { createRun, type Run } from "../scheduler/run.js";
-import { readTime } from "../scheduler/when.js";
-import { kit } from "./engine.js";
+import { readTime } from "../wake/when.js";
 import { control, type TestControls, type TestHoldOptions } from "./hold.js";
 
 /** What `testRun` makes. */

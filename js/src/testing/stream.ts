@@ -1,8 +1,8 @@
 import { checkOptions, checkText, checkWholeNumber, isBytes, wrongType } from "../base/arguments.js";
 import { toUtf8 } from "../base/platform.js";
 import { now } from "../base/time.js";
+import { kit } from "../engine/testing.js";
 import { standIns } from "../stream/transport.js";
-import { kit } from "./engine.js";
 
 /** A stream that `consume` of `leasekit/kinesis` reads as it would read Kinesis, always by polling. */
 export interface MemoryStream {

@@ -2,4 +2,4 @@
 
 #![no_main]
 
-leasekit_js::export!(leasekit_core::boundary::Plan);
+leasekit_js::export!(boundary::Plan);

@@ -2,4 +2,4 @@
 
 #![no_main]
 
-leasekit_js::export!(leasekit_core::boundary::Scheduler);
+leasekit_js::export!((boundary::Scheduler, (boundary::Wake, boundary::Away)));

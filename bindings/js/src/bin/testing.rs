@@ -2,4 +2,4 @@
 
 #![no_main]
 
-leasekit_js::export!(leasekit_core::boundary::Testing);
+leasekit_js::export!((boundary::Testing, boundary::Conformance));

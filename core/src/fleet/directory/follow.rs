@@ -31,7 +31,12 @@ const MOST_GETS: usize = 64;
 
 /// What a directory tells its host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "DirectoryReport"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "DirectoryReport"),
+    schemars(rename = "DirectoryReport")
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Report {
     /// It has read the table once, and can answer.
@@ -124,11 +129,11 @@ impl Directory {
         }
         self.pager.receive(&reply, |page| {
             read_page(page, &mut |row| {
-                if let Seen::Lease(lease) = row.seen() {
+                if let Seen::Lease(lease) = row {
                     let stated = lease.duration_ms.filter(|it| lease.owner.is_some() && *it != marked::DAY);
                     self.scanned_duration = stated.into_iter().chain(self.scanned_duration).min();
                 }
-                self.table.observe(row.seen(), exchange, Source::Scan);
+                self.table.observe(row, exchange, Source::Scan);
             })
         })
     }

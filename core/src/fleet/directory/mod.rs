@@ -12,7 +12,7 @@ use crate::fleet::roster::row::Presence;
 
 /// The worker that was last seen to hold a key. It is a hint: only that worker knows whether its hold is valid.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Holder {
     /// Its id, as it appears in the table.

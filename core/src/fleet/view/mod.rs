@@ -14,6 +14,7 @@ pub(crate) use names::{ME, NOBODY, Name, Names};
 use crate::{
     Millis, Now,
     base::{
+        bytes::is_same,
         hash::{Map, rank},
         limits::MAX_COUNTER,
         time::{Exchange, Timing},
@@ -21,8 +22,8 @@ use crate::{
     lease::{
         Problem,
         attribute::{COUNTER, ENTITY_TYPE, KEY},
+        back_off::BackOff,
         decode::{Decoded, decode_text},
-        rest::Rest,
         sighting::{Seen, Sighting},
         writes::Ownership,
     },
@@ -66,7 +67,7 @@ pub(crate) struct TableView {
     /// For keys whose holder lost the row without being told: when its hold is surely over.
     quarantines: Map<String, Millis>,
     /// The keys that back off.
-    rests: Map<String, Rest>,
+    back_offs: Map<String, BackOff>,
     /// The holder of each long row that has vanished. It may work on for a day, unless it is told or is gone.
     lost_holders: Map<String, String>,
     /// While it is there, it gains the key of each row that is found with other owners or in another state.
@@ -92,7 +93,7 @@ impl TableView {
             lists_parents: true,
             listed_parents: Map::default(),
             quarantines: Map::default(),
-            rests: Map::default(),
+            back_offs: Map::default(),
             lost_holders: Map::default(),
             changed: None,
             keyless_at: None,
@@ -109,6 +110,10 @@ impl TableView {
         self.entries.retain(|key, _| prefixes.iter().any(|prefix| key.starts_with(prefix)));
         self.prefixes = prefixes;
         self.revision += 1;
+    }
+
+    pub fn reserve(&mut self, rows: usize) {
+        self.entries.reserve_exact(rows);
     }
 
     pub fn len(&self) -> usize {
@@ -158,8 +163,10 @@ impl TableView {
     }
 
     /// Each key whose row has a back-off, and when that ends or has ended.
-    pub fn rests(&self, now: Now) -> impl Iterator<Item = (&str, Millis)> {
-        self.rests.iter().filter_map(move |(key, rest)| Some((&**key, rest.ends_at(self.get(key)?.first_seen, now))))
+    pub fn back_offs(&self, now: Now) -> impl Iterator<Item = (&str, Millis)> {
+        self.back_offs
+            .iter()
+            .filter_map(move |(key, back_off)| Some((&**key, back_off.ends_at(self.get(key)?.first_seen, now))))
     }
 
     pub fn quarantine(&mut self, key: &str, until: Millis) {
@@ -235,7 +242,7 @@ impl TableView {
 
     fn locate(&mut self, key: &str, now: Millis) -> usize {
         let index = match self.entries.get_index(self.expected_index) {
-            Some((expected, _)) if **expected == *key => self.expected_index,
+            Some((expected, _)) if is_same(expected.as_bytes(), key.as_bytes()) => self.expected_index,
             _ => match self.entries.get_index_of(key) {
                 Some(index) => index,
                 None => self.entries.insert_full(key.into(), Entry::missing(rank(key), now)).0,
@@ -304,11 +311,11 @@ impl TableView {
         let has_new_parents = entry.sight_parents(lease, had_row, exchange.received_at);
         let has_new_details = former_details != (entry.is_long, entry.leaving, entry.started);
         self.revision += u64::from(has_new_parents || has_new_details || is_own_row_moved);
-        let former_rest = match lease.rest {
-            Some(rest) => self.rests.insert(lease.key.into(), rest),
-            None => self.rests.swap_remove(lease.key),
+        let former_back_off = match lease.back_off {
+            Some(back_off) => self.back_offs.insert(lease.key.into(), back_off),
+            None => self.back_offs.swap_remove(lease.key),
         };
-        if entry.outline() != former_outline || former_rest != lease.rest {
+        if entry.outline() != former_outline || former_back_off != lease.back_off {
             self.note_change(index);
         }
     }

@@ -1,6 +1,9 @@
 //! Worker ids as small numbers, since thousands of rows share a few of them.
 
-use crate::base::hash::{Map, rank};
+use crate::base::{
+    bytes::is_same,
+    hash::{Map, rank},
+};
 
 /// An index into [`Names`].
 pub(crate) type Name = u32;
@@ -22,7 +25,7 @@ impl Names {
     /// `likely` saves the hashing when it is right.
     pub fn intern(&mut self, id: Option<&str>, likely: Name) -> Name {
         let Some(id) = id else { return NOBODY };
-        if self.id(likely) == Some(id) {
+        if self.id(likely).is_some_and(|known| is_same(known.as_bytes(), id.as_bytes())) {
             return likely;
         }
         self.0.get_index_of(id).unwrap_or_else(|| self.0.insert_full(id.into(), rank(id)).0) as Name

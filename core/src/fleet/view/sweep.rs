@@ -15,7 +15,7 @@ impl TableView {
                 self.lost_holders.extend(self.names.id(entry.holder()).map(|id| (key.to_string(), id.to_owned())));
             }
         }
-        self.rests.swap_remove(&**key);
+        self.back_offs.swap_remove(&**key);
         // The counter stays, so that a row that this worker creates starts above it.
         let Entry { counter, listed, listed_weight, rank, blocked, .. } = *entry;
         *entry = Entry { counter, listed, listed_weight, blocked, ..Entry::missing(rank, now) };

@@ -8,7 +8,7 @@ use crate::{
     base::{
         EndReason, Id, Retry,
         hash::Map,
-        retry::BackOff,
+        retry::RetryPolicy,
         time::{Timing, back_off},
     },
     hold::{Context, held::HeldLease},
@@ -73,9 +73,9 @@ pub(crate) struct Handlers {
     /// Keys whose handler outlives its hold. A second handler must not start beside it.
     lingering: Map<Arc<str>, ()>,
     cooldowns: Map<Arc<str>, Cooldown>,
-    pub policy: BackOff,
+    pub policy: RetryPolicy,
     /// Until when the whole fleet leaves each key alone, as of the last plan.
-    rests: Map<Arc<str>, Millis>,
+    back_offs: Map<Arc<str>, Millis>,
     /// The newest hold that has started, so that a handler that has returned is not taken for a new one.
     newest: Id,
     streak: Streak,
@@ -284,14 +284,14 @@ impl Handlers {
 
     pub fn cooldown_until(&self, key: &str, now: Millis) -> Option<Millis> {
         let until = self.cooldowns.get(key).map(|cooldown| cooldown.until);
-        until.max(self.rests.get(key).copied()).filter(|until| *until > now)
+        until.max(self.back_offs.get(key).copied()).filter(|until| *until > now)
     }
 
     /// Takes in the back-offs that the rows have now. An operator who has ended one ends this worker's cooldown too.
-    pub fn follow_rests(&mut self, cx: &Context) {
-        let rests = cx.table.rests(cx.now).map(|(key, until)| (key.into(), until)).collect();
-        for key in std::mem::replace(&mut self.rests, rests).keys() {
-            if !self.rests.contains_key(key) && cx.table.get(key).is_some_and(|entry| entry.is_free()) {
+    pub fn follow_back_offs(&mut self, cx: &Context) {
+        let back_offs = cx.table.back_offs(cx.now).map(|(key, until)| (key.into(), until)).collect();
+        for key in std::mem::replace(&mut self.back_offs, back_offs).keys() {
+            if !self.back_offs.contains_key(key) && cx.table.get(key).is_some_and(|entry| entry.is_free()) {
                 self.cooldowns.swap_remove(key);
             }
         }
@@ -300,7 +300,7 @@ impl Handlers {
     /// When each cooldown and each back-off ends.
     fn pauses(&self, now: Millis) -> impl Iterator<Item = (&Arc<str>, Millis)> {
         let cooldowns = self.cooldowns.iter().map(|(key, cooldown)| (key, cooldown.until));
-        cooldowns.chain(self.rests.iter().map(|(key, until)| (key, *until))).filter(move |(_, until)| *until > now)
+        cooldowns.chain(self.back_offs.iter().map(|(key, until)| (key, *until))).filter(move |(_, until)| *until > now)
     }
 
     /// Whether this worker may take the key now.

@@ -68,16 +68,16 @@ impl HoldSet {
             return 0;
         }
         let named = handler.retry_in.map(|delay| policy.named(delay));
-        let rest = self.with_hold(hold, cx, |held, _| {
-            let rest = named.unwrap_or_else(|| held.failures.back_off(policy));
-            *held.failures.rest.insert(rest)
+        let back_off = self.with_hold(hold, cx, |held, _| {
+            let back_off = named.unwrap_or_else(|| held.failures.next_back_off(policy));
+            *held.failures.back_off.insert(back_off)
         });
-        match rest.or(named).unwrap_or(0) {
+        match back_off.or(named).unwrap_or(0) {
             // The next try should be a peer's, which waits for this worker first if the plan gives it the key.
-            rest if has_peers && named.is_none() && rest > policy.least => {
-                rest + cx.timing.scan_interval() + cx.timing.peer_move_timeout()
+            back_off if has_peers && named.is_none() && back_off > policy.least => {
+                back_off + cx.timing.scan_interval() + cx.timing.peer_move_timeout()
             }
-            rest => rest,
+            back_off => back_off,
         }
     }
 

@@ -19,7 +19,7 @@ pub(super) const SERVICES_SUFFIX: &str = ".services";
 
 /// One `POST` to an etcd member.
 #[derive(Clone, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct HttpCall {
     /// Where to send it. Follow no redirect.
     pub url: String,

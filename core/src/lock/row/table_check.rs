@@ -3,9 +3,9 @@
 use crate::{
     lease::{
         attribute::{ENTITY_TYPE, LOCK_PREFIX},
-        decode::Decoded,
         lock::ENTITY,
         page::read_page,
+        sighting::Seen,
     },
     store::{Page, Reply, Request, StoreError, Value, Write},
 };
@@ -42,9 +42,9 @@ fn check_page(page: &Page) -> Result<(), StoreError> {
     if let Page::Dynamodb(_) = page {
         read_page(page, &mut |row| {
             has_leases |= match row {
-                Decoded::Lease(lease) => lease.into_lease().is_shard,
-                Decoded::Other(key) => !key.starts_with(LOCK_PREFIX),
-                Decoded::Bad(_) => false,
+                Seen::Lease(lease) => lease.is_shard,
+                Seen::Other(key) => !key.starts_with(LOCK_PREFIX),
+                Seen::Bad(_) => false,
             }
         })?;
     }

@@ -28,7 +28,7 @@ pub mod code {
 
 /// What a [`ZookeeperCall`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum ZookeeperOperation {
     /// Answer once there is a connected session, which other contenders may share. Make every later call in that
@@ -59,7 +59,7 @@ pub enum ZookeeperOperation {
 
 /// One call to ZooKeeper.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ZookeeperCall {
     /// What to do.
@@ -84,7 +84,7 @@ impl ZookeeperCall {
 
 /// What ZooKeeper said. Leave empty whatever the operation does not answer with.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct ZookeeperAnswer {
     /// ZooKeeper's result code. A lost connection is a failure, not an answer.

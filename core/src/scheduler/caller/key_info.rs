@@ -9,7 +9,12 @@ use crate::{
 
 /// What a key is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerKeyState"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerKeyState"),
+    schemars(rename = "SchedulerKeyState")
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum KeyState {
@@ -29,7 +34,7 @@ pub enum KeyState {
 
 /// A key at one moment. Times are the store's, in milliseconds from the Unix epoch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct KeyInfo {
@@ -53,7 +58,7 @@ pub struct KeyInfo {
 
 /// How a key's last run ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LastRun {

@@ -12,7 +12,7 @@ use crate::{
 
 /// What an application asks of a scheduler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "CallerOrder"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "CallerOrder"), schemars(rename = "CallerOrder"))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum Order {
@@ -44,7 +44,7 @@ pub enum Order {
 
 /// What has come of an [`Order`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "OrderResult"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "OrderResult"), schemars(rename = "OrderResult"))]
 #[serde(rename_all = "camelCase")]
 pub enum Outcome {
     /// It is stored. So many of the keys existed, or were created.
@@ -60,14 +60,14 @@ pub enum Outcome {
     /// Answers [`Order::WakeRow`].
     Row(Row),
     /// It is wrong, and nothing of it is stored.
-    Refused(#[cfg_attr(test, ts(type = "string"))] InvalidSetting),
+    Refused(#[cfg_attr(test, ts(type = "string"), schemars(with = "String"))] InvalidSetting),
     /// Any part of it may be stored, and giving it again is safe.
     Failed(StoreError),
 }
 
 /// Something that happened.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "CallerInput"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "CallerInput"), schemars(rename = "CallerInput"))]
 #[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum Input {
@@ -82,7 +82,12 @@ pub enum Input {
 
 /// Something for the host to do. An idle caller wants no tick, and takes further orders all the same.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "CallerAction"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "CallerAction"),
+    schemars(rename = "CallerAction")
+)]
 #[serde(tag = "type", rename_all = "camelCase")]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum Action {

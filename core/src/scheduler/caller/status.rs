@@ -19,7 +19,12 @@ const PATIENCE_MS: Millis = 60_000;
 
 /// A scheduler at one moment. Keys that sleep are not counted, since that would cost a pass over all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerStatus"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerStatus"),
+    schemars(rename = "SchedulerStatus")
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Status {
@@ -43,7 +48,12 @@ pub struct Status {
 
 /// The keys in one state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerGroup"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerGroup"),
+    schemars(rename = "SchedulerGroup")
+)]
 #[non_exhaustive]
 pub struct Group {
     /// How many there are.
@@ -54,7 +64,12 @@ pub struct Group {
 
 /// One key in a [`Status`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerEntry"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerEntry"),
+    schemars(rename = "SchedulerEntry")
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Entry {
@@ -72,7 +87,12 @@ pub struct Entry {
 
 /// Something that is wrong with a scheduler.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerFinding"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerFinding"),
+    schemars(rename = "SchedulerFinding")
+)]
 #[non_exhaustive]
 pub struct Finding {
     /// `unserved`, `expired`, `failed`, `backlog`, `failing` or `paused`.

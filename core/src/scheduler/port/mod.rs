@@ -27,7 +27,7 @@ const MOST_ZONES: usize = 1000;
 
 /// What a store can do beyond getting, writing and listing rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum StoreKind {
     /// Nothing.
@@ -41,7 +41,12 @@ pub enum StoreKind {
 
 /// Something for a host to do, and to answer once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerCall"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerCall"),
+    schemars(rename = "SchedulerCall")
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Call {
     /// Get, write or list the scheduler's rows.
@@ -56,7 +61,12 @@ pub enum Call {
 
 /// What a host answers to a [`Call`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerAnswer"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerAnswer"),
+    schemars(rename = "SchedulerAnswer")
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Answer {
     /// The store's reply, or the failure of a bulk call.

@@ -28,7 +28,7 @@ const MOST_TIMES: u32 = 1000;
 
 /// When a timer fires.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum When {
@@ -182,7 +182,7 @@ pub(super) fn time_text(time: Millis) -> String {
 
 /// What [`next_times`] answers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum NextTimes {
     /// The times, in milliseconds from the Unix epoch.

@@ -12,7 +12,12 @@ use crate::{
 
 /// Something that happened. An input about a call or a run that is over is harmless.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerInput"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerInput"),
+    schemars(rename = "SchedulerInput")
+)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum Input {
@@ -39,7 +44,12 @@ impl From<worker::Input> for Input {
 
 /// Something for the host to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerAction"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerAction"),
+    schemars(rename = "SchedulerAction")
+)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[expect(missing_docs, reason = "each variant's fields are described with it")]
 pub enum Action {
@@ -56,7 +66,7 @@ pub enum Action {
 
 /// How a worker's runs have ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Tally {
     /// Their handlers returned, and the store has that.

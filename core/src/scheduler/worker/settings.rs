@@ -17,7 +17,12 @@ const DEFAULT_CONCURRENCY: u32 = 10;
 
 /// A worker's setup. `None` means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "SchedulerSettings"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "SchedulerSettings"),
+    schemars(rename = "SchedulerSettings")
+)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {

@@ -15,7 +15,7 @@ use crate::{
 
 /// One call in DynamoDB's JSON protocol, ready to sign and send.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Call {
     /// What follows `DynamoDB_20120810.` in the `X-Amz-Target` header.
     pub operation: Operation,

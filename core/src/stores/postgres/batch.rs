@@ -57,7 +57,7 @@ impl Table {
             }
             _ => false,
         };
-        json += if requests.iter().any(is_of_waiter) { r#","listens":true}"# } else { "}" };
+        json += if !self.is_borrowed && requests.iter().any(is_of_waiter) { r#","listens":true}"# } else { "}" };
         Statement { text: format!("CALL {}($1::text)", self.object("_call")), parameter: Some(text::to_stored(&json)) }
     }
 

@@ -208,7 +208,7 @@ BEGIN
   IF is_due THEN
     PERFORM pg_notify('leasekit', the_scope);
   END IF;
-  IF bulk ?& '{take,drains}' THEN
+  IF bulk ?& '{take,drains}' AND NOT place ? 'isBorrowed' THEN
     PERFORM @_listen();
   END IF;
 END

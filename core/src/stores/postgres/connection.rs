@@ -20,7 +20,12 @@ const LONGEST_SHOWN: usize = 900;
 
 /// The time limits of a connection.
 #[derive(Clone, Copy, Debug, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PostgresLimits"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "PostgresLimits"),
+    schemars(rename = "PostgresLimits")
+)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     /// For connecting. A paused serverless database can take nearly that long to resume.

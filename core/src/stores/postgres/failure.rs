@@ -12,7 +12,12 @@ pub(super) const NO_SCHEMA: &str = "3F000";
 
 /// Why a statement gave no answer.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "PostgresFault"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "PostgresFault"),
+    schemars(rename = "PostgresFault")
+)]
 pub struct Fault {
     /// The SQLSTATE, or anything else if the server sent none.
     pub code: String,
@@ -29,6 +34,11 @@ impl Fault {
     /// Whether no other server of the same cluster would take this login either.
     pub fn is_final(&self) -> bool {
         matches!(&*self.code, "28P01" | "3D000")
+    }
+
+    /// Whether the statement has met a transaction that was open, and has spoilt it.
+    pub fn is_in_transaction(&self) -> bool {
+        matches!(&*self.code, "2D000" | "25001" | "25P02")
     }
 
     pub(super) fn is_duplicate(&self) -> bool {
@@ -74,9 +84,11 @@ impl Fault {
             }
             ("57014", _) => (Unavailable, "answers too slowly; check the server's load and its synchronous replicas"),
             (_, "57") => (Unavailable, "is on a server that is starting, stopping or ending sessions"),
-            ("2D000" | "25001" | "25P02", _) => {
-                (Invalid, "was called inside a transaction; leave none open in a hook for new connections")
-            }
+            _ if self.is_in_transaction() => (
+                Invalid,
+                "was called inside a transaction; give `query` a pool, or a client that runs no transaction, and leave \
+                 none open in a hook for new connections",
+            ),
             (_, "0A") => (Invalid, "needs something that this server or pooler lacks; check its kind and its version"),
             (_, "22") => (Invalid, "was given a value or a setting that the server cannot take; correct that"),
             (_, "23" | "P0") => (Invalid, "has a constraint or a trigger that refuses the write; remove that"),

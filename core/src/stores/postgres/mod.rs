@@ -13,6 +13,7 @@ mod scopes;
 pub(crate) mod text;
 mod transaction;
 
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 pub use batch::{MOST_REQUESTS, ends_transactions};
 pub use connection::{LIMITS, Limits, what_held_up};
 pub use failure::Fault;
@@ -58,11 +59,10 @@ const CALLED_ROUTINES: [&str; 13] = [
     "_within",
     "_time",
 ];
-const UPGRADED: &str = "upgraded";
 
 /// One round trip. It is never prepared under a name, which PgBouncer would lose.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
 pub struct Statement {
     /// Without a parameter it can be several commands, for the simple protocol.
     pub text: String,
@@ -138,9 +138,9 @@ impl Table {
     pub fn inspected(&self, outcome: Result<String, Fault>, creates: bool) -> Result<Option<Statement>, StoreError> {
         match outcome.as_ref().map(|answer| answer.split_once(' ').unwrap_or_default()) {
             Ok((FORMAT_VERSION, "UTF8" | "SQL_ASCII")) => Ok(None),
-            Ok((FORMAT_VERSION, "UTF8 outdated" | "SQL_ASCII outdated")) => Ok(creates.then(|| {
-                Statement::plain(IN_TURN.to_owned() + &self.creation(false, "") + &format!("SELECT '{UPGRADED}'"))
-            })),
+            Ok((FORMAT_VERSION, "UTF8 outdated" | "SQL_ASCII outdated")) => {
+                Ok(creates.then(|| self.script(&self.creation(false, ""))))
+            }
             Ok((FORMAT_VERSION, encoding)) => Err(self
                 .error(StoreErrorKind::Invalid, &format!("is in a database that is in {encoding}; use one in UTF8"))),
             Ok((version, _)) => Err(self.error(
@@ -148,17 +148,35 @@ impl Table {
                 &format!("has format {version}, and this leasekit reads format {FORMAT_VERSION}; upgrade leasekit"),
             )),
             // Creating a schema takes a right on the database, even if the schema exists.
-            Err(fault) if creates && self.failure(fault).kind == StoreErrorKind::MissingTable => Ok(Some(
-                Statement::plain(IN_TURN.to_owned() + &self.creation(fault.code == failure::NO_SCHEMA, &self.tables())),
-            )),
+            Err(fault) if creates && self.failure(fault).kind == StoreErrorKind::MissingTable => {
+                Ok(Some(self.script(&self.creation(fault.code == failure::NO_SCHEMA, &self.tables()))))
+            }
             Err(fault) => Err(self.failure(fault)),
         }
     }
 
-    /// Takes the outcome of creating the tables, for the `tries`th time. Returns what to tell the user.
-    pub fn created(&self, outcome: Result<String, Fault>, tries: u32) -> Result<Option<String>, StoreError> {
+    /// A driver that speaks HTTP takes one command at a time. Base64 cannot end a string.
+    fn script(&self, commands: &str) -> Statement {
+        let text = [IN_TURN, commands].concat();
+        Statement::plain(match self.is_borrowed {
+            true => format!(
+                "DO 'BEGIN EXECUTE convert_from(decode(''{}'', ''base64''), ''UTF8''); END'",
+                BASE64.encode(text)
+            ),
+            false => text,
+        })
+    }
+
+    /// Takes the outcome of creating the tables, or of renewing those that `existed`, for the `tries`th time. Returns
+    /// what to tell the user.
+    pub fn created(
+        &self,
+        outcome: Result<String, Fault>,
+        existed: bool,
+        tries: u32,
+    ) -> Result<Option<String>, StoreError> {
         match outcome {
-            Ok(answer) if answer == UPGRADED => Ok(Some(format!("brought the routines of {self} up to date"))),
+            Ok(_) if existed => Ok(Some(format!("brought the routines of {self} up to date"))),
             Ok(_) => Ok(Some(format!("created {self}"))),
             Err(fault) if fault.is_duplicate() && tries < CREATE_TRIES => Ok(None),
             Err(fault) => Err(self.failure(&fault)),

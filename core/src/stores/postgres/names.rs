@@ -19,7 +19,8 @@ const MAX_SCOPE_BYTES: usize = 256;
 
 /// Where a store keeps its rows. `None` means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename = "PostgresNames"))]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Names {
     /// `leasekit` by default.
@@ -30,6 +31,8 @@ pub struct Names {
     pub scope: Option<String>,
     /// Means the rows of the scheduler with this name, which are in a second table.
     pub scheduler: Option<String>,
+    /// Whether the application runs the statements, on connections of its own. Each is then one command, and none listens.
+    pub is_borrowed: bool,
 }
 
 /// One lease table, with names that are known to fit.
@@ -41,6 +44,7 @@ pub struct Table {
     /// Whether the scope was given.
     pub(super) has_scope: bool,
     pub(super) is_of_scheduler: bool,
+    pub(super) is_borrowed: bool,
 }
 
 pub(super) fn check<'a>(what: &str, name: &'a str, most: usize) -> Result<&'a str, InvalidSetting> {
@@ -70,6 +74,7 @@ impl Table {
             scope: name("scope", &names.scope, DEFAULT_SCOPE, MAX_SCOPE_BYTES)?,
             has_scope: names.scope.is_some(),
             is_of_scheduler: false,
+            is_borrowed: names.is_borrowed,
         };
         names.scheduler.as_deref().map_or(Ok(table.clone()), |name| table.of_scheduler(name))
     }
@@ -84,6 +89,7 @@ impl Table {
             scope: format!("{}/{name}", self.scope),
             has_scope: true,
             is_of_scheduler: true,
+            is_borrowed: self.is_borrowed,
         })
     }
 

@@ -48,7 +48,8 @@ impl Table {
 
     /// The statement whose parameter is the text of a scheduler's bulk call, and whose answer is that call's.
     pub fn bulk(&self) -> String {
-        format!("CALL {}({}, $1::text)", self.object("_bulk"), literal(&(self.scoped() + "}")))
+        let place = self.scoped() + if self.is_borrowed { r#","isBorrowed":true}"# } else { "}" };
+        format!("CALL {}({}, $1::text)", self.object("_bulk"), literal(&place))
     }
 
     /// The statement for a listing. Its outcome is for [`Table::listed`].

@@ -11,7 +11,7 @@ use crate::{
 
 /// Something that happened. An input about a call or hold that is over is harmless.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "StreamInput"))]
+#[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema), ts(rename = "StreamInput"), schemars(rename = "StreamInput"))]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Input {
     /// Nothing but time.
@@ -43,7 +43,12 @@ impl From<worker::Input> for Input {
 
 /// Something for the host to do.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "StreamAction"))]
+#[cfg_attr(
+    test,
+    derive(ts_rs::TS, schemars::JsonSchema),
+    ts(rename = "StreamAction"),
+    schemars(rename = "StreamAction")
+)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Action {
     /// Call Kinesis, and answer with [`Input::Responded`].

@@ -96,7 +96,7 @@ impl Following {
     /// Takes in a page of the keys. After the last, it is time for a plan.
     pub fn receive_page(&mut self, reply: &Reply, cx: &mut Context) -> Result<Option<Sight>, StoreError> {
         let scan = self.scanner.receive(reply, cx, |page, exchange, cx| {
-            read_page(page, &mut |row| cx.table.observe(row.seen(), exchange, Source::Scan))
+            read_page(page, &mut |row| cx.table.observe(row, exchange, Source::Scan))
         })?;
         let (Some(scan), now) = (scan, cx.now.monotonic) else { return Ok(None) };
         self.follower.keys_at = Some(scan.started_at);
@@ -114,11 +114,11 @@ impl Following {
         true
     }
 
-    /// Takes in a complete scan of the worker rows, which a plan follows unless it `rests`. It has this `place` among `count`.
-    pub fn workers_scanned(&mut self, started_at: Millis, (place, count): (u64, u64), rests: bool, cx: &mut Context) {
+    /// Takes in a complete scan of the worker rows, which a plan follows unless it `idles`. It has this `place` among `count`.
+    pub fn workers_scanned(&mut self, started_at: Millis, (place, count): (u64, u64), idles: bool, cx: &mut Context) {
         let (now, timing) = (cx.now.monotonic, cx.timing);
         self.follower.workers_scanned(started_at, now, timing);
-        if !rests {
+        if !idles {
             if self.is_told_of_changes(cx) {
                 self.follower.want(unannounced::unsettled_keys(&cx.table, now, timing), &cx.table, now, timing);
             }

@@ -1,6 +1,7 @@
 //! One file per subcommand.
 
 pub mod completions;
+pub mod conform;
 pub mod consume;
 pub mod elect;
 mod job;

@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Rest {
+pub(crate) struct BackOff {
     /// It counts only while the row has this counter, so any claim or repair ends it, also by an earlier release.
     pub counter: u64,
     /// By its writer's wall clock.
@@ -16,11 +16,11 @@ pub(crate) struct Rest {
     pub length: Millis,
 }
 
-impl Rest {
-    pub fn parse(text: &str) -> Option<Rest> {
+impl BackOff {
+    pub fn parse(text: &str) -> Option<BackOff> {
         let mut numbers = text.split(' ').map(|digits| digits.parse().ok());
         let (counter, until, length): (u64, u64, u64) = (numbers.next()??, numbers.next()??, numbers.next()??);
-        Some(Rest { counter, until, length: length.min(LONGEST_NAMED_MS) })
+        Some(BackOff { counter, until, length: length.min(LONGEST_NAMED_MS) })
     }
 
     pub fn add_to(self, write: Write) -> Write {

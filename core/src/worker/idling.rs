@@ -27,7 +27,7 @@ impl PartialEq for Scene {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Rest(Option<Calm>);
+pub(super) struct Idling(Option<Calm>);
 
 /// A run of plans that had the same scene, and nothing to do.
 #[derive(Debug)]
@@ -37,12 +37,12 @@ struct Calm {
     planned_at: Millis,
 }
 
-impl Rest {
+impl Idling {
     pub fn end(&mut self) {
         self.0 = None;
     }
 
-    /// Every plan asks for another when the next long row runs out. That is too far off to end a rest.
+    /// Every plan asks for another when the next long row runs out. That is too far off to end the idling.
     pub fn plan_by(&mut self, at: Millis) {
         self.0.take_if(|calm| at < calm.planned_at + LONGEST_MS);
     }

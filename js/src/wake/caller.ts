@@ -2,13 +2,13 @@
 
 import { StoreError } from "../base/errors.js";
 import { openingLogger } from "../base/log.js";
+import { isEdge } from "../base/platform.js";
 import { deferred } from "../base/time.js";
 import { Driver } from "../engine/driver.js";
-import { randomSeed } from "../engine/index.js";
+import { randomSeed } from "../engine/instance.js";
 import type { CallerAction, CallerInput, CallerOrder, OrderResult } from "../engine/messages.js";
 import { patient } from "../store/away.js";
 import { withOpenStore } from "../store/requests.js";
-import { engine } from "./engine.js";
 import type { Rows } from "./rows.js";
 
 /** For how long after the last order the store stays open. One that has nothing to close is dearer to open again. */
@@ -36,9 +36,10 @@ export class Caller {
 
   async order(order: CallerOrder): Promise<Success> {
     const wall = Date.now();
-    engine().checkRange((core) => core.checkOrder(order, wall));
-    this.#opening ??= this.#open();
-    const [opening, call, { promise, ...settlers }] = [this.#opening, ++this.#lastCall, deferred<OrderResult>()];
+    this.#rows.engine().checkRange((core) => core.checkOrder(order, wall));
+    const opening = this.#opening ?? this.#open();
+    if (!isEdge()) this.#opening = opening;
+    const [call, { promise, ...settlers }] = [++this.#lastCall, deferred<OrderResult>()];
     clearTimeout(opening.timer);
     opening.waiting.set(call, settlers);
     opening.driver.then((driver) => driver.send({ order: { call, order } }), settlers.reject);
@@ -53,9 +54,10 @@ export class Caller {
   #settled(opening: Opening, call: number): void {
     opening.waiting.delete(call);
     if (opening.waiting.size > 0) return;
-    const lingerMs = this.#rows.store.close ? LINGER_MS : LONG_LINGER_MS;
-    opening.timer = setTimeout(opening.retire, opening === this.#opening ? lingerMs : 0);
-    opening.timer.unref?.();
+    if (opening === this.#opening) {
+      opening.timer = setTimeout(opening.retire, this.#rows.store.close ? LINGER_MS : LONG_LINGER_MS);
+      opening.timer.unref?.();
+    } else opening.retire();
   }
 
   #open(): Opening {
@@ -71,8 +73,9 @@ export class Caller {
       await ended.promise;
       driver.close();
     };
-    const [, , patienceMs] = engine().call((core) => core.schedulerTimes());
-    withOpenStore(patient(this.#rows.store, patienceMs, false), undefined, work, { logger: openingLogger() }).catch(
+    const { engine, store } = this.#rows;
+    const patienceMs = engine().call((core) => core.schedulerPatienceMs());
+    withOpenStore(patient(engine, store, patienceMs, false), undefined, work, { logger: openingLogger() }).catch(
       (error) => {
         retire();
         started.reject(error);
@@ -82,7 +85,7 @@ export class Caller {
   }
 
   #start({ waiting, retire }: Opening): Driver<CallerInput, CallerAction> {
-    const [instance, rows, seed] = [engine(), this.#rows, randomSeed()];
+    const [instance, rows, seed] = [this.#rows.engine(), this.#rows, randomSeed()];
     const machine = instance.call((core) => core.start("schedulerCaller", rows.kind, seed));
     const driver: Driver<CallerInput, CallerAction> = new Driver(instance, machine, {
       act(action) {

@@ -1,27 +1,33 @@
 /** One scheduler's rows, and carrying out the calls of its machines on them. */
 
+import { isEdge } from "../base/platform.js";
 import { nextTurn } from "../base/time.js";
 import { zoneOffsets } from "../base/zone.js";
 import type { Driver } from "../engine/driver.js";
-import type { SchedulerAnswer, SchedulerCall, StoreKind } from "../engine/messages.js";
+import type { Engine } from "../engine/instance.js";
+import type { AwayModule, SchedulerAnswer, SchedulerCall, StoreKind, WakeModule } from "../engine/messages.js";
 import { asFailure, carryOut, checkStore } from "../store/requests.js";
 import { type Scheduling, schedulingOf } from "../store/scheduling.js";
 import type { Store } from "../store/types.js";
-import { engine } from "./engine.js";
 
 type Answered = { answered: { id: number; answer: SchedulerAnswer } };
 
+/** Gives an instance of either module that has callers. */
+export type CallerEngine = () => Engine<WakeModule & AwayModule>;
+
 export class Rows {
+  readonly engine: CallerEngine;
   readonly name: string;
   readonly store: Store;
   readonly scheduling: Scheduling | undefined;
   /** The workers of this process. */
   readonly #listeners = new Set<() => void>();
 
-  constructor(store: Store, name: string) {
+  constructor(engine: CallerEngine, store: Store, name: string) {
     const rows = store.schedulerRows?.(name);
     if (!rows?.list) throw new TypeError(engine().call((core) => core.noSchedulerRows("schedulerRows")));
     checkStore(rows, "what the store's schedulerRows gave");
+    this.engine = engine;
     this.name = name;
     this.store = rows;
     this.scheduling = schedulingOf(rows);
@@ -33,6 +39,8 @@ export class Rows {
 
   /** Calls `listener` whenever keys may have become due. Returns how to stop. */
   listen(listener: () => void): () => void {
+    // The worker's next calls and timers would belong to the request that has woken a key.
+    if (isEdge()) return () => {};
     const unlisten = this.scheduling?.kind === "postgres" ? this.scheduling.listen(listener) : undefined;
     this.#listeners.add(listener);
     return () => void (this.#listeners.delete(listener) && unlisten?.());
