@@ -1,6 +1,9 @@
 //! Every `leasekit` command in the manual's shell examples, and in the help, must parse, and name its store.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use clap::{CommandFactory, Parser};
 
@@ -30,13 +33,18 @@ fn check(place: &str, script: &str) -> usize {
     count
 }
 
+fn pages(path: PathBuf) -> Vec<PathBuf> {
+    match fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| pages(entry.unwrap().path())).collect(),
+        Err(_) => Vec::from_iter(path.extension().is_some_and(|it| it == "md").then_some(path)),
+    }
+}
+
 #[test]
 fn the_commands_in_the_manual_parse() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     let mut count = 0;
-    for page in pages.chain([root.join("README.md")]) {
+    for page in ["docs", "README.md", "host/cli/README.md"].into_iter().flat_map(|it| pages(root.join(it))) {
         let (place, text) = (page.display().to_string(), fs::read_to_string(&page).unwrap());
         for (language, code) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
             count += match language {

@@ -7,7 +7,7 @@ import type { Store } from "../store/types.js";
 import type { Lag, Notice } from "./events.js";
 
 /** How a consumer is set up. */
-export interface ConsumeOptions extends Omit<ShareOptions, "keys" | "maxAttempts"> {
+export interface ConsumeOptions extends Omit<ShareOptions, "keys" | "maxAttempts" | "retry" | "progressTimeoutMs"> {
   /** Your `KinesisClient`, from version 3 of the AWS SDK. It is never changed or closed. */
   readonly client: { send(command: never, options?: never): unknown };
   /** A name or an ARN. An array, even of one, means KCL's multi-stream keys. A table has one kind of key or the other. */

@@ -1,5 +1,5 @@
 # For `promtool test rules`.
-rule_files: [../../../docs/deploy/alerts.yaml]
+rule_files: [../../../docs/production/deploy/alerts.yaml]
 evaluation_interval: 1m
 tests:
   - name: a fleet that dies pages

@@ -1,4 +1,4 @@
-// The files in docs/deploy, and the metrics that they use.
+// The files in docs/production/deploy, and the metrics that they use.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -11,7 +11,7 @@ import { run } from "../../support/processes.js";
 
 const tools = join(root, "target/operations");
 const promtool = join(tools, "usr/bin/promtool");
-const kit = (name) => join(root, "docs/deploy", name);
+const kit = (name) => join(root, "docs/production/deploy", name);
 
 test("promtool takes the metrics of two workers", async () => {
   const [keys, monitor] = [scheduler(memory(), "sync"), new Monitor()];

@@ -74,7 +74,7 @@ test("workerd runs a bundle, with precompiled modules and no Node compatibility"
 });
 
 test("workerd runs what the manual's esbuild command makes", async (t) => {
-  const [, flags] = readFileSync(join(root, "docs/runtimes.md"), "utf8").match(/^esbuild (.*)/m);
+  const [, flags] = readFileSync(join(root, "docs/guides/edge.md"), "utf8").match(/^esbuild (.*)/m);
   writeFileSync(join(project, "worker.js"), jobSource(["leasekit", "leasekit/plan"]) + SERVE);
   await run(join(root, "tests/node_modules/.bin/esbuild"), flags.split(" "), { cwd: project });
   const modules = readdirSync(join(project, "out")).filter((name) => name.endsWith(".wasm"));

@@ -117,7 +117,7 @@ impl Opening {
             Some(reason) => self.wait(Operation::DescribeTable, reason),
             None if self.is_indexed && !description.as_str().contains(&format!("\"{}\"", index::NAME)) => {
                 Err(StoreError::invalid(format!(
-                    "table {:?} lacks the index {:?}; add it as the manual's page on schedulers says, or delete the \
+                    "table {:?} lacks the index {:?}; add it as the manual's page on DynamoDB says, or delete the \
                      table and it will be created",
                     self.table,
                     index::NAME

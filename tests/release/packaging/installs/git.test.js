@@ -4,10 +4,10 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { root, scratch } from "../../../support/paths.js";
+import { root, scratch, target } from "../../../support/paths.js";
 import { run } from "../../../support/processes.js";
 import { EXPECTED, jobSource, PRINT } from "../support/job.js";
-import { entries, quietEnv, target } from "../support/tools.js";
+import { entries, quietEnv } from "../support/tools.js";
 
 /** The working tree as one commit. The path is always the same, or cargo would keep a new copy of every run's build. */
 async function snapshot() {

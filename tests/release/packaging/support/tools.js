@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { root } from "../../../support/paths.js";
 import { fakeAws } from "../../../support/processes.js";
 
@@ -31,5 +31,3 @@ export function binary(name) {
   if (!existsSync(path)) throw new Error(`${path} is missing; run js/install tests/release/packaging`);
   return path;
 }
-
-export const target = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");

@@ -1,4 +1,4 @@
-//! A worker that does what docs/plans.md asks of one that follows plans, and no more.
+//! A worker that does what docs/guides/plans.md asks of one that follows plans, and no more.
 
 use std::collections::BTreeMap;
 
