@@ -61,7 +61,11 @@ export async function startServers() {
     const ending = await program.closed;
     assert.deepEqual(missing(), [], program.output);
     const isKilled = ending.signal === "SIGTERM" && !code.includes("SIGTERM");
-    assert.ok(ending.code === 0 || isKilled, `it ended with ${ending.code ?? ending.signal}:\n${program.output}`);
+    // Python's package hands over, and then exits with 143.
+    assert.ok(
+      [0, 143].includes(ending.code) || isKilled,
+      `it ended with ${ending.code ?? ending.signal}:\n${program.output}`,
+    );
   }
 
   return { database, environment, checkPrints, stop: () => Promise.all([database.stop(), kinesis.stop()]) };

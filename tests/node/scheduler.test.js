@@ -22,6 +22,18 @@ testScheduler("memory", memory);
 testScheduler("SQLite", () => sqlite(join(scratch(), "leases.db")));
 testScheduler("DynamoDB", () => dynamodb({ client: dynamo.client(), table: tableName() }));
 
+test("a new zone keeps the run that the old one owes, and adds none", async (t) => {
+  const [keys, cron] = [scheduler(memory(), "sync"), "0 9 * * *"];
+  t.mock.timers.enable({ apis: ["Date"], now: new Date("2027-03-01T08:00Z") });
+  await keys.schedule("late", { cron });
+  t.mock.timers.setTime(Date.parse("2027-03-01T10:00Z"));
+  await keys.schedule("punctual", { cron });
+  await keys.schedule(["late", "punctual"], { cron, timeZone: "Asia/Tokyo" });
+  const runs = (await runAll(keys)).map((run) => [run.key, run.scheduledFor]);
+  assert.deepEqual(runs, [["late", new Date("2027-03-01T09:00Z")]]);
+  assert.deepEqual((await keys.get("late")).nextAt, new Date("2027-03-02T00:00Z"));
+});
+
 test("a bad name, key, timer or option is refused with the remedy, and nothing is stored", async () => {
   const keys = scheduler(memory(), "sync");
   assert.throws(() => scheduler(memory(), "my sync"), /cannot name a scheduler; use 1 to 64/);

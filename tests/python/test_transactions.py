@@ -89,14 +89,15 @@ def test_an_awkward_schema_stays_text(postgres, transact):
     assert postgres.effects() == [1]
 
 
-def test_a_refusal_that_is_swallowed_lets_nothing_commit(postgres):
+@pytest.mark.parametrize("cursor", [1, None])
+def test_a_refusal_that_is_swallowed_lets_nothing_commit(postgres, cursor):
     stop = threading.Event()
 
     def handler(hold):
         with psycopg.connect(postgres.base) as connection:
             connection.execute(insert(postgres, 1))
             with pytest.raises(leasekit.CheckpointRefused, match="must be a str"):
-                postgres.store.checkpoint_in(connection, hold, 1)
+                postgres.store.checkpoint_in(connection, hold, cursor)
         with pytest.raises(TypeError, match=r"django\.db\.connection"):
             postgres.store.checkpoint_in(None, hold, "1")
         stop.set()

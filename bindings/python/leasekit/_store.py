@@ -1,6 +1,7 @@
 """Opening a store."""
 
 from collections.abc import Coroutine
+from types import EllipsisType
 from typing import Any, Unpack, overload
 
 from . import _native, _pump
@@ -11,7 +12,7 @@ from ._options import StoreOptions
 from ._transactions import Awaited, run_in
 
 _Lease = BaseHold | BaseBatch | BaseTurn
-_Cursor = str | _native.Record | None
+_Cursor = str | _native.Record | EllipsisType
 
 
 class Store:
@@ -22,16 +23,16 @@ class Store:
 
     @overload
     def checkpoint_in(  # type: ignore[overload-overlap]
-        self, transaction: Awaited, hold: _Lease, cursor: _Cursor = None
+        self, transaction: Awaited, hold: _Lease, cursor: _Cursor = ...
     ) -> Coroutine[Any, Any, None]: ...
     @overload
-    def checkpoint_in(self, transaction: object, hold: _Lease, cursor: _Cursor = None) -> None: ...
-    def checkpoint_in(self, transaction: object, hold: _Lease, cursor: _Cursor = None) -> Any:
+    def checkpoint_in(self, transaction: object, hold: _Lease, cursor: _Cursor = ...) -> None: ...
+    def checkpoint_in(self, transaction: object, hold: _Lease, cursor: _Cursor = ...) -> Any:
         """Put a checkpoint into your open PostgreSQL transaction. Await it if your driver is asynchronous.
 
         The transaction can then commit only if no later hold of the key has begun, and the hold's checkpoint before
         this one has committed. For a batch, `cursor` is one of its records, by default the last. Without a cursor, a
-        hold or a turn only fences.
+        hold or a turn only fences. `None` is refused.
 
         A refusal raises `LeaseLost`, makes the transaction fail and ends the hold. Outside a transaction it raises
         `CheckpointRefused`.

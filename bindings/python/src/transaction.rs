@@ -5,7 +5,7 @@ use leasekit::{
     postgres::{InTransaction, PostgresStore, SqlError, with_function},
 };
 use leasekit_core::stores::postgres::Fault;
-use pyo3::prelude::*;
+use pyo3::{prelude::*, types::PyEllipsis};
 
 use crate::{
     call::{Call, Port, Reply},
@@ -35,12 +35,14 @@ pub fn is_refusal(code: String) -> bool {
 }
 
 #[pyfunction]
-pub fn checkpoint_in(store: &Store, lease: &Bound<'_, PyAny>, cursor: Option<&Bound<'_, PyAny>>) -> PyResult<Call> {
+pub fn checkpoint_in(store: &Store, lease: &Bound<'_, PyAny>, cursor: &Bound<'_, PyAny>) -> PyResult<Call> {
+    // `None` is often a last page's missing `next`. A mere fence would let each run store that page again.
+    let cursor = Some(cursor).filter(|it| !it.is_instance_of::<PyEllipsis>());
     let refusal = || CheckpointRefused::new_err("only a store on PostgreSQL takes a transaction");
     let store = PostgresStore::of(&store.rows()?).cloned().ok_or_else(refusal)?;
     if let Ok(turn) = lease.cast::<Turn>() {
         if let Some(cursor) = cursor {
-            return Err(wrong_type("the cursor of a turn", cursor, "None"));
+            return Err(wrong_type("the cursor of a turn", cursor, "left out"));
         }
         let turn = turn.get().turn()?.detached();
         return Ok(Call::with_jobs(async move |port| store.fence_in(in_python(port), &turn).await));

@@ -59,11 +59,12 @@ pub(crate) fn place(workers: &mut [Worker], keys: &mut [Key]) {
     let level = level(workers, heaviest_first.iter().map(|&key| keys[key].weight.into()));
     let mut fleet = Fleet { workers, keys, level };
     fleet.place_the_unplaced(&heaviest_first);
-    // A key that is too heavy for its worker leaves first, so that the light keys beside it can stay.
-    fleet.make_room(&heaviest_first, true);
+    // A key that does not fit, and that evening out cannot move, leaves first. Then the light keys beside it can stay.
+    let most_room = fleet.with_room().map(|(_, worker)| fleet.room_of(worker)).fold(0.0, f64::max);
+    fleet.make_room(&heaviest_first, most_room);
     for _ in 0..MOST_ROUNDS {
         fleet.even_out();
-        if !fleet.make_room(&heaviest_first, false) {
+        if !fleet.make_room(&heaviest_first, 0.0) {
             break;
         }
     }
@@ -155,12 +156,17 @@ impl Fleet<'_> {
         worker.has_room() && worker.level_with(0.0) < self.level * (1.0 - TOLERANCE)
     }
 
+    /// The most weight that evening out may give it.
+    fn room_of(&self, worker: &Worker) -> f64 {
+        worker.capacity * self.level * (1.0 + TOLERANCE) - worker.load
+    }
+
     /// The heaviest key that may go from `donor` to `receiver`.
     fn heaviest_move(&self, donor: &Worker, receiver: &Worker, spares_donor: bool) -> f64 {
         let gap = donor.level_with(0.0) - receiver.level_with(0.0);
         // At twice the weight that would make them equal, they would only change roles.
         let helps = 1.95 * gap / (1.0 / donor.capacity + 1.0 / receiver.capacity);
-        let room = receiver.capacity * self.level * (1.0 + TOLERANCE) - receiver.load;
+        let room = self.room_of(receiver);
         let spare = if spares_donor { donor.load - donor.capacity * self.level * (1.0 - TOLERANCE) } else { room };
         if self.is_over(donor) || self.is_under(receiver) { helps.min(room).min(spare) } else { 0.0 }
     }
@@ -202,8 +208,8 @@ impl Fleet<'_> {
         }
     }
 
-    /// With `only_alone`, it moves just the keys that would not even fit alone. Returns whether it moved any.
-    fn make_room(&mut self, heaviest_first: &[usize], only_alone: bool) -> bool {
+    /// It moves just the keys that weigh more than `above`, or would not even fit alone. Returns whether it moved any.
+    fn make_room(&mut self, heaviest_first: &[usize], above: f64) -> bool {
         let fit = self.level * FIT;
         // The load of the keys so far, which are the heavier ones.
         let mut heavier = vec![0.0; self.workers.len()];
@@ -215,7 +221,7 @@ impl Fleet<'_> {
             };
             let cost = |index: usize| fit.max((heavier[index] + weight) / self.workers[index].capacity);
             let from = &self.workers[place];
-            if cost(place) > fit && !is_fixed && !has_received[place] && (!only_alone || weight > fit * from.capacity) {
+            if cost(place) > fit && !is_fixed && !has_received[place] && weight > above.min(fit * from.capacity) {
                 let is_better = |(index, worker): &(usize, &Worker)| {
                     let is_lighter = worker.level_with(0.0) * (1.0 + TOLERANCE) < from.level_with(0.0);
                     is_lighter && (cost(*index) == fit || cost(*index) * (1.0 + TOLERANCE) < cost(place))
@@ -269,6 +275,16 @@ mod tests {
         let mut keys = [keys_on(0, [60, 60]), keys_on(1, [1; 80])].concat();
         let workers = settle(&[Worker::new(0, 1, usize::MAX); 2], &mut keys);
         assert!(workers.iter().all(|worker| (95.0..=105.0).contains(&worker.load)), "{workers:?}");
+    }
+
+    #[test]
+    fn keys_that_grow_on_one_worker_are_spread_with_the_fewest_moves() {
+        let before =
+            [keys_on(0, [3, 3, 3, 3, 1, 1]), keys_on(1, [1; 6]), keys_on(2, [1; 6]), keys_on(3, [1; 6])].concat();
+        let (mut workers, mut keys) = ([Worker::new(0, 1, usize::MAX); 4], before.clone());
+        place(&mut workers, &mut keys);
+        assert_eq!(workers.map(|worker| worker.load), [8.0; 4]);
+        assert_eq!(keys.iter().zip(before).filter(|(key, before)| key.place != before.place).count(), 4);
     }
 
     proptest! {

@@ -85,8 +85,8 @@ impl fmt::Display for EndReason {
             EndReason::WindUpTimeout => "its handler did not return within the wind-up timeout",
             EndReason::EngineFailed => "the WASM engine failed",
             EndReason::OutOfStep => {
-                "a transaction with its checkpoint did not commit (look for an error that was caught), so work starts \
-                 again from what is stored"
+                "a transaction with its checkpoint did not commit (look for a caught error or a missing commit), so \
+                 work starts again from what is stored"
             }
             EndReason::Repeated => {
                 "a transaction repeated a checkpoint that had committed, so work starts again from what is stored; \

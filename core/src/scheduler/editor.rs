@@ -291,7 +291,7 @@ impl Edit {
         let now = port.time();
         match self {
             Edit::Wake => row.wake(now),
-            Edit::Schedule(timer, first_at) => row.set_timer(timer, *first_at),
+            Edit::Schedule(timer, first_at) => row.set_timer(timer, *first_at, now),
             Edit::Recover(counter, retries) if row.counter == *counter => {
                 let Some(holder) = row.holder.clone() else { return };
                 let ending = retries.map_or(Ending::Unused { until: None }, |retries| Ending::Failed {

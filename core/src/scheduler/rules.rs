@@ -116,8 +116,12 @@ impl Sleeper {
         self.owed_at.get_or_insert(now);
     }
 
-    pub fn set_timer(&mut self, timer: &str, first_at: Millis) {
+    pub fn set_timer(&mut self, timer: &str, first_at: Millis, now: Millis) {
         if self.timer.as_deref() != Some(timer) {
+            // A new pattern or zone is about the runs to come, and cancels none that is late or failing.
+            if self.timer.as_deref().is_some_and(is_stored_cron) && is_stored_cron(timer) {
+                self.owed_at = self.owed_at.or(self.timer_at.filter(|at| *at <= now));
+            }
             (self.timer, self.timer_at, self.reap_at) = (Some(timer.into()), Some(first_at), None);
         }
     }
@@ -209,6 +213,10 @@ impl Sleeper {
         }
         (self.attempts, self.retry_at, self.is_removing) = (0, None, removes);
     }
+}
+
+fn is_stored_cron(timer: &str) -> bool {
+    timer.starts_with("cron ")
 }
 
 /// The wake of a key that is neither running, owed a run nor held back. It needs no read.

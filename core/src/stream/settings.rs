@@ -63,7 +63,7 @@ pub struct Settings {
     /// Whether a finished shard keeps its row until it is past retention.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_finished_shards: bool,
-    /// Whether each shard weighs 1, and 1 more for every 1,000 bytes a second that are handled.
+    /// Whether each shard weighs 1 for every 1,000 bytes a second that are handled, and at least 1.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub weigh_by_throughput: bool,
     /// The name or the ARN of a consumer for enhanced fan-out. Without one, shards are polled.

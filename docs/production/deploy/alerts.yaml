@@ -40,13 +40,22 @@ groups:
         annotations:
           summary: Keys have been due for ten minutes. Add workers, or raise their concurrency.
 
+      # A consumer's handler that hangs shows only here.
+      - alert: LeasekitShardBehind
+        expr: max by (job) (leasekit_lag_seconds) > 600
+        for: 5m
+        labels:
+          severity: page
+        annotations:
+          summary: A shard is ten minutes behind. Its handler fails, hangs or is too slow.
+
       - alert: LeasekitKeysFailing
         expr: min by (job) (leasekit_keys_failing) > 0
         for: 1h
         labels:
           severity: ticket
         annotations:
-          summary: Some keys keep failing. leasekit doctor names them.
+          summary: Some keys keep failing. leasekit doctor names them, with --scheduler NAME for a scheduler's.
 
       - alert: LeasekitHoldsLost
         expr: sum by (job) (increase(leasekit_lost_total[10m])) > 0

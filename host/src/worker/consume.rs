@@ -122,7 +122,7 @@ impl Consume {
         self
     }
 
-    /// Balances by throughput: a shard weighs 1, and 1 more for every 1,000 bytes a second. It needs heartbeats.
+    /// Balances by throughput: a shard weighs its kB a second, and at least 1. It needs heartbeats.
     pub fn weigh_by_throughput(mut self) -> Consume {
         self.settings.weigh_by_throughput = true;
         self

@@ -20,16 +20,21 @@ export interface PostgresStore extends Store {
    * begun, and the hold's checkpoint before this one has committed. The next holder resumes from exactly what was
    * committed. The same cursor again is a retry, which is refused if the first try has committed and this one writes.
    *
-   * For a hold or a run, `cursor` is the checkpoint. For a batch it is one of its records: by default the last, or under
-   * `eachRecord` the current one. Without one, a hold or a lock's turn only fences the transaction.
+   * Without the argument `cursor`, a hold or a lock's turn only fences the transaction. `undefined` is refused.
    *
    * A refusal rejects with `LeaseLost`, makes the transaction fail and ends the hold, so that work starts again from
    * what is stored. Outside a transaction it rejects with `CheckpointRefused`.
    */
   checkpointIn(
     client: Transaction,
-    hold: { readonly token: bigint } & ({ readonly key: string } | { readonly records: readonly unknown[] }),
-    cursor?: string | { readonly sequenceNumber: string },
+    hold: { readonly token: bigint; readonly key: string },
+    ...cursor: [] | [cursor: string]
+  ): Promise<void>;
+  /** The same for a batch, up to one of its records: by default the last, or under `eachRecord` the current one. */
+  checkpointIn(
+    client: Transaction,
+    batch: { readonly token: bigint; readonly records: readonly unknown[] },
+    record?: { readonly sequenceNumber: string },
   ): Promise<void>;
   /** The SQL that creates the tables, and the least grants for `role`. */
   schemaSql(role: string): string;
@@ -143,7 +148,7 @@ export class Postgres implements PostgresStore {
     return scheduling(this.#server, this.#place);
   }
 
-  checkpointIn(client: Transaction, hold: unknown, cursor?: unknown): Promise<void> {
+  checkpointIn(client: Transaction, hold: unknown, ...cursor: unknown[]): Promise<void> {
     return checkpointIn(this.#place, client, hold, cursor);
   }
 

@@ -10,8 +10,9 @@ export async function checkpointIn(
   [names]: PostgresPlace,
   client: unknown,
   lease: unknown,
-  given: unknown,
+  rest: readonly unknown[],
 ): Promise<void> {
+  const [given] = rest;
   const { hold, pretend, cursorOf } = transactionsOf(lease) ?? {};
   const place: PostgresPlace = [hold?.scheduler === undefined ? names : { ...names, scheduler: hold.scheduler }, false];
   let [run, sent]: [ReturnType<typeof senderOf> | undefined, Promise<void> | undefined] = [undefined, undefined];
@@ -22,6 +23,10 @@ export async function checkpointIn(
     }
     const sender = senderOf(client);
     run = sender;
+    // It is often a last page's missing `next`. A mere fence would let each run store that page again.
+    if (rest.length > 0 && given === undefined && cursorOf && isObject(lease) && !("records" in lease)) {
+      throw wrongType("the cursor", given, "a string, or leave the argument out to only fence");
+    }
     if (pretend) return await pretend(cursorOf?.(given));
     const [key, token] = [hold?.key ?? (isObject(lease) && lease.key), isObject(lease) && lease.token];
     if (typeof key !== "string" || typeof token !== "bigint") {

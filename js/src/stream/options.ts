@@ -32,7 +32,7 @@ export interface ConsumeOptions extends Omit<ShareOptions, "keys" | "maxAttempts
   readonly skipForeignParts?: boolean | undefined;
   /** Keeps a finished shard's row until the shard is past retention, and not only until its children have started. */
   readonly keepFinishedShards?: boolean | undefined;
-  /** Balances by throughput: a shard weighs 1, and 1 more for every 1,000 bytes a second. It needs `heartbeats`. */
+  /** Balances by throughput: a shard weighs its kB a second, and at least 1. It needs `heartbeats`. */
   readonly weighByThroughput?: boolean | undefined;
   /** The most memory for records, over all shards; 64 MiB by default. One page is always allowed. */
   readonly maxBufferedBytes?: number | undefined;

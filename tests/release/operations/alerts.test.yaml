@@ -40,6 +40,7 @@ tests:
       - { series: 'leasekit_leases_expired{job="billing"}', values: 0x30 }
       - { series: 'leasekit_keys_failing{job="billing"}', values: 50x30 }
       - { series: 'leasekit_oldest_due_seconds{job="billing"}', values: 0+60x30 }
+      - { series: 'leasekit_lag_seconds{job="billing"}', values: 0+60x30 }
       - { series: 'leasekit_runs_total{job="billing",kind="failed"}', values: 0+50x30 }
       - { series: 'leasekit_runs_total{job="billing",kind="completed"}', values: 0x30 }
     promql_expr_test:
@@ -49,3 +50,4 @@ tests:
           - { labels: '{alertname="LeasekitKeysWithoutHolder"}', value: 1 }
           - { labels: '{alertname="LeasekitWorkFailing"}', value: 1 }
           - { labels: '{alertname="LeasekitBacklog"}', value: 1 }
+          - { labels: '{alertname="LeasekitShardBehind"}', value: 1 }

@@ -387,9 +387,10 @@ describe("under share", { concurrency: 7 }, () => {
 
   for (const [cursor, error] of [
     [7, TypeError],
+    [undefined, TypeError],
     ["x".repeat(70_000), CheckpointRefused],
   ]) {
-    test(`a cursor that is refused with a ${error.name} lets nothing commit, and nothing pass`, async (t) => {
+    test(`the cursor ${String(cursor).slice(0, 9)} is refused with a ${error.name}, and lets nothing commit, and nothing pass`, async (t) => {
       const { store, client, begin, effects } = await setUp(t);
       const lease = await startWorker(t, store, options).hold();
       await assert.rejects(begin(1, lease, cursor), error);

@@ -55,6 +55,20 @@ test("a wake or a timer in a transaction counts only if that commits, and keeps 
   await assert.rejects(keys.wakeIn(pool, "a"), /and not its pool/);
 });
 
+test("a new zone keeps the run that the old one owes, and adds none", async (t) => {
+  const { keys, schema } = setUp(t);
+  const [cron, missed] = ["0 9 29 2 *", new Date("2024-02-29T09:00Z")];
+  await keys.schedule(["late", "punctual"], { cron });
+  const times = { timerAt: { N: String(+missed) }, lookAt: { N: String(+missed) } };
+  await server.query(`UPDATE ${schema}.leases_scheduler SET item = item || $1 WHERE key = 'late'`, [times]);
+  await keys.schedule(["late", "punctual"], { cron, timeZone: "Asia/Tokyo" });
+  assert.deepEqual(
+    (await runAll(keys)).map((run) => [run.key, run.scheduledFor]),
+    [["late", missed]],
+  );
+  assert.match((await keys.get("late")).nextAt.toISOString(), /-02-29T00:00:00/);
+});
+
 test("a full inbox is delivered before a later call", async (t) => {
   const { keys, transaction } = setUp(t);
   await transaction((client) =>

@@ -64,7 +64,10 @@ BEGIN
     ORDER BY key COLLATE "C"
     ON CONFLICT (scope, key) DO UPDATE
     SET item = (sleeper.item - 'reapAt') || excluded.item || jsonb_strip_nulls(jsonb_build_object(
-      'owedAt', sleeper.item -> 'owedAt',
+      'owedAt', coalesce(sleeper.item -> 'owedAt', CASE
+        WHEN sleeper.item #>> '{timer,S}' LIKE 'cron %' AND excluded.item #>> '{timer,S}' LIKE 'cron %'
+          AND (sleeper.item #>> '{timerAt,N}')::numeric <= now THEN sleeper.item -> 'timerAt'
+      END),
       'lane', sleeper.item -> 'lane',
       'lookAt', CASE WHEN sleeper.lane <> 'waiting' OR sleeper.look_at < excluded.look_at THEN sleeper.item -> 'lookAt' END
     ))

@@ -156,9 +156,7 @@ impl StreamWorker {
         self.weighs_at = Some(self.now + interval);
         for (hold, shard) in self.shards.iter_mut().filter(|(_, shard)| self.now >= shard.metered_since + interval) {
             let took = self.now - std::mem::replace(&mut shard.metered_since, self.now);
-            self.worker
-                .shards()
-                .report_load(*hold, 1.0 + std::mem::take(&mut shard.handled_bytes) as f64 / took as f64);
+            self.worker.shards().report_load(*hold, std::mem::take(&mut shard.handled_bytes) as f64 / took as f64);
         }
     }
 

@@ -86,6 +86,9 @@ impl Doctor {
             (None, Some(window)) => self.table.operate().await?.window(window).doctor().await?.status,
             (None, None) => self.table.operate().await?.doctor().await?.status,
         };
+        if self.sources.file.is_empty() {
+            self.table.mention_schedulers().await?;
+        }
         streams.add_lag(&mut status).await?;
         let mut diagnosis = Diagnosis::new(status, self.expect_progress);
         diagnosis.findings.retain(|finding| !self.ignore.contains(&word(&finding.kind)));

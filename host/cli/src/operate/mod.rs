@@ -19,7 +19,10 @@ pub mod why;
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use leasekit::operate::{Error, Operate, Status};
+use leasekit::{
+    StoreErrorKind,
+    operate::{Error, Operate, Status},
+};
 
 pub use screen::word;
 
@@ -85,6 +88,9 @@ impl From<Error> for Failure {
             Error::Invalid(message) => Failure::Usage(message),
             Error::Refused(message) => Failure::Other(REFUSED, message),
             Error::Cancelled => Failure::Other(INCOMPLETE, error.to_string()),
+            Error::Store(error) if error.kind == StoreErrorKind::MissingTable => {
+                Failure::Unusable(format!("{error}. For a scheduler's keys, add --scheduler NAME"))
+            }
             _ => Failure::Unusable(error.to_string()),
         }
     }

@@ -25,16 +25,39 @@ impl Table {
         Ok(leasekit::scheduler(self.store.or_local_file().store(false).await?, name))
     }
 
+    /// A wrong name or scope would look like a scheduler with nothing to do, and nothing wrong.
+    async fn checked_status(&self, name: &str) -> Result<Status, Failure> {
+        let store = self.store.or_local_file().store(false).await?;
+        let status = leasekit::scheduler(store.clone(), name).status().await?;
+        match store.schedulers().await {
+            Ok(names) if !names.iter().any(|it| it == name) => Err(Failure::Unusable(format!(
+                "the scheduler {name:?} has no keys here, where the schedulers are {names:?}; check its name, and the \
+                 store's scope (?scope=NAME)"
+            ))),
+            // Only DynamoDB needs a permission to list them, and there a wrong name is a missing table.
+            _ => Ok(status),
+        }
+    }
+
+    /// For an answer about the leases alone, which could be taken for one about the whole store.
+    pub(super) async fn mention_schedulers(&self) -> Result<(), Failure> {
+        let store = self.store.or_local_file().store(false).await?;
+        let store = store.find_scope().await.ok().flatten().unwrap_or(store);
+        if let Some(names) = store.schedulers().await.ok().filter(|names| !names.is_empty()) {
+            screen::progress(&format!("this leaves out the schedulers {names:?}; for one, add --scheduler NAME"));
+        }
+        Ok(())
+    }
+
     /// Shows one key, or else all that are not asleep.
     pub(super) async fn scheduler_status(&self, name: &str, key: Option<&str>) -> Result<ExitCode, Failure> {
-        let scheduler = self.scheduler(name).await?;
         let lines = match key {
             Some(key) => {
-                let info = find(&scheduler, name, key).await?;
+                let info = find(&self.scheduler(name).await?, name, key).await?;
                 if self.json { screen::json(&info) } else { describe_key(&info) }
             }
             None => {
-                let status = scheduler.status().await?;
+                let status = self.checked_status(name).await?;
                 if self.json { screen::json(&status) } else { describe(&status) }
             }
         };
@@ -43,7 +66,7 @@ impl Table {
     }
 
     pub(super) async fn scheduler_doctor(&self, name: &str, ignore: &[String]) -> Result<ExitCode, Failure> {
-        let mut status = self.scheduler(name).await?.status().await?;
+        let mut status = self.checked_status(name).await?;
         status.findings.retain(|finding| !ignore.iter().any(|kind| kind == finding.kind));
         let describe = |Finding { kind, severity, message, remedy, keys, .. }: &Finding| {
             finding_lines([severity, kind, message, remedy], keys, Screen::find())

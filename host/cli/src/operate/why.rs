@@ -1,6 +1,7 @@
 //! `leasekit why`.
 
 use clap::Args;
+use leasekit::Reason;
 
 use super::{
     Table,
@@ -41,6 +42,9 @@ impl Why {
             Some(name) => self.table.scheduler(name).await?.why(self.key).await?,
             None => self.table.operate().await?.why(self.key).await?,
         };
+        if self.scheduler.is_none() && why.reason == Reason::Missing {
+            self.table.mention_schedulers().await?;
+        }
         screen::print(&if self.table.json { screen::json(&why) } else { describe(&why) }).map(drop)
     }
 }

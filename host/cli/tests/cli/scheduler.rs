@@ -51,6 +51,25 @@ fn a_command_names_its_next_run_or_removes_its_key() {
 }
 
 #[test]
+fn a_mistyped_scheduler_is_not_reported_as_sound() {
+    let folder = Folder::new();
+    start(&folder, "wake sync a").exits(0);
+    for command in ["doctor", "status"] {
+        start(&folder, &format!("{command} --scheduler snyc")).fails(1, "the schedulers are [\"sync\"]");
+    }
+}
+
+#[test]
+fn a_forgotten_flag_is_named() {
+    let folder = Folder::new();
+    start(&folder, "wake sync a").exits(0);
+    for command in ["why a", "doctor --window 1s"] {
+        let output = folder.leasekit(command).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains("add --scheduler NAME"), "{output:?}");
+    }
+}
+
+#[test]
 fn an_operator_finds_a_key_that_was_given_up_and_starts_it_again() {
     let folder = Folder::new();
     start(&folder, "wake sync a").exits(0);
