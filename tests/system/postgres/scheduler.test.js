@@ -139,15 +139,15 @@ test("a run whose transaction was rolled back in silence has failed", async (t) 
   assert.match(lastRun.error, /^OutOfStep/);
 });
 
-for (const cursor of ["1", undefined]) {
-  test(`a transaction with the cursor ${cursor} cannot commit once a later run has begun`, async (t) => {
+for (const [what, ...cursor] of [["a checkpoint", "1"], ["a fence"]]) {
+  test(`a transaction with ${what} cannot commit once a later run has begun`, async (t) => {
     const { pool, store, keys } = setUp(t);
     const client = await pool.connect();
     t.after(() => client.release());
     await keys.wake("a");
     await runAll(keys, async (run) => {
       await client.query("BEGIN");
-      await store.checkpointIn(client, run, cursor);
+      await store.checkpointIn(client, run, ...cursor);
       run.runAgainAt(inAnHour());
     });
     await keys.resume("a");
