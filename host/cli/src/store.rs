@@ -70,12 +70,12 @@ impl StoreAddress {
     }
 
     /// For an operator's commands, which create nothing and so cannot split a job.
-    pub fn or_local_file(&self) -> StoreAddress {
+    pub async fn existing_store(&self) -> Result<Arc<dyn Store>, Failure> {
         match self {
             StoreAddress::Unnamed if Path::new(LOCAL_FILE).exists() => {
-                StoreAddress::Named(Address::Sqlite { path: LOCAL_FILE.into(), scope: None })
+                StoreAddress::Named(Address::Sqlite { path: LOCAL_FILE.into(), scope: None }).store(false).await
             }
-            _ => self.clone(),
+            _ => self.store(false).await,
         }
     }
 

@@ -68,7 +68,7 @@ impl Site {
 impl Dashboard {
     pub async fn execute(self) -> Result<(), Failure> {
         self.scheduler.iter().try_for_each(|name| leasekit_core::store::check_scheduler_name(name))?;
-        let (stop, store) = (Stop::listen()?, self.store.or_local_file().store(false).await?);
+        let (stop, store) = (Stop::listen()?, self.store.existing_store().await?);
         let listener = http::listen(&self.listen).await?;
         let address = listener.local_addr()?;
         let is_on_loopback = address.ip().is_loopback();

@@ -48,8 +48,7 @@ struct Table {
 
 impl Table {
     async fn operate(&self) -> Result<Operate, Failure> {
-        let operate =
-            leasekit::operate::operate(self.store.or_local_file().store(false).await?).on_progress(screen::progress);
+        let operate = leasekit::operate::operate(self.store.existing_store().await?).on_progress(screen::progress);
         Ok(match self.lease_duration {
             Some(duration) => operate.lease_duration(duration),
             None => operate,

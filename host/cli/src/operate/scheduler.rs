@@ -22,12 +22,12 @@ pub(super) enum Change {
 
 impl Table {
     pub(super) async fn scheduler(&self, name: &str) -> Result<Scheduler, Failure> {
-        Ok(leasekit::scheduler(self.store.or_local_file().store(false).await?, name))
+        Ok(leasekit::scheduler(self.store.existing_store().await?, name))
     }
 
     /// A wrong name or scope would look like a scheduler with nothing to do, and nothing wrong.
     async fn checked_status(&self, name: &str) -> Result<Status, Failure> {
-        let store = self.store.or_local_file().store(false).await?;
+        let store = self.store.existing_store().await?;
         let status = leasekit::scheduler(store.clone(), name).status().await?;
         match store.schedulers().await {
             Ok(names) if !names.iter().any(|it| it == name) => Err(Failure::Unusable(format!(
@@ -41,7 +41,7 @@ impl Table {
 
     /// For an answer about the leases alone, which could be taken for one about the whole store.
     pub(super) async fn mention_schedulers(&self) -> Result<(), Failure> {
-        let store = self.store.or_local_file().store(false).await?;
+        let store = self.store.existing_store().await?;
         let store = store.find_scope().await.ok().flatten().unwrap_or(store);
         if let Some(names) = store.schedulers().await.ok().filter(|names| !names.is_empty()) {
             screen::progress(&format!("this leaves out the schedulers {names:?}; for one, add --scheduler NAME"));

@@ -3,7 +3,10 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
 };
+
+use leasekit_core::scheduler::epoch_ms;
 
 use super::duty::{Breach, Duty};
 
@@ -46,7 +49,7 @@ impl Shared {
 }
 
 pub fn wall_ms() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+    epoch_ms(SystemTime::now()).max(0).cast_unsigned()
 }
 
 impl Ledger {
