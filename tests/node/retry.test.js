@@ -75,14 +75,15 @@ test("one handle has as many turns as there are permits, and serves its callers 
   const held = [await partner.acquire(), await partner.acquire()];
   const all = Promise.all([work(1), work(2)]);
   assert.equal(await partner.tryAcquire(), undefined);
-  await partner.release();
+  await assert.rejects(partner.release(), /call release on the turn itself/);
+  await held[0].release();
   assert.deepEqual([held[0].held, held[1].held, partner.held], [false, true, true]);
   await held[1].release();
   while (gates.length < 2) await new Promise(setImmediate);
   for (const open of gates) open();
   await all;
   assert.deepEqual([begun, partner.held], [[1, 2], false]);
-  assert.throws(() => lock(memory(), "a", { permits: 1001 }), /choose 1 to 1000/);
+  assert.throws(() => lock(memory(), "a", { permits: 101 }), /choose 1 to 100$/);
 });
 
 test("once follows a cron pattern", async (t) => {

@@ -206,6 +206,8 @@ test("on DynamoDB a wake and its run are three writes, and a wake can be part of
   const item = await keys.wakeItem("a");
   assert.deepEqual(await runAll(keys), []);
   await client.send(new TransactWriteItemsCommand({ TransactItems: [item] }));
+  const [waiting] = (await keys.status()).due.keys;
+  assert.deepEqual([waiting.key, +waiting.at], ["a", Number(item.Put.Item.owedAt.N)]);
   assert.deepEqual(
     (await runAll(keys)).map((it) => it.key),
     ["a"],

@@ -130,3 +130,45 @@ async def test_a_wait_that_is_cancelled_at_any_moment_keeps_no_turn(memory):
         async with await mutex.acquire(60) as turn:
             assert turn.held
     assert errors
+
+
+@in_loop
+async def test_a_release_happens_although_its_caller_is_cancelled(postgres):
+    mutex, rival = leasekit.aio.lock(postgres.store, "a"), leasekit.aio.lock(postgres.store, "a")
+    for release in [lambda turn: turn.release(), lambda _: mutex.release()] * 10:
+        turn = await mutex.acquire()
+        releasing = asyncio.create_task(release(turn))
+        await asyncio.sleep(0)
+        releasing.cancel()
+        assert not turn.held
+        await (await rival.acquire(60)).release()
+
+
+def test_a_thread_whose_turn_was_lost_does_not_release_the_next(postgres):
+    mutex = leasekit.lock(postgres.store, "a", renew_interval=timedelta(milliseconds=200))
+    lost = mutex.acquire()
+    postgres.delete_rows()
+    lost.wait()
+    with ThreadPoolExecutor(1) as other:
+        later = other.submit(mutex.acquire).result()
+        with pytest.raises(leasekit.LeaseLost):
+            mutex.release()
+        assert later.held
+        other.submit(mutex.release).result()
+    assert not later.held
+
+
+def test_each_with_in_a_generator_releases_its_own_turn(memory):
+    partner = leasekit.lock(memory, "a", permits=2)
+
+    def turns():
+        with partner as turn:
+            yield turn
+
+    first, second = turns(), turns()
+    held = [next(first), next(second)]
+    first.close()
+    assert [turn.held for turn in held] == [False, True]
+    with pytest.raises(leasekit.LeaseLost, match="call release on the turn itself"):
+        partner.release()
+    second.close()

@@ -198,3 +198,59 @@ def test_the_package_brings_the_command(tmp_path):
     assert command("run", "--keys", "a", "--", "sh", "-c", "echo $LEASEKIT_KEY; echo finish >&3").stdout == "a\n"
     assert command("lock", "b", "--", "sh", "-c", "exit 9").returncode == 9
     assert "finished" in command("status").stdout
+
+
+def test_a_signal_ends_the_program_although_the_worker_is_cancelled_meanwhile(start):
+    child = start("""
+        async def main():
+            async def signalled(hold):
+                os.kill(os.getpid(), signal.SIGTERM)
+                await hold.wait()
+                worker.cancel()
+            worker = asyncio.create_task(leasekit.aio.share(store, signalled, **options))
+            await asyncio.wait([worker])
+            await asyncio.Event().wait()
+        asyncio.run(main())
+    """)
+    assert end_of(child)[0] == 143
+
+
+def test_a_signal_ends_the_program_after_a_workers_loop_was_closed(start):
+    child = start("""
+        loop, began = asyncio.new_event_loop(), asyncio.Event()
+        async def begin(hold):
+            began.set()
+            await hold.wait()
+        task = loop.create_task(leasekit.aio.share(store, begin, **options))
+        loop.run_until_complete(began.wait())
+        loop.close()
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(600)
+    """)
+    assert end_of(child)[0] == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("kind", ["threads", "asyncio"])
+def test_an_exit_in_a_handler_ends_the_program(start, kind):
+    child = start(f"def handler(hold): sys.exit(3)\nasync def coroutine(hold): sys.exit(3)\n{WORKERS[kind]}")
+    assert end_of(child)[0] == 3
+
+
+def test_an_exit_hook_can_join_a_daemon_thread_that_leaves_a_lock(postgres):
+    program = """
+        import atexit, sys, threading
+        stop, entered = threading.Event(), threading.Event()
+        atexit.register(lambda: (stop.set(), thread.join()))
+        import leasekit
+        def hold():
+            with leasekit.lock(leasekit.open(sys.argv[1]), "a"):
+                entered.set()
+                stop.wait()
+        thread = threading.Thread(target=hold, daemon=True)
+        thread.start()
+        entered.wait()
+    """
+    ended = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(program), postgres.url], capture_output=True, timeout=120
+    )
+    assert (ended.returncode, ended.stderr) == (0, b"")

@@ -236,3 +236,16 @@ def test_a_silent_handler_times_out_and_why_says_so(memory):
     why = leasekit.why(memory, "a")
     assert (reasons, why.reason, why.failures, why.retry_at.tzinfo is not None) == (["timedOut"], "retrying", 1, True)
     assert leasekit.scheduler(memory, "sync").why("a").reason == "missing"
+
+
+def test_a_stop_that_could_never_work_is_refused(memory):
+    def share(stop):
+        return leasekit.aio.share(memory, lambda hold: hold.wait(), keys=["a"], stop=stop)
+
+    with pytest.raises(TypeError, match=r"asyncio\.Event"):
+        asyncio.run(share(threading.Event()))
+    of_another_loop = asyncio.Event()
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(of_another_loop.wait(), 0.01))
+    with pytest.raises(RuntimeError, match="different event loop"):
+        asyncio.run(share(of_another_loop))

@@ -2,7 +2,7 @@ import asyncio
 import inspect
 import threading
 from contextlib import AbstractAsyncContextManager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import leasekit
 import psycopg
@@ -104,3 +104,24 @@ def test_a_refusal_that_is_swallowed_lets_nothing_commit(postgres, cursor):
 
     leasekit.share(postgres.store, handler, keys=["a"], stop=stop)
     assert postgres.effects() == []
+
+
+@pytest.mark.parametrize("key", ["", None])
+def test_a_wake_that_is_refused_lets_nothing_commit(postgres, key):
+    keys = leasekit.scheduler(postgres.store, "sync")
+    with psycopg.connect(postgres.base) as connection:
+        connection.execute(insert(postgres, 1))
+        with pytest.raises(leasekit.CheckpointRefused):
+            keys.wake_in(connection, ["a", key])
+    assert postgres.effects() == []
+
+
+@pytest.mark.parametrize(
+    "factories", [{"row_factory": psycopg.rows.class_row(timedelta)}, {"cursor_factory": psycopg.RawCursor}]
+)
+def test_the_factories_of_a_connection_do_not_matter(postgres, factories):
+    store = leasekit.open(postgres.url.replace("postgres:", "postgresql+psycopg:"))
+    with leasekit.lock(store, "a") as turn, psycopg.connect(postgres.base, **factories) as connection:
+        connection.execute(insert(postgres, 1))
+        store.checkpoint_in(connection, turn)
+    assert postgres.effects() == [1]

@@ -9,6 +9,15 @@ const RECOMPILES: &str = "if (!(module instanceof WebAssembly.Module))";
 /// Jest's jsdom hides these two, and Node's own modules still have them. See `js/src/base/platform.ts`.
 const TEXT_CODECS: &str = "const { TextEncoder, TextDecoder } = globalThis.TextDecoder ? globalThis : globalThis.process.getBuiltinModule(\"util\");";
 
+const COPIES_TEXT: &str = "let offset = 0;";
+/// The glue copies text letter by letter, which is the quickest only while it is short.
+const COPIES_LONG_TEXT: &str =
+    "if (len > 64 && cachedTextEncoder.encodeInto(arg, mem.subarray(ptr, ptr + len)).read === len) {
+WASM_VECTOR_LEN = len;
+return ptr;
+}
+";
+
 type Outcome = Result<(), Box<dyn Error>>;
 
 fn main() -> Outcome {
@@ -28,6 +37,8 @@ fn javascript(module: &Path, folder: &Path) -> Outcome {
         .generate_output()?;
     // The glue would not know bytes from another realm, such as Node's own inside a test runner's sandbox.
     let js = output.js().replace("arg0 instanceof Uint8Array", "arg0?.[Symbol.toStringTag] === 'Uint8Array'");
+    let (start, rest) = js.split_once(COPIES_TEXT).ok_or("wasm-bindgen's passStringToWasm0 has changed")?;
+    let js = [start, COPIES_LONG_TEXT, COPIES_TEXT, rest].concat();
     // It would also compile again a module from another realm, as an edge sandbox is given. Ours is always compiled.
     let (before, after) = js.split_once(RECOMPILES).ok_or("wasm-bindgen's initSync has changed")?;
     // Two globals are hidden from it: a finaliser must not call into a trapped instance, and a page has no say.

@@ -1,13 +1,15 @@
 """What the blocking calls and those of asyncio have in common."""
 
+import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Generic, TypeVar, Unpack, overload
+from weakref import WeakKeyDictionary
 
 from . import _native, _pump
-from ._leases import BaseBatch, BaseShard
+from ._leases import BaseBatch, BaseShard, BaseTurn
 from ._local import Local
 from ._monitor import Monitor
 from ._options import When
@@ -116,6 +118,7 @@ def plan_consume(
 
 
 C = TypeVar("C", _native.Lock, _native.Election)
+T = TypeVar("T", bound=BaseTurn)
 
 
 class Contender(Generic[C]):
@@ -125,10 +128,33 @@ class Contender(Generic[C]):
         _pump.follow_log_level()
         self.name = name
         self._native: Local[C] = Local(lambda: kind(native_of(store), name, dict(options)))
-        self._entered: list[tuple[object, Any]] = []
+        self._entered: list[tuple[object, object, Any]] = []
+        self._latest: WeakKeyDictionary[Any, _native.Turn] = WeakKeyDictionary()
+
+    def _won(self, owner: object, turn: T) -> T:
+        """Note a thread's or a task's latest turn."""
+        self._latest[owner] = turn._native
+        return turn
+
+    def _release(self, owner: object) -> _native.Call:
+        """If the caller's own turn is lost, it must hear so, and not end the turn that another has won since."""
+        own = self._latest.pop(owner, None)
+        return own.release() if own and own.is_lost() else self._native().release()
+
+    def _enter(self, owner: object, turn: T) -> T:
+        self._entered.append((_place_of_with(), owner, turn))
+        return turn
 
     def _leave(self, owner: object) -> Any:
-        """What the latest `with` of this thread or task has kept. One that another has entered is the oldest."""
-        entry = next((it for it in reversed(self._entered.copy()) if it[0] == owner), self._entered[0])
+        """The turn of the `with` that ends. If an `ExitStack` hides that, the owner's latest, or else the oldest."""
+        place, entries = _place_of_with(), self._entered.copy()
+        own = [it for it in entries if it[0] == place] or [it for it in entries if it[1] == owner]
+        entry = own[-1] if own else entries[0]
         self._entered.remove(entry)
-        return entry[1]
+        return entry[2]
+
+
+def _place_of_with() -> object:
+    """A generator's `with` can end in another task than it began in, but not in another frame."""
+    frame = sys._getframe(3)
+    return id(frame), frame.f_code

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, NoReturn
 
 from . import _native, _pump
-from ._errors import JobFailed, fail
+from ._errors import Error, ForkError, JobFailed, fail
 
 _CLEANUP_SECONDS = 3
 """How long a call gets to release what it has, once its caller is interrupted."""
@@ -16,8 +16,8 @@ _CLEANUP_SECONDS = 3
 
 def raise_outcome(error: BaseException, of_job: BaseException | None) -> NoReturn:
     """Raise a call's error, or the exception of the job that it stands for."""
-    if of_job is not None and isinstance(error, JobFailed):
-        raise of_job
+    if isinstance(error, JobFailed):
+        raise of_job or Error(*error.args)
     raise error from of_job
 
 
@@ -39,12 +39,14 @@ def wait(call: _native.Call, perform: Callable[[Any], object] | None = None) -> 
                 except Exception as error:
                     fail(value, failure := error)
                 except BaseException as error:
-                    fail(value, error)
-                    with suppress(Empty):
+                    # A child that the work has forked exits through here, and leaves the call to its parent.
+                    with suppress(Empty, ForkError):
+                        fail(value, error)
                         messages.get(timeout=_CLEANUP_SECONDS)
                     raise
     except BaseException:
-        call.cancel()
+        with suppress(ForkError):
+            call.cancel()
         # The traceback keeps this frame, and must not keep a turn that was won meanwhile.
         is_wanted, messages = False, SimpleQueue()
         raise

@@ -36,8 +36,8 @@ def start(call: _native.Call, sink: Sink) -> None:
     """Start a call, whose messages go to `sink`."""
     global _thread
     if _is_exiting and threading.current_thread().daemon:
-        # An exception would print a traceback while the interpreter takes its streams apart.
-        threading.Event().wait()
+        # Any other exception would print a traceback while the interpreter takes its streams apart.
+        raise SystemExit
     if _is_exiting:
         raise Closed("the interpreter is exiting; register what uses leasekit with atexit after you import it")
     if _thread is None:

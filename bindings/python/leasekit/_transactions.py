@@ -46,15 +46,25 @@ async def _by_async_sqlalchemy(session: Any, statement: Statement) -> object:
     return (await session.execute(*_for_sqlalchemy(*statement))).scalar()
 
 
+def _plain_cursor(connection: Any) -> Any:
+    """That of psycopg or of Django. The factories of a psycopg connection may take other SQL, or want other columns."""
+    psycopg = sys.modules.get("psycopg")
+    if not psycopg or not isinstance(connection, psycopg.BaseConnection):
+        return connection.cursor()
+    kind = psycopg.AsyncCursor if isinstance(connection, psycopg.AsyncConnection) else psycopg.Cursor
+    return kind(connection, row_factory=psycopg.rows.tuple_row)
+
+
 def _by_cursor(connection: Any, statement: Statement) -> object:
-    """That of psycopg or of Django."""
-    with connection.cursor() as cursor:
+    with _plain_cursor(connection) as cursor:
         cursor.execute(*_with_percent(*statement))
         return cursor.fetchone()
 
 
 async def _by_async_psycopg(connection: Any, statement: Statement) -> object:
-    return await (await connection.execute(*_with_percent(*statement))).fetchone()
+    async with _plain_cursor(connection) as cursor:
+        await cursor.execute(*_with_percent(*statement))
+        return await cursor.fetchone()
 
 
 async def _by_asyncpg(connection: Any, statement: Statement) -> object:
@@ -77,7 +87,7 @@ def _driver_of(it: Any) -> tuple[Any, Callable[[Any, Statement], Any]]:
         return it, _by_async_sqlalchemy if is_async else _by_sqlalchemy
     if hasattr(it, "fetchval"):
         return it, _by_asyncpg
-    if hasattr(it, "cursor"):
+    if callable(getattr(it, "cursor", None)):
         return it, _by_async_psycopg if is_async else _by_cursor
     # A transaction or a cursor knows where it runs. A pool's `connection` is a method.
     for inner in (getattr(it, name, None) for name in ("session", "connection")):

@@ -35,11 +35,15 @@ class Worker:
         self.on_event: Callable[[Event], object] | None = options.get("on_event")
         self.stops_on_error = bool(options.get("stop_on_error"))
         self.first_error: BaseException | None = None
+        self.interruption: BaseException | None = None
+        """What has stopped it from within Python, and is raised once it has stopped."""
         self._error_of_shard: dict[str, BaseException] = {}
         self.requests = 0
         self.signalled: int | None = None
         self.is_on_main_thread = threading.current_thread() is threading.main_thread()
         self.ended = threading.Event()
+        self.is_abandoned: Callable[[], bool] = lambda: False
+        """Whether nothing will ever wait for it again, as when its event loop is closed."""
 
     def __enter__(self) -> Self:
         running.add(self)
@@ -59,6 +63,10 @@ class Worker:
         self.requests += 1
         [self.stop.leave, self.stop.hurry, self.call.cancel][min(self.requests, 3) - 1]()
 
+    def interrupt(self, cause: BaseException) -> None:
+        self.interruption = self.interruption or cause
+        self.ask_to_stop()
+
     def do(self, job: _native.Job) -> Any:
         """Call the application."""
         if job.kind == "give_up":
@@ -73,8 +81,10 @@ class Worker:
             self.first_error = self.first_error or error
         fail(job, error)
         if not is_lease_lost(error):
-            # The worker's own warning has the key and what follows, but cannot have the traceback.
-            _pump.logger.warning("a handler has raised this", exc_info=error)
+            # The worker's own warning says what follows, but cannot have the traceback.
+            hold = _hold_of(job)
+            whose = f"the handler of {hold.key()!r}" if hold else "a function of the worker's"
+            _pump.logger.warning("%s has raised this", whose, exc_info=error)
 
     def tell(self, message: tuple[str, str, str]) -> None:
         try:
@@ -84,12 +94,16 @@ class Worker:
             _pump.logger.exception("on_event has failed")
 
 
+def _hold_of(job: _native.Job) -> _native.Hold | None:
+    lease = job.argument[1] if job.kind == "record" else job.argument
+    hold: _native.Hold | None = lease if job.kind == "hold" else None
+    return lease.hold() if job.kind in ("batch", "shard", "record") else hold
+
+
 def is_left_over(job: _native.Job) -> bool:
     """Whether a job's hold has ended on its way here."""
-    if job.kind == "hold":
-        return not job.argument.is_held()
-    lease = job.argument[1] if job.kind == "record" else job.argument
-    return job.kind in ("batch", "shard", "record") and not lease.hold().is_held()
+    hold = _hold_of(job)
+    return hold is not None and not hold.is_held()
 
 
 def check_has_run(result: object) -> None:
@@ -103,7 +117,12 @@ def check_has_run(result: object) -> None:
 
 
 def _on_signal(number: int, _: FrameType | None) -> None:
-    for worker in running.copy():
+    workers = [it for it in running.copy() if not it.is_abandoned()]
+    # Other code has put this handler back, or a worker never came to its end.
+    if not any(it.is_on_main_thread for it in workers):
+        _restore_signals()
+        return signal.raise_signal(number)
+    for worker in workers:
         worker.signalled = worker.signalled or number
         worker.ask_to_stop()
 

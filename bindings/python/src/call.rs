@@ -39,6 +39,15 @@ impl Call {
         Call::with_jobs(|_| work)
     }
 
+    /// For a release. Its first step, which stops the turn, is taken now, so no interruption of the caller can keep that.
+    pub fn begun<E: Raise>(work: impl Future<Output = Result<(), E>> + Send + 'static) -> Call {
+        let mut work = work.boxed();
+        match (&mut work).now_or_never() {
+            Some(result) => Call::of(std::future::ready(result)),
+            None => Call::of(work),
+        }
+    }
+
     pub fn with_jobs<T, E: Raise, F>(work: impl FnOnce(Port) -> F + Send + 'static) -> Call
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,

@@ -59,7 +59,7 @@ impl Lock {
 
     fn release(&self) -> PyResult<Call> {
         let lock = self.0.get()?.clone();
-        Ok(Call::of(async move { lock.release().await }))
+        Ok(Call::begun(async move { lock.release().await }))
     }
 }
 
@@ -98,7 +98,7 @@ impl Election {
 
     fn release(&self) -> PyResult<Call> {
         let election = self.0.get()?.clone();
-        Ok(Call::of(async move { election.resign().await }))
+        Ok(Call::begun(async move { election.resign().await }))
     }
 
     fn lead(&self) -> PyResult<Call> {
@@ -118,7 +118,7 @@ impl Election {
 
     fn close(&self) -> PyResult<Call> {
         let election = self.0.get()?.clone();
-        Ok(Call::of(async move {
+        Ok(Call::begun(async move {
             election.close().await;
             Ok::<_, WaitError>(())
         }))

@@ -52,11 +52,10 @@ impl Scheduler {
     }
 
     fn order_in(&self, keys: &Bound<'_, PyAny>, when: Option<&Bound<'_, PyDict>>) -> PyResult<Call> {
-        let (scheduler, keys, when) = (self.0.get()?.clone(), names_of(keys)?, when.map(when_of).transpose()?);
-        Ok(Call::with_jobs(async move |port| match when {
-            Some(when) => scheduler.schedule_in(in_python(port), keys, when).await,
-            None => scheduler.wake_in(in_python(port), keys).await,
-        }))
+        // An argument of the wrong type must fail the transaction too, or its change could commit without the wake.
+        let order = names_of(keys).and_then(|keys| Ok((keys, when.map(when_of).transpose()?)));
+        let (scheduler, order) = (self.0.get()?.clone(), order.map_err(|error| error.value(keys.py()).to_string()));
+        Ok(Call::with_jobs(async move |port| scheduler.order_in(in_python(port), order).await))
     }
 
     fn change(&self, change: String, keys: &Bound<'_, PyAny>) -> PyResult<Call> {

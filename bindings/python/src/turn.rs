@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use leasekit::recipes::{self, Leadership, Run};
 use pyo3::prelude::*;
 
@@ -54,6 +55,10 @@ impl Turn {
         Ok(!self.is_held()? || matches!(&**self.0.get()?, Held::Leadership(it) if it.signal().is_cancelled()))
     }
 
+    fn is_lost(&self) -> PyResult<bool> {
+        Ok(self.turn()?.lost().now_or_never().flatten().is_some())
+    }
+
     fn remaining(&self) -> PyResult<Duration> {
         Ok(self.turn()?.remaining())
     }
@@ -74,7 +79,7 @@ impl Turn {
     }
 
     fn release(&self) -> PyResult<Call> {
-        Ok(Call::of(self.turn()?.detached().release()))
+        Ok(Call::begun(self.turn()?.detached().release()))
     }
 
     /// Without a service it is the leader's value.

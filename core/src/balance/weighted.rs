@@ -59,9 +59,10 @@ pub(crate) fn place(workers: &mut [Worker], keys: &mut [Key]) {
     let level = level(workers, heaviest_first.iter().map(|&key| keys[key].weight.into()));
     let mut fleet = Fleet { workers, keys, level };
     fleet.place_the_unplaced(&heaviest_first);
-    // A key that does not fit, and that evening out cannot move, leaves first. Then the light keys beside it can stay.
+    // A key that does not fit, and that would fill most of any receiver's room, leaves first. Then the light keys
+    // beside it can stay.
     let most_room = fleet.with_room().map(|(_, worker)| fleet.room_of(worker)).fold(0.0, f64::max);
-    fleet.make_room(&heaviest_first, most_room);
+    fleet.make_room(&heaviest_first, most_room / 2.0);
     for _ in 0..MOST_ROUNDS {
         fleet.even_out();
         if !fleet.make_room(&heaviest_first, 0.0) {

@@ -90,6 +90,11 @@ impl Timing {
         self.duration / 2
     }
 
+    /// The same for a small table that has other workers.
+    pub fn close_scan_interval(self) -> Millis {
+        self.duration / 6
+    }
+
     /// How often a worker with heartbeats reads the worker rows.
     pub fn watch_interval(self) -> Millis {
         self.duration / 5

@@ -57,11 +57,21 @@ impl From<Outcome> for Result<String, Fault> {
     }
 }
 
+/// Requests that share a round trip. It keeps them, since reading them twice would cost as much as all the rest.
+struct Call(Table, Vec<Request>);
+
+exported!(Call as "PostgresCall", |Call(table, requests), _| {
+    statement() -> Statement = table.call(requests);
+    replies(outcome: Outcome) -> Vec<Reply> = table.replies(requests, outcome.into());
+});
+
 module! {
     /// The statements of the PostgreSQL store, and what their answers mean.
     Postgres;
 
-    kinds {}
+    kinds {
+        postgresCall((place, requests): (Place, Vec<Request>), _) -> Call = Call(place.table()?, requests);
+    }
 
     functions {
         postgresLimits() -> (usize, Limits) = (postgres::MOST_REQUESTS, postgres::LIMITS);
@@ -84,9 +94,6 @@ module! {
         postgresListPublications(place: Place) -> Statement = place.table()?.list_publications();
         postgresPublished(place: Place, outcome: Outcome) -> Option<String> = place.table()?.published(outcome.into());
 
-        postgresCall(place: Place, requests: Vec<Request>) -> Statement = place.table()?.call(&requests);
-        postgresReplies(place: Place, requests: Vec<Request>, outcome: Outcome) -> Vec<Reply> =
-            place.table()?.replies(&requests, outcome.into());
         postgresCheckpoint(place: Place, key: String, token: u64 as "bigint", is_shard: bool, link: Option<Link>) -> Statement =
             place.table()?.checkpoint(&key, token, is_shard, link.as_ref());
         postgresFailTransaction() -> Statement = Statement::fail_transaction();
@@ -97,6 +104,7 @@ module! {
         postgresListed(place: Place, outcome: Outcome) -> Listed = place.table()?.listed(outcome.into())?;
         postgresBulk(place: Place) -> (String, String) = place.table().map(|table| (table.bulk(), table.topic().into()))?;
         postgresFailure(place: Place, fault: Fault) -> StoreError = place.table()?.failure(&fault);
+        postgresLookFromInside(place: Place) -> Statement = place.table()?.look_from_inside();
         postgresMail(place: Place, letters: String) -> Statement = place.table()?.mail(&letters);
         postgresMailFailed(fault: Fault) -> Option<String> = fault.of_mail().map(Into::into);
     }

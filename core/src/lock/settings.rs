@@ -18,7 +18,8 @@ use crate::{
 /// The longest name of a lock, an election or a service. With its prefix, a name still fits in a row's key.
 pub(super) const MAX_NAME_BYTES: usize = 1000;
 
-const MAX_PERMITS: u32 = 1000;
+/// On a store, every renewal carries the entries of all holders.
+const MAX_PERMITS: u32 = 100;
 
 /// A contender's setup. `None` means the default, and D is the lease duration.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]

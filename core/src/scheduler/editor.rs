@@ -189,10 +189,10 @@ impl Job {
     fn start(&self, key: Arc<str>, port: &mut Port) {
         let request = match &self.edit {
             Edit::Wake if port.has_bulk() => {
-                return port.post(Purpose::Edit(key.clone()), Letter::new(&key, None), false);
+                return port.post(Purpose::Edit(key.clone()), Letter::new(&key, None, None), false);
             }
             Edit::Schedule(timer, at) if port.has_bulk() => {
-                return port.post(Purpose::Edit(key.clone()), Letter::new(&key, Some((timer, *at))), true);
+                return port.post(Purpose::Edit(key.clone()), Letter::new(&key, Some(timer), Some(*at)), true);
             }
             Edit::Wake => Request::Write(wake_sleeper(&key, port.new_revision(), port.shards(), port.time())),
             Edit::Discard => Request::Write(Write { delete: true, ..Write::to(&key) }),

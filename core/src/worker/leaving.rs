@@ -95,8 +95,10 @@ impl Leave {
         if !holds.is_empty() {
             return Progress::Waiting(Some(until).filter(|at| *at > now));
         }
-        let handlers_until = holds.handlers.waited_for_until(cx.wind_up_timeout);
-        if handlers_until > now { Progress::Waiting(Some(handlers_until)) } else { Progress::Done }
+        holds
+            .handlers
+            .waited_for_until(now, cx.wind_up_timeout)
+            .map_or(Progress::Done, |at| Progress::Waiting(Some(at)))
     }
 }
 

@@ -14,6 +14,9 @@ use crate::{
 /// Measured weights are stored once their sum has been off by this part for so many lease durations.
 const DRIFT: f64 = 0.1;
 const DRIFT_DURATIONS: Millis = 3;
+/// A sum that is off by this part is no noise, and waits only for the smoothing to catch up.
+const JUMP: f64 = 0.5;
+const JUMP_DURATIONS: Millis = 2;
 /// A weight that is off by less than this part is then not worth a write.
 const NEGLIGIBLE: f64 = 0.02;
 /// In lease durations: a hold that reports nothing for this long drops the load that an earlier one measured.
@@ -65,7 +68,8 @@ impl Weighing {
 
         let is_more = differs(measured, stored, DRIFT).then_some(measured > stored);
         self.drift = is_more.map(|is_more| self.drift.filter(|drift| drift.0 == is_more).unwrap_or((is_more, now)));
-        let is_due = self.drift.take_if(|(_, since)| now >= *since + DRIFT_DURATIONS * timing.duration).is_some();
+        let wait = timing.duration * if differs(measured, stored, JUMP) { JUMP_DURATIONS } else { DRIFT_DURATIONS };
+        let is_due = self.drift.take_if(|(_, since)| now >= *since + wait).is_some();
         for (key, mut weights, weight) in changes {
             weights.measured = weight.filter(|_| is_due).unwrap_or(weights.measured);
             if cx.table.get(&key).is_some_and(|entry| entry.placement.weights != weights) {

@@ -118,3 +118,29 @@ fn an_opening_that_creates_nothing_leaves_a_missing_table_and_a_denial_to_the_fi
         assert_eq!(sent, Ok(vec![Operation::DescribeTable; 2]));
     }
 }
+
+#[test]
+fn a_schedulers_index_is_checked_and_waited_for_even_if_nothing_may_be_created() {
+    let indexed = |status: &str, keys: [&str; 2], projection: Value| {
+        let (code, mut body) = described("ACTIVE", KEY);
+        let keys = keys.map(|name| json!({ "AttributeName": name }));
+        body["Table"]["GlobalSecondaryIndexes"] =
+            json!([{ "IndexName": "lanes", "IndexStatus": status, "KeySchema": keys, "Projection": projection }]);
+        (code, body)
+    };
+    let (keys, all) = (["lane", "lookAt"], json!({ "ProjectionType": "ALL" }));
+    for creates in [true, false] {
+        let open = |responses: &[(u16, Value)]| run(Opening::new("leases")?.indexed(true).create(creates), responses);
+        let sent = open(&[indexed("CREATING", keys, all.clone()), indexed("ACTIVE", keys, all.clone())]);
+        assert_eq!(sent, Ok(vec![Operation::DescribeTable; 2]));
+        let some = json!({ "ProjectionType": "INCLUDE", "NonKeyAttributes": ["revision"] });
+        for (response, words) in [
+            (described("ACTIVE", KEY), "lacks the index"),
+            (indexed("ACTIVE", ["lookAt", "lane"], all.clone()), "whose keys are not"),
+            (indexed("ACTIVE", keys, some), "does not project \"leaseCounter\""),
+        ] {
+            let error = open(&[response]).unwrap_err();
+            assert!(error.message.contains(words), "{error}");
+        }
+    }
+}

@@ -74,6 +74,27 @@ fn a_slow_caller_does_not_starve_beside_quick_ones() {
 }
 
 #[test]
+fn a_caller_that_is_too_slow_for_a_turn_keeps_no_permit() {
+    let mut world = with_permits(Kind::Store, 2, 3);
+    for process in 0..2 {
+        world.processes[process].latency = D * 7 / 20;
+        world.start(process, Role::Lock, |it| it.request_timeout_ms = Some(D));
+    }
+    world.run(2 * D);
+    world.start(2, Role::Lock, |_| ());
+    world.run_until(6 * D, |world| world.holds(2));
+    assert!(world.turn(0).token.is_none());
+}
+
+#[test]
+fn a_long_line_moves_without_every_waiter_polling_it() {
+    let mut world = with_permits(Kind::Store, 3, 120);
+    let turns: u32 = work(&mut world, 0..120, 100, D).0.iter().sum();
+    assert!(turns >= 200, "{turns} of 300 turns");
+    assert!(world.requests < 40 * turns as usize, "{} requests for {turns} turns", world.requests);
+}
+
+#[test]
 fn a_caller_with_another_number_is_refused_until_all_have_left() {
     for (kind, (held, other)) in KINDS.into_iter().flat_map(|kind| [(3, 2), (3, 1), (1, 3)].map(|it| (kind, it))) {
         let mut world = with_permits(kind, held, 3);

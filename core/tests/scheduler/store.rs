@@ -135,8 +135,7 @@ impl Store {
             self.post(&letter, now);
         }
         let mut rejected = Vec::new();
-        for put in each("puts") {
-            let key = put["key"].as_str().unwrap();
+        for (key, put) in bulk["puts"].as_object().into_iter().flatten() {
             let mut item = self.item(key);
             if put["expect"].as_object().unwrap().iter().all(|(name, value)| item.0[name] == *value) {
                 item.patch(&put["patch"]);

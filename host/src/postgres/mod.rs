@@ -28,6 +28,7 @@
 mod clients;
 mod connection;
 mod connector;
+mod mail;
 mod queue;
 mod scheduler;
 mod servers;

@@ -1,21 +1,15 @@
-//! What schedulers and locks can do only on PostgreSQL: bulk calls, notifications, and orders in the application's transaction.
+//! What schedulers and locks can do only on PostgreSQL: bulk calls and notifications.
 
 use futures_util::{
     Stream, StreamExt,
     future::ready,
     stream::{self, BoxStream},
 };
-use leasekit_core::{
-    scheduler::caller::{Order, Outcome},
-    stores::postgres::{SqlFunctions, Statement},
-};
+use leasekit_core::stores::postgres::{SqlFunctions, Statement, Table};
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{InTransaction, PostgresStore, TransactionError};
-use crate::{
-    scheduler::{Keys, Scheduler, When},
-    store::{BulkCalls, StoreError, async_trait},
-};
+use super::PostgresStore;
+use crate::store::{BulkCalls, StoreError, async_trait};
 
 #[async_trait]
 impl BulkCalls for PostgresStore {
@@ -37,8 +31,8 @@ impl BulkCalls for PostgresStore {
         self.heard().filter_map(move |payload| ready(payload.filter(|it| it.starts_with(&start)))).boxed()
     }
 
-    fn mail(&self, letters: &str) -> Result<Statement, StoreError> {
-        Ok(self.lease_table()?.mail(letters))
+    fn statements(&self) -> Result<Table, StoreError> {
+        self.lease_table()
     }
 
     fn sql_functions(&self) -> Option<SqlFunctions> {
@@ -53,36 +47,5 @@ impl PostgresStore {
             Err(RecvError::Closed) => None,
             payload => Some((payload.ok(), heard)),
         })
-    }
-}
-
-impl Scheduler {
-    /// Like [`wake`](Scheduler::wake), but it counts only if the open `transaction` commits.
-    ///
-    /// It locks no row and conflicts with nothing. A worker finds it within half a second of the commit.
-    pub async fn wake_in(&self, transaction: impl InTransaction, keys: impl Keys) -> Result<(), TransactionError> {
-        self.mail(transaction, Order::Letters { keys: keys.into_keys(), when: None }).await
-    }
-
-    /// The same for [`schedule`](Scheduler::schedule).
-    pub async fn schedule_in(
-        &self,
-        transaction: impl InTransaction,
-        keys: impl Keys,
-        when: When,
-    ) -> Result<(), TransactionError> {
-        self.mail(transaction, Order::Letters { keys: keys.into_keys(), when: Some(when) }).await
-    }
-
-    async fn mail(&self, mut transaction: impl InTransaction, order: Order) -> Result<(), TransactionError> {
-        let refused = |error: &dyn ToString| TransactionError::Refused(error.to_string());
-        let rows = self.rows().map_err(|error| refused(&error))?;
-        let calls = rows.as_postgres().ok_or_else(|| refused(&"only a scheduler on PostgreSQL takes a transaction"))?;
-        let Outcome::Letters(letters) = self.order(order).await.map_err(|error| refused(&error))? else {
-            unreachable!("the core answers this order with letters")
-        };
-        let statement = calls.mail(&letters).map_err(|error| refused(&error))?;
-        let outcome = transaction.run(&statement).await;
-        outcome.map(drop).map_err(|(fault, error)| fault.of_mail().map_or(error, |words| refused(&words)))
     }
 }

@@ -153,6 +153,10 @@ impl Handle {
     }
 
     pub async fn release(&self) -> Result<(), LeaseLost> {
+        if self.settings.permits > Some(1) {
+            let words = "a semaphore cannot tell whose turn to release; call release on the turn itself";
+            return Err(LeaseLost::new(EndReason::Released, words.into()));
+        }
         match self.find(|state| !state.stopped) {
             Some(turn_state) => turn_state.release().await,
             None => {

@@ -34,7 +34,7 @@ pub struct Lock {
 impl Lock {
     super::handle::settings!(all);
 
-    /// Makes it a semaphore, with up to so many turns at a time: 1 to 1,000. All callers must give the same number.
+    /// Makes it a semaphore, with up to so many turns at a time: 1 to 100. All callers must give the same number.
     ///
     /// Call it before you clone the handle.
     pub fn permits(self, permits: u32) -> Lock {
@@ -92,11 +92,11 @@ impl Lock {
         self.handle.idle().await;
     }
 
-    /// Releases the current turn, or the oldest of a semaphore's, whichever task acquired it.
+    /// Releases the current turn, whichever task acquired it. Where tasks share a handle, release the turn itself.
     ///
     /// # Errors
     ///
-    /// The turn was lost while it was held, or there is none.
+    /// The turn was lost while it was held, there is none, or this is a semaphore.
     pub async fn release(&self) -> Result<(), LeaseLost> {
         self.handle.release().await
     }

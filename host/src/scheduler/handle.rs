@@ -33,6 +33,8 @@ pub fn scheduler(store: impl Store, name: &str) -> Scheduler {
         rows: check_scheduler_name(name).and_then(find),
         opening: Mutex::default(),
         caller: Mutex::default(),
+        #[cfg(feature = "postgres")]
+        has_table: false.into(),
         nudges: watch::Sender::new(()),
     }))
 }
@@ -42,14 +44,17 @@ pub fn scheduler(store: impl Store, name: &str) -> Scheduler {
 /// A method fails with [`Error::Setting`] if an argument is wrong, and has then stored nothing. It fails with
 /// [`Error::Store`] if the store has failed for five seconds. Calling it again is always safe.
 #[derive(Clone)]
-pub struct Scheduler(pub(super) Arc<Shared>);
+pub struct Scheduler(pub(crate) Arc<Shared>);
 
-pub(super) struct Shared {
+pub(crate) struct Shared {
     pub name: Arc<str>,
     rows: Result<Arc<dyn Store>, InvalidSetting>,
     /// The calls that come during an opening share its result.
     opening: Mutex<Arc<OnceCell<Result<(), StoreError>>>>,
     caller: Mutex<Option<Caller>>,
+    /// Whether the last order in a transaction has found it.
+    #[cfg(feature = "postgres")]
+    pub has_table: std::sync::atomic::AtomicBool,
     /// For the workers of this process.
     pub nudges: watch::Sender<()>,
 }
@@ -135,7 +140,7 @@ impl Scheduler {
         Ok(if let Outcome::Found(count) = self.order(order).await? { count } else { 0 })
     }
 
-    pub(crate) async fn order(&self, order: Order) -> Result<Outcome, Error> {
+    async fn order(&self, order: Order) -> Result<Outcome, Error> {
         let rows = self.rows()?;
         order.check(Clock::start().now().wall)?;
         self.open(Duration::from_millis(PATIENCE_MS)).await?;
@@ -147,9 +152,8 @@ impl Scheduler {
         match outcome.await {
             Ok(Outcome::Refused(error)) => Err(error.into()),
             Ok(Outcome::Failed(error)) => {
-                // The next call makes the table again.
                 if error.kind == StoreErrorKind::MissingTable {
-                    *locked(&self.0.opening) = Arc::default();
+                    self.forget_opening();
                 }
                 Err(error.into())
             }
@@ -158,8 +162,13 @@ impl Scheduler {
         }
     }
 
+    /// The next opening makes the table again.
+    pub(crate) fn forget_opening(&self) {
+        *locked(&self.0.opening) = Arc::default();
+    }
+
     /// Opens the rows once. A store that is away is tried for `wait`.
-    pub(super) async fn open(&self, wait: Duration) -> Result<(), Error> {
+    pub(crate) async fn open(&self, wait: Duration) -> Result<(), Error> {
         let (rows, opening) = (self.rows()?, locked(&self.0.opening).clone());
         let result = opening.get_or_init(|| open_patiently(|| rows.open(), Some(wait), false)).await.clone();
         let mut latest = locked(&self.0.opening);

@@ -165,8 +165,8 @@ pub trait BulkCalls: std::any::Any + Send + Sync {
     /// Yields the notifications about a lock that have this `start`.
     fn news_of_turns(&self, start: String) -> BoxStream<'static, String>;
 
-    /// The statement that posts `letters` in a transaction.
-    fn mail(&self, letters: &str) -> Result<leasekit_core::stores::postgres::Statement, StoreError>;
+    /// What makes the statements for a transaction.
+    fn statements(&self) -> Result<leasekit_core::stores::postgres::Table, StoreError>;
 
     /// The functions that the command's programs can call.
     fn sql_functions(&self) -> Option<leasekit_core::stores::postgres::SqlFunctions>;

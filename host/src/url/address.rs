@@ -33,6 +33,8 @@ impl Address {
         let (scheme, rest) = text.split_once(':').unwrap_or_default();
         match (scheme, rest.strip_prefix("//").unwrap_or(rest)) {
             ("postgres" | "postgresql", _) => Ok(Address::Postgres(text.into())),
+            // SQLAlchemy's URLs name their driver.
+            (_, rest) if scheme.starts_with("postgresql+") => Ok(Address::Postgres(format!("postgresql://{rest}"))),
             ("sqlite", rest) => parse_sqlite(rest).map_err(Into::into),
             ("dynamodb", "") => Err("lacks a table; name a table, as in dynamodb://leases".into()),
             ("dynamodb", address) => parse_dynamodb(address).ok_or_else(|| {

@@ -41,10 +41,14 @@ export function pausing(signal: AbortSignal): () => Promise<void> | undefined {
   };
 }
 
+/** Whose work it is: a hold, or its signal. */
+type Owner = Pick<AbortSignal, "aborted">;
+
 /** A queue of work. Handlers that became ready together would otherwise run back to back, for as long as they all take. */
 export class Pacer {
-  readonly #urgent = new Set<() => void>();
-  readonly #ordinary = new Set<() => void>();
+  readonly #urgent = new Map<() => void, Owner | undefined>();
+  readonly #ordinary = new Map<() => void, Owner>();
+  #mustReconsider = false;
   #isRunning = false;
   /** How long the event loop was kept busy when work was last let in, and when that ended for ordinary work. */
   #cost = 0;
@@ -67,26 +71,29 @@ export class Pacer {
     this.#credit = Math.min(this.#credit + ms, LONGEST_REST_MS);
   }
 
-  /** Resolves when work may go on. Once `signal` aborts it goes first, since its time to wind up is running. */
-  turn(signal: AbortSignal): Promise<void> {
+  /** Makes this the queue of `pausing` with that signal. */
+  serve(signal: AbortSignal): void {
     pacers.set(signal, this);
-    if (signal.aborted) return this.urgentTurn();
+  }
+
+  /** Resolves when work may go on. Once its owner has aborted it goes first, since its time to wind up is running. */
+  turn(owner: Owner): Promise<void> {
+    if (owner.aborted) return this.urgentTurn();
     return new Promise((resolve) => {
-      const admit = (): void => {
-        signal.removeEventListener("abort", hurry);
-        resolve();
-      };
-      const hurry = (): void => void (this.#ordinary.delete(admit) && this.#urgent.add(admit));
-      signal.addEventListener("abort", hurry);
-      this.#ordinary.add(admit);
+      this.#ordinary.set(resolve, owner);
       void this.#run();
     });
+  }
+
+  /** Takes in that an owner has aborted. */
+  reconsider(): void {
+    this.#mustReconsider = true;
   }
 
   /** The same, for what would time out behind the handlers. */
   urgentTurn(): Promise<void> {
     return new Promise((resolve) => {
-      this.#urgent.add(resolve);
+      this.#urgent.set(resolve, undefined);
       void this.#run();
     });
   }
@@ -96,6 +103,10 @@ export class Pacer {
     this.#isRunning = true;
     while (this.#urgent.size + this.#ordinary.size > 0) {
       await this.#rest();
+      for (const [admit, owner] of this.#mustReconsider ? this.#ordinary : []) {
+        if (owner.aborted && this.#ordinary.delete(admit)) this.#urgent.set(admit, owner);
+      }
+      this.#mustReconsider = false;
       const isStarved = this.#ordinary.size > 0 && performance.now() > this.#servedAt + LONGEST_PRECEDENCE_MS;
       await this.#admit(this.#urgent.size === 0 || isStarved ? this.#ordinary : this.#urgent);
     }
@@ -114,7 +125,7 @@ export class Pacer {
     this.#credit = Math.max(0, this.#credit - (performance.now() - began));
   }
 
-  async #admit(queue: Set<() => void>): Promise<void> {
+  async #admit(queue: Map<() => void, unknown>): Promise<void> {
     // Gaps cost a tenth of the blocked time at most.
     const gap = queue === this.#ordinary ? Math.min(this.#blocked / (this.#starts + 1) / 10, LONGEST_GAP_MS) : 0;
     let [began, admitted] = [Number.POSITIVE_INFINITY, 0];
@@ -122,7 +133,7 @@ export class Pacer {
       // Each has a callback of its own, so the work before it has run by now.
       await nextTurn();
       began = Math.min(began, performance.now());
-      const [next] = queue;
+      const [next] = queue.keys();
       if (!next || performance.now() > began + SLICE_MS) return;
       admitted++;
       queue.delete(next);

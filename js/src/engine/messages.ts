@@ -47,7 +47,6 @@ export type CallerOrder =
   | { get: string }
   | { why: string }
   | "status"
-  | { letters: { keys: ReadonlyArray<string>; when: When | null } }
   | { wakeRow: string };
 export type Capacity = { read: number; write: number };
 export type Change = { attribute: string; edit: Edit };
@@ -271,6 +270,7 @@ export type LeasingError =
   | { kind: "invalidState"; message: string }
   | { kind: "provisionedThroughput"; message: string }
   | { kind: "invalidArgument"; message: string };
+export type Letters = { ready: string } | "needsTime" | { needsZone: ZoneQuery };
 export type Level = "info" | "warn";
 export type Link = { follows: string | null; cursor: string; isRetry: boolean; repeats: number; hasWritten: boolean };
 export type Listed = { rows: ReadonlyArray<Row>; count: number; next: string | null; timeMs: number | null };
@@ -361,7 +361,6 @@ export type OrderResult =
   | { key: KeyInfo | null }
   | { why: Why }
   | { status: SchedulerStatus }
-  | { letters: string }
   | { row: Row }
   | { refused: string }
   | { failed: Failure };
@@ -398,6 +397,10 @@ export interface PlannerMachine extends Resource {
   plan(now: Now, scan: ReadonlyArray<Page>, memo: string | null | undefined): unknown;
 }
 export type Position = string;
+export interface PostgresCall extends Resource {
+  statement(now: Now): Statement;
+  replies(now: Now, outcome: PostgresOutcome): Array<Reply>;
+}
 export type PostgresFault = { code: string; message: string };
 export type PostgresLimits = {
   connectMs: number;
@@ -408,6 +411,7 @@ export type PostgresLimits = {
   partingMs: number;
 };
 export interface PostgresModule {
+  start(kind: "postgresCall", settings: Given<[PostgresPlace, Array<Request>]>, seed?: bigint): PostgresCall;
   postgresLimits(): [number, PostgresLimits];
   postgresTagged(text: string, tag: bigint): string;
   postgresCancel(tag: bigint): Statement;
@@ -424,8 +428,6 @@ export interface PostgresModule {
   postgresCreated(place: PostgresPlace, outcome: PostgresOutcome, existed: boolean, tries: number): string | null;
   postgresListPublications(place: PostgresPlace): Statement;
   postgresPublished(place: PostgresPlace, outcome: PostgresOutcome): string | null;
-  postgresCall(place: PostgresPlace, requests: ReadonlyArray<Request>): Statement;
-  postgresReplies(place: PostgresPlace, requests: ReadonlyArray<Request>, outcome: PostgresOutcome): Array<Reply>;
   postgresCheckpoint(
     place: PostgresPlace,
     key: string,
@@ -439,6 +441,7 @@ export interface PostgresModule {
   postgresListed(place: PostgresPlace, outcome: PostgresOutcome): Listed;
   postgresBulk(place: PostgresPlace): [string, string];
   postgresFailure(place: PostgresPlace, fault: PostgresFault): Failure;
+  postgresLookFromInside(place: PostgresPlace): Statement;
   postgresMail(place: PostgresPlace, letters: string): Statement;
   postgresMailFailed(fault: PostgresFault): string | null;
 }
@@ -767,6 +770,13 @@ export interface WakeModule {
   start(kind: "schedulerCaller", settings: Given<StoreKind>, seed?: bigint): CallerMachine;
   checkSchedulerName(name: string): void;
   checkOrder(order: CallerOrder, wall: number): void;
+  letters(
+    keys: ReadonlyArray<string>,
+    when: When | null | undefined,
+    wall: number,
+    storeTime: number | null | undefined,
+    zone: [ZoneQuery, ZoneOffsets] | null | undefined,
+  ): Letters;
   parseInterval(text: string): number;
   schedulerPatienceMs(): number;
   noSchedulerRows(method: string): string;

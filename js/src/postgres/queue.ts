@@ -1,4 +1,4 @@
-import { nextTurn } from "../base/time.js";
+import { nextTurn, now } from "../base/time.js";
 import type { Reply, Request } from "../engine/messages.js";
 import { engine, type PostgresPlace } from "./engine.js";
 import type { Session } from "./server.js";
@@ -40,7 +40,10 @@ export class Queue {
       const sent = this.#send(jobs.filter((job) => !job.signal?.aborted)).catch((error) => {
         for (const job of jobs) job.reject(error);
       });
-      if (this.#session.isSerial) await sent.then(nextTurn);
+      if (!this.#session.isSerial) continue;
+      await sent;
+      // The replies can bring more requests. A full call leaves at once, and the server works on it meanwhile.
+      if (this.#jobs.length < this.#mostRequests) await nextTurn();
     }
     this.#isFlushing = false;
   }
@@ -48,15 +51,23 @@ export class Queue {
   async #send(jobs: Job[]): Promise<void> {
     if (jobs.length === 0) return;
     const [requests, abandoned] = [jobs.map((job) => job.request), new AbortController()];
-    const statement = engine().call((core) => core.postgresCall(this.#place, requests));
+    const instance = engine();
+    const call = instance.call((core) => core.start("postgresCall", [this.#place, requests]));
     const signals = new Set(jobs.map((job) => job.signal));
     const giveUp = (): void => {
       if (jobs.every((job) => job.signal?.aborted)) abandoned.abort();
     };
     for (const signal of signals) signal?.addEventListener("abort", giveUp);
-    const outcome = await this.#session.run(statement, abandoned.signal);
-    for (const signal of signals) signal?.removeEventListener("abort", giveUp);
-    const replies = engine().call((core) => core.postgresReplies(this.#place, requests, outcome));
-    for (const [index, reply] of replies.entries()) jobs[index]?.resolve(reply);
+    try {
+      const outcome = await this.#session.run(
+        instance.call(() => call.statement(now())),
+        abandoned.signal,
+      );
+      const replies = instance.call(() => call.replies(now(), outcome));
+      for (const [index, reply] of replies.entries()) jobs[index]?.resolve(reply);
+    } finally {
+      instance.free(call);
+      for (const signal of signals) signal?.removeEventListener("abort", giveUp);
+    }
   }
 }

@@ -2,7 +2,7 @@
 
 import { wrongType } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
-import type { Scheduling } from "../store/scheduling.js";
+import type { Inside, Scheduling } from "../store/scheduling.js";
 import { faultOf, isRecipe } from "./driver.js";
 import { engine, type PostgresPlace } from "./engine.js";
 import { senderOf } from "./libraries.js";
@@ -29,19 +29,28 @@ export function scheduling({ leases, claims }: Server, place: PostgresPlace): Sc
       leases.listeners.add(listener);
       return () => void leases.listeners.delete(listener);
     },
-    mail: (client, letters) => mail(place, client, letters),
+    within: (client, work) => within(place, client, work),
   };
 }
 
-async function mail(place: PostgresPlace, client: unknown, letters: () => Promise<string>): Promise<void> {
+async function within(place: PostgresPlace, client: unknown, work: (inside: Inside) => Promise<void>): Promise<void> {
   // A pool would pick any of its connections.
   if (isRecipe(client))
     throw wrongType("the client", client, "the pg client on which you have sent BEGIN, and not its pool");
-  const [send, given] = [senderOf(client), await letters()];
+  const send = senderOf(client);
   try {
-    await send(engine().call((core) => core.postgresMail(place, given)));
+    await work({
+      look: async () => JSON.parse(await send(engine().call((core) => core.postgresLookFromInside(place)))),
+      mail: (letters) => send(engine().call((core) => core.postgresMail(place, letters))).then(() => {}, explain),
+    });
   } catch (error) {
-    const words = engine().call((core) => core.postgresMailFailed(faultOf(error)));
-    throw words === null ? error : new TypeError(words, { cause: error });
+    // An application that caught the error could otherwise commit its change without the wake.
+    await send(engine().call((core) => core.postgresFailTransaction())).catch(() => {});
+    throw error;
   }
+}
+
+function explain(error: unknown): never {
+  const words = engine().call((core) => core.postgresMailFailed(faultOf(error)));
+  throw words === null ? error : new TypeError(words, { cause: error });
 }

@@ -165,7 +165,7 @@ export class Handle {
   }
 
   /** Ends a turn, and rejects if it was lost while it was held. */
-  async release(contender = [...this.#turns, this.current].find((turn) => !turn?.stopped)): Promise<void> {
+  async release(contender = this.current?.stopped ? undefined : this.current): Promise<void> {
     if (!contender) throw new LeaseLost("released", `this process does not hold ${JSON.stringify(this.name)}`);
     const error = await contender.stop();
     if (error) throw error;

@@ -26,13 +26,16 @@ export interface Lock {
   tryAcquire(options?: CallOptions): Promise<Turn | undefined>;
   /** Acquires, runs `work` and releases. It rejects with what `work` threw, or else with a loss while it ran. */
   run<T>(work: (turn: Turn) => T | PromiseLike<T>, options?: WaitOptions): Promise<T>;
-  /** Releases the current turn, or the oldest of a semaphore's, whoever acquired it. It rejects with `LeaseLost` if that was lost, or there is none. */
+  /**
+   * Releases the current turn, whoever acquired it. It rejects with `LeaseLost` if that was lost, or there is none.
+   * Where tasks share a handle, release the turn itself. A semaphore allows only that.
+   */
   release(): Promise<void>;
 }
 
 /** How a lock that may have several holders is set up. */
 export interface SemaphoreOptions extends LockOptions {
-  /** How many turns there can be at a time: 1 by default, and up to 1,000. All callers must give the same. */
+  /** How many turns there can be at a time: 1 by default, and up to 100. All callers must give the same. */
   readonly permits?: number | undefined;
 }
 
@@ -73,6 +76,10 @@ export function lock(backend: Store | Backend, name: string, options: SemaphoreO
       await turn[Symbol.asyncDispose]();
       return result;
     },
-    release: () => handle.release(),
+    async release() {
+      if (Number(permits) > 1)
+        throw new TypeError("a semaphore cannot tell whose turn to release; call release on the turn itself");
+      await handle.release();
+    },
   };
 }

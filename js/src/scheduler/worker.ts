@@ -129,11 +129,11 @@ function start(
   rows: Rows,
   handler: RunHandler,
 ): void {
-  const [{ hold }, { lease, links }] = [grant, worker.grant(grant)];
-  links.scheduler = rows.name;
-  const run = createRun(lease, attempt, scheduledForMs, {
+  const [{ hold }, held] = [grant, worker.grant(grant)];
+  held.links.scheduler = rows.name;
+  const run = createRun(held.lease, attempt, scheduledForMs, {
     runAgainAt: (timeMs) => worker.driver.send({ runAgainAt: { hold, timeMs } }),
     remove: () => worker.driver.send({ remove: { hold } }),
   });
-  void worker.handle(hold, run, handler);
+  worker.handle(held, () => handler(run));
 }

@@ -87,6 +87,7 @@ export class Reporter {
 
   /** `thrown` is the value behind an error that the core knows only by its words. */
   report({ event, level, message }: Action & { type: "report" }, thrown?: { error: unknown }): void {
+    if (!this.#onEvent && !this.#logger[level]) return;
     if (event.kind === "acquired") {
       this.emit({ ...event, token: BigInt(event.token), level, message });
     } else if (event.kind === "storeFailed" || event.kind === "throttled") {

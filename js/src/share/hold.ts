@@ -1,6 +1,5 @@
 import { checkText, explain, isBytes, wrongType } from "../base/arguments.js";
 import { CheckpointRefused, type LeaseLost } from "../base/errors.js";
-import { nextTurn } from "../base/time.js";
 import { engine } from "../engine/index.js";
 import type { Grant, Progress } from "../engine/messages.js";
 import type { Validity } from "./validity.js";
@@ -63,50 +62,65 @@ export interface Hold {
   alive(): void;
 }
 
+/** What a hold's methods call. */
+export interface Keeper {
+  save(progress: Progress): Promise<void>;
+  report(load: number): void;
+  alive(): void;
+  /** Resolves when the handler may go on. */
+  resume(): Promise<void>;
+}
+
+const VALIDITY = Symbol("validity");
+
+type Live = "signal" | "held" | "remaining" | "deadline" | "ended";
+
+const live = <T>(read: (validity: Validity) => T): TypedPropertyDescriptor<T> => ({
+  enumerable: true,
+  configurable: true,
+  get(this: { [VALIDITY]: Validity }) {
+    return read(this[VALIDITY]);
+  },
+});
+
+/** They are each hold's own members, so that a copy has them. Getters that all holds share keep those small. */
+const LIVE: { [K in Live]: TypedPropertyDescriptor<Hold[K]> } = {
+  signal: live((validity) => validity.signal),
+  held: live((validity) => validity.isHeld()),
+  remaining: live((validity) => validity.remaining()),
+  deadline: live((validity) => validity.deadline),
+  ended: live((validity) => validity.whenEnded),
+};
+
 /** What a handler gets. Its methods need no `this`, so they can be destructured. */
-export function createHold(
-  grant: Grant,
-  validity: Validity,
-  send: (progress: Progress) => Promise<void>,
-  report: (load: number) => void,
-  alive: () => void = () => {},
-  resume: () => Promise<void> = nextTurn,
-): Hold {
+export function createHold(grant: Grant, validity: Validity, keeper: Keeper): Hold {
   const { key, cursor, prepared } = grant;
-  const save = async (describe: () => Progress): Promise<void> => {
-    try {
-      await send(refuseIfThrown(key, describe));
-    } finally {
-      // Handlers whose checkpoints are answered together, or without a store call, must not starve the renewals.
-      await resume();
-    }
-  };
-  return {
+  const fixed: Omit<Hold, Live> = {
     key,
     token: BigInt(grant.token),
     cursor: cursor ?? undefined,
     position: grant.isShard && cursor !== null ? parsePosition(cursor) : undefined,
     prepared: prepared ? { cursor: prepared.cursor, state: prepared.state ?? undefined } : undefined,
-    signal: validity.signal,
-    get held() {
-      return validity.isHeld();
-    },
-    get remaining() {
-      return validity.remaining();
-    },
-    get deadline() {
-      return validity.deadline;
-    },
-    ended: validity.whenEnded,
-    checkpoint: (text) => save(() => ({ checkpoint: checkText("the cursor", text) })),
-    prepare: (text, state) => save(() => ({ prepare: { cursor: checkText("the cursor", text), state: copy(state) } })),
-    finish: () => save(() => "finish"),
-    alive,
+    checkpoint: (text) => save(key, keeper, () => ({ checkpoint: checkText("the cursor", text) })),
+    prepare: (text, state) =>
+      save(key, keeper, () => ({ prepare: { cursor: checkText("the cursor", text), state: copy(state) } })),
+    finish: () => save(key, keeper, () => "finish"),
+    alive: () => keeper.alive(),
     reportLoad: (load) => {
       if (typeof load !== "number") throw wrongType("the load", load, "a number");
-      report(load);
+      keeper.report(load);
     },
   };
+  return Object.defineProperties(Object.assign(fixed, { [VALIDITY]: validity }), LIVE) as unknown as Hold;
+}
+
+async function save(key: string, keeper: Keeper, describe: () => Progress): Promise<void> {
+  try {
+    await keeper.save(refuseIfThrown(key, describe));
+  } finally {
+    // Handlers whose checkpoints are answered together, or without a store call, must not starve the renewals.
+    await keeper.resume();
+  }
 }
 
 function refuseIfThrown(key: string, describe: () => Progress): Progress {

@@ -31,8 +31,8 @@ export async function share(store: Store, options: ShareOptions, handler: Handle
   checkFunction("the handler", handler);
   const { keys } = options;
   await run(store, settings, options, (action, worker) => {
-    const lease = action.type === "start" && worker.holds.get(action.hold)?.lease;
-    if (lease) void worker.handle(action.hold, lease, handler);
+    const held = action.type === "start" && worker.holds.get(action.hold);
+    if (held) worker.handle(held, () => handler(held.lease));
     if (action.type === "listKeys" && typeof keys === "function") list(action.id, keys, worker);
   });
 }

@@ -21,15 +21,15 @@ export class Links implements TransactingHold {
   scheduler: string | undefined;
   readonly #hold: number;
   readonly #validity: Validity;
-  readonly #send: (input: Input) => void;
+  readonly #driver: { send(input: Input): void };
   #waiting: Caller[] | undefined;
 
-  constructor(grant: Grant, validity: Validity, send: (input: Input) => void) {
+  constructor(grant: Grant, validity: Validity, driver: { send(input: Input): void }) {
     this.key = grant.key;
     this.isShard = grant.isShard;
     this.#hold = grant.hold;
     this.#validity = validity;
-    this.#send = send;
+    this.#driver = driver;
   }
 
   /** What the handler's hold carries. */
@@ -47,7 +47,7 @@ export class Links implements TransactingHold {
     }
     const { promise, ...settlers } = deferred<void>();
     this.#waiting.push({ send, ...settlers });
-    this.#send({ transact: { hold: this.#hold, cursor } });
+    this.#driver.send({ transact: { hold: this.#hold, cursor } });
     return promise;
   }
 
@@ -62,18 +62,18 @@ export class Links implements TransactingHold {
   }
 
   bare(cursor: string): void {
-    this.#send({ bare: { hold: this.#hold, cursor } });
+    this.#driver.send({ bare: { hold: this.#hold, cursor } });
   }
 
   disowned(): void {
-    this.#send({ disowned: { hold: this.#hold } });
+    this.#driver.send({ disowned: { hold: this.#hold } });
   }
 
   refused(isRetry: boolean): void {
-    this.#send({ refused: { hold: this.#hold, isRetry } });
+    this.#driver.send({ refused: { hold: this.#hold, isRetry } });
   }
 
   retract(position: string): void {
-    this.#send({ retract: { hold: this.#hold, position } });
+    this.#driver.send({ retract: { hold: this.#hold, position } });
   }
 }

@@ -8,26 +8,40 @@ export interface Deadline {
   until: Now;
 }
 
-/** The state of one hold, as the code that holds it sees it. */
+/** The state of one hold, as the code that holds it sees it. Its signal and its promise are dear, and made when asked for. */
 export class Validity {
-  readonly #controller = new AbortController();
   readonly #engine: Engine<unknown>;
-  readonly #onLapse: () => void;
-  readonly #end = deferred<LeaseLost>();
-  readonly whenEnded = this.#end.promise;
+  #controller: AbortController | undefined;
+  #end: ReturnType<typeof deferred<LeaseLost>> | undefined;
   #deadline: Deadline;
   #valid = true;
+  #reason: WindUp | LeaseLost | undefined;
   #ended: LeaseLost | undefined;
 
-  /** `onLapse` tells the machine that someone has seen the deadline pass. It answers by ending the hold. */
-  constructor(engine: Engine<unknown>, until: Now, onLapse: () => void) {
+  constructor(engine: Engine<unknown>, until: Now) {
     this.#engine = engine;
     this.#deadline = { until };
-    this.#onLapse = onLapse;
+  }
+
+  /** Someone has seen the deadline pass. */
+  protected lapsed(): void {}
+
+  get aborted(): boolean {
+    return this.#reason !== undefined;
   }
 
   get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      if (this.#reason) this.#controller.abort(this.#reason);
+    }
     return this.#controller.signal;
+  }
+
+  get whenEnded(): Promise<LeaseLost> {
+    this.#end ??= deferred();
+    if (this.#ended) this.#end.resolve(this.#ended);
+    return this.#end.promise;
   }
 
   /** Why the hold is over, once it is. */
@@ -41,7 +55,7 @@ export class Validity {
     this.#valid &&= !this.#engine.hasFailed;
     if (this.#valid && timeUntil(this.#deadline.until) === 0) {
       this.#valid = false;
-      this.#onLapse();
+      this.lapsed();
     }
     return this.#valid;
   }
@@ -63,14 +77,15 @@ export class Validity {
     this.#deadline = shared;
   }
 
-  windUp(reason: WindUp): void {
-    this.#controller.abort(reason);
+  windUp(reason: WindUp | LeaseLost): void {
+    this.#reason ??= reason;
+    this.#controller?.abort(reason);
   }
 
   end(reason: LeaseLost): void {
     this.#valid = false;
     this.#ended ??= reason;
-    this.#end.resolve(reason);
-    this.#controller.abort(reason);
+    this.#end?.resolve(reason);
+    this.windUp(reason);
   }
 }

@@ -1,29 +1,18 @@
 import { explain, kindOf } from "../base/arguments.js";
-import {
-  CheckpointRefused,
-  type EndReason,
-  GaveUp,
-  isAbort,
-  LeaseLost,
-  retryDelayOf,
-  StoreError,
-  WindUp,
-} from "../base/errors.js";
+import { GaveUp, isAbort, LeaseLost, retryDelayOf, StoreError, WindUp } from "../base/errors.js";
 import { Pacer } from "../base/pace.js";
 import { deferred } from "../base/time.js";
-import { TRANSACTIONS } from "../base/transactions.js";
 import { Driver } from "../engine/driver.js";
 import { engine } from "../engine/index.js";
 import { type Engine, randomSeed } from "../engine/instance.js";
-import type { Action, Grant, Input, Now, Progress, Settings, StreamAction, StreamInput } from "../engine/messages.js";
+import type { Action, Grant, Input, Now, Settings, StreamAction, StreamInput } from "../engine/messages.js";
 import type { Given, Machine } from "../engine/module.js";
 import { carryOut, route } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import type { Reporter } from "./events.js";
 import type { Feed, Questions } from "./feed.js";
-import { createHold, type Hold } from "./hold.js";
-import { Links } from "./links.js";
-import { type Deadline, Validity } from "./validity.js";
+import { Held } from "./held.js";
+import type { Deadline } from "./validity.js";
 
 /** The inputs that only a worker with streams takes. */
 export type ReadingInput = Exclude<StreamInput, "tick" | { worker: Input }>;
@@ -52,17 +41,11 @@ export interface Job<I = ReadingInput, A = StreamAction> {
   running: Map<string, Promise<Thrown>>;
 }
 
-/** A hold that has not ended. */
-interface Held {
-  lease: Hold;
-  validity: Validity;
-  links: Links;
-}
-
 /** The host of one worker machine, from its first step to its stop or its engine's failure. `I` and `A` are what its kind adds. */
 export class Worker<I = ReadingInput, A = StreamAction> {
   readonly job: Job<I, A>;
   readonly driver: Driver<Input | I, Action | A>;
+  /** Those that have not ended. */
   readonly holds = new Map<number, Held>();
   readonly pacer: Pacer;
   readonly #shared: Deadline = { until: { monotonic: 0, wall: 0 } };
@@ -99,26 +82,24 @@ export class Worker<I = ReadingInput, A = StreamAction> {
   }
 
   /** Runs a handler in its turn, so that one that computes for a while holds up neither this step nor a renewal. */
-  async runHandler(lease: Hold, handler: () => unknown): Promise<Thrown> {
-    await this.pacer.turn(lease.signal);
-    const { running } = this.job;
-    if (!lease.held) return { error: lease.signal.reason };
-    if (running.has(lease.key)) return { error: new Error("the handler from before the engine failed still runs") };
-    const work = (async () => handler())().then(
-      () => undefined,
-      (error) => ({ error }),
-    );
-    running.set(lease.key, work);
+  async runHandler(held: Held, handler: () => unknown): Promise<Thrown> {
+    await held.resume();
+    const [{ running }, { key }] = [this.job, held.lease];
+    if (!held.isHeld()) return { error: held.signal.reason };
+    if (running.has(key)) return { error: new Error("the handler from before the engine failed still runs") };
+    const work = attempt(handler);
+    running.set(key, work);
     const thrown = await work;
-    running.delete(lease.key);
+    running.delete(key);
     return thrown;
   }
 
   /** Runs the handler of a whole hold, and tells the machine how it has ended. */
-  async handle<H extends Hold>(hold: number, lease: H, handler: (lease: H) => unknown): Promise<void> {
+  handle(held: Held, handler: () => unknown): void {
     // A handler that starts after the abort would wait for it in vain.
-    const thrown = await this.runHandler(lease, () => lease.signal.aborted || handler(lease));
-    this.sendOutcome("returned", hold, thrown && lease.signal.aborted && isAbort(thrown.error) ? undefined : thrown);
+    void this.runHandler(held, () => held.aborted || handler()).then((thrown) =>
+      this.sendOutcome("returned", held.id, thrown && held.aborted && isAbort(thrown.error) ? undefined : thrown),
+    );
   }
 
   /** Called only from a microtask of its own, so the driver is idle and takes the input at once. */
@@ -154,17 +135,18 @@ export class Worker<I = ReadingInput, A = StreamAction> {
         this.#extendAll(action.until, new Set(action.except));
         break;
       case "windUp": {
-        const hold = this.holds.get(action.hold);
-        const key = hold?.lease.key ?? "";
-        const message = engine().call((core) => core.describeWindUp(action.reason, key));
-        hold?.validity.windUp(new WindUp(action.reason, message));
+        const held = this.holds.get(action.hold);
+        const message = engine().call((core) => core.describeWindUp(action.reason, held?.lease.key ?? ""));
+        held?.windUp(withoutStack(() => new WindUp(action.reason, message)));
+        this.pacer.reconsider();
         break;
       }
       case "end": {
-        const hold = this.holds.get(action.hold);
+        const held = this.holds.get(action.hold);
         this.holds.delete(action.hold);
         this.#apart.delete(action.hold);
-        hold?.validity.end(withoutStack(action.reason, action.message));
+        held?.end(withoutStack(() => new LeaseLost(action.reason, action.message)));
+        this.pacer.reconsider();
         break;
       }
       case "saved":
@@ -196,48 +178,33 @@ export class Worker<I = ReadingInput, A = StreamAction> {
   }
 
   #extend(hold: number, until: Now): void {
-    const validity = this.holds.get(hold)?.validity;
-    validity?.extend(until);
-    if (validity) this.#apart.add(hold);
+    const held = this.holds.get(hold);
+    held?.extend(until);
+    if (held) this.#apart.add(hold);
   }
 
   #extendAll(until: Now, except: Set<number>): void {
     for (const hold of except) if (!this.#apart.has(hold)) this.#extend(hold, this.#shared.until);
     this.#shared.until = until;
     for (const hold of this.#apart) {
-      if (!except.has(hold) && this.#apart.delete(hold)) this.holds.get(hold)?.validity.follow(this.#shared);
+      if (!except.has(hold) && this.#apart.delete(hold)) this.holds.get(hold)?.follow(this.#shared);
     }
   }
 
   grant(grant: Grant): Held {
-    const { hold, key } = grant;
-    this.#apart.add(hold);
-    const validity = new Validity(this.#engine, grant.until, () => this.driver.send({ lapsed: { hold } }));
-    const save = async (progress: Progress): Promise<void> => {
-      if (validity.ended) throw validity.ended;
-      const error = await this.driver.ask((call) => ({ save: { hold, call, progress } }));
-      if (error === undefined) throw lostWithEngine(key);
-      if (error) throw error.lost ? new LeaseLost(error.lost, error.message) : new CheckpointRefused(error.message);
-    };
-    const report = (load: number): void => {
-      engine().checkRange((core) => core.checkLoad(load, this.job.settings.heartbeats === true));
-      this.driver.send({ reportLoad: { hold, load } });
-    };
-    const links = new Links(grant, validity, (input) => this.driver.send(input));
-    const alive = (): void => this.driver.send({ alive: { hold } });
-    const lease = createHold(grant, validity, save, report, alive, () => this.pacer.turn(validity.signal));
-    const held = { lease: Object.assign(lease, { [TRANSACTIONS]: links.transactions() }), validity, links };
-    this.holds.set(hold, held);
+    const held = new Held(grant, this.#engine, this);
+    this.#apart.add(held.id);
+    this.holds.set(held.id, held);
     return held;
   }
 
   #fail(error: unknown): void {
-    const ended = [...this.holds.values()].map((hold) => ({ ...hold, lost: lostWithEngine(hold.lease.key) }));
+    const ended = [...this.holds.values()].map((held) => ({ held, lost: held.lostWithEngine() }));
     this.holds.clear();
-    for (const { validity, lost } of ended) validity.end(lost);
+    for (const { held, lost } of ended) held.end(lost);
     const { reporter } = this.job;
-    for (const { lease, lost } of ended) {
-      reporter.emit({ kind: "lost", key: lease.key, reason: lost.reason, level: "warn", message: lost.message });
+    for (const { held, lost } of ended) {
+      reporter.emit({ kind: "lost", key: held.lease.key, reason: lost.reason, level: "warn", message: lost.message });
     }
     reporter.emit({ kind: "engineFailed", error, level: "warn", message: explain(error) });
     this.#stopped.reject(error);
@@ -258,16 +225,20 @@ export function aroundWorker<I, A>(
   });
 }
 
-/** Every run of a scheduler ends with one, whose stack would cost a tenth of the run and show only the driver. */
-function withoutStack(reason: EndReason, message: string): LeaseLost {
-  const limit: unknown = Reflect.get(Error, "stackTraceLimit");
-  Reflect.set(Error, "stackTraceLimit", 0);
-  const lost = new LeaseLost(reason, message);
-  Reflect.set(Error, "stackTraceLimit", limit);
-  return lost;
+async function attempt(handler: () => unknown): Promise<Thrown> {
+  try {
+    await handler();
+    return undefined;
+  } catch (error) {
+    return { error };
+  }
 }
 
-/** The one end that cannot be worded by the core, which may be beyond reach. */
-function lostWithEngine(key: string): LeaseLost {
-  return new LeaseLost("engineFailed", `the hold on ${JSON.stringify(key)} is over: the WASM engine failed`);
+/** Every hold ends with an error, whose stack would cost a tenth of a short run and show only the driver. */
+function withoutStack<E extends Error>(create: () => E): E {
+  const limit: unknown = Reflect.get(Error, "stackTraceLimit");
+  Reflect.set(Error, "stackTraceLimit", 0);
+  const error = create();
+  Reflect.set(Error, "stackTraceLimit", limit);
+  return error;
 }

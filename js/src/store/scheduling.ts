@@ -14,9 +14,17 @@ export type Scheduling =
       listen(nudge: () => void): () => void;
       /** Gives `hear` each notification about a lock that has this `start`. Returns how to stop. */
       listenForTurns(start: string, hear: (payload: string) => void): () => void;
-      /** Posts the core's `letters` in the open transaction of `client`. */
-      mail(client: unknown, letters: () => Promise<string>): Promise<void>;
+      /** Runs `work` in the open transaction of `client`. If that throws, the transaction fails. */
+      within(client: unknown, work: (inside: Inside) => Promise<void>): Promise<void>;
     };
+
+/** What a scheduler can do in the application's transaction. */
+export interface Inside {
+  /** The core's `Look`. */
+  look(): Promise<{ exists: boolean; timeMs: number }>;
+  /** Posts the core's letters. The statement leaves at once. */
+  mail(letters: string): Promise<void>;
+}
 
 export function schedulingOf(rows: Store): Scheduling | undefined {
   return (rows as { [SCHEDULING]?(): Scheduling })[SCHEDULING]?.();

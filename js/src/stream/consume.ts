@@ -7,6 +7,7 @@ import { nextTurn } from "../base/time.js";
 import { engine } from "../engine/index.js";
 import type { Delivery, KinesisCall, KinesisResponse, StreamAction } from "../engine/messages.js";
 import { withJson } from "../share/events.js";
+import type { Held } from "../share/held.js";
 import type { Hold } from "../share/hold.js";
 import { run } from "../share/run.js";
 import type { Application, Worker } from "../share/worker.js";
@@ -120,28 +121,34 @@ class Reading<R extends StreamRecord> {
     });
   }
 
+  #find(hold: number): Held | undefined {
+    const held = this.worker.holds.get(hold);
+    if (held) this.worker.pacer.serve(held.signal);
+    return held;
+  }
+
   async #deliver(hold: number, delivery: Delivery, handler: BatchHandler<R>): Promise<void> {
-    const lease = this.worker.holds.get(hold)?.lease;
-    const since = performance.now();
+    const [held, since] = [this.#find(hold), performance.now()];
     const handle = (lease: Hold): unknown => {
       if (isLeftOver(delivery, lease, since)) throw lease.signal.reason;
       return handler(createBatch(delivery, this.decode, lease));
     };
-    const thrown = lease ? await this.worker.runHandler(lease, () => handle(lease)) : { error: "the hold is over" };
+    const thrown = held ? await this.worker.runHandler(held, () => handle(held.lease)) : { error: "the hold is over" };
     this.worker.sendOutcome("handled", hold, thrown);
   }
 
   async #open(hold: number, origin: { stream: string; shard: string }, handler: ShardHandler<R>): Promise<void> {
     const { worker } = this;
-    const [lease, mailbox] = [worker.holds.get(hold)?.lease, new Mailbox()];
-    if (!lease) return worker.driver.send({ returned: { hold, error: null } });
+    const [held, mailbox] = [this.#find(hold), new Mailbox()];
+    if (!held) return worker.driver.send({ returned: { hold, error: null } });
+    const { lease } = held;
     const acknowledge = (): void => worker.driver.send({ handled: { hold, error: null } });
     const shard = createShardHold(lease, origin, async () => {
       for (;;) {
         const delivery = await mailbox.take(lease, acknowledge);
         if (!delivery) return undefined;
         const since = performance.now();
-        await worker.pacer.turn(lease.signal);
+        await held.resume();
         if (!lease.held) return undefined;
         if (!isLeftOver(delivery, lease, since)) return createBatch(delivery, this.decode, lease);
         mailbox.skip();
@@ -149,7 +156,7 @@ class Reading<R extends StreamRecord> {
       }
     });
     this.#mailboxes.set(hold, mailbox);
-    let thrown = await worker.runHandler(lease, () => handler[RUN](shard));
+    let thrown = await worker.runHandler(held, () => handler[RUN](shard));
     this.#mailboxes.delete(hold);
     mailbox.close();
     if (!thrown && mailbox.tookLast) acknowledge();

@@ -2,7 +2,7 @@
 
 import { checkOptions, checkText, isBytes, isObject } from "../base/arguments.js";
 import { CheckpointRefused, LeaseLost, WindUp } from "../base/errors.js";
-import { now } from "../base/time.js";
+import { nextTurn, now } from "../base/time.js";
 import { TRANSACTIONS, type Transactions } from "../base/transactions.js";
 import { engine } from "../engine/index.js";
 import type { Delivery, Progress, TestHoldMachine } from "../engine/messages.js";
@@ -51,7 +51,7 @@ export interface TestBatchOptions {
 
 export function control(row: TestHoldMachine): [hold: Hold, controls: TestControls, delivery: Delivery | null] {
   const [grant, delivery] = kit().call(() => row.begin(now()));
-  const validity = new Validity(kit(), grant.until, () => {});
+  const validity = new Validity(kit(), grant.until);
   const noteEnd = (): void => {
     const ended = kit().call(() => row.ended(now()));
     if (ended) validity.end(new LeaseLost(...ended));
@@ -76,7 +76,7 @@ export function control(row: TestHoldMachine): [hold: Hold, controls: TestContro
     checkpoints: () => kit().call(() => row.checkpoints(now())),
   };
   const report = (load: number): void => engine().checkRange((core) => core.checkLoad(load, true));
-  const hold = createHold(grant, validity, save, report);
+  const hold = createHold(grant, validity, { save, report, alive() {}, resume: nextTurn });
   const pretend = async (cursor: string | undefined): Promise<void> => {
     if (validity.ended) throw validity.ended;
     if (cursor !== undefined) await hold.checkpoint(cursor);

@@ -1,14 +1,11 @@
 /** Runs one scheduler's orders. While it has none, nothing of it keeps the process alive. */
 
 import { StoreError } from "../base/errors.js";
-import { openingLogger } from "../base/log.js";
 import { isEdge } from "../base/platform.js";
 import { deferred } from "../base/time.js";
 import { Driver } from "../engine/driver.js";
 import { randomSeed } from "../engine/instance.js";
 import type { CallerAction, CallerInput, CallerOrder, OrderResult } from "../engine/messages.js";
-import { patient } from "../store/away.js";
-import { withOpenStore } from "../store/requests.js";
 import type { Rows } from "./rows.js";
 
 /** For how long after the last order the store stays open. One that has nothing to close is dearer to open again. */
@@ -73,14 +70,10 @@ export class Caller {
       await ended.promise;
       driver.close();
     };
-    const { engine, store } = this.#rows;
-    const patienceMs = engine().call((core) => core.schedulerPatienceMs());
-    withOpenStore(patient(engine, store, patienceMs, false), undefined, work, { logger: openingLogger() }).catch(
-      (error) => {
-        retire();
-        started.reject(error);
-      },
-    );
+    this.#rows.whileOpen(work).catch((error) => {
+      retire();
+      started.reject(error);
+    });
     return opening;
   }
 

@@ -1,12 +1,14 @@
 /** One scheduler's rows, and carrying out the calls of its machines on them. */
 
+import { openingLogger } from "../base/log.js";
 import { isEdge } from "../base/platform.js";
 import { nextTurn } from "../base/time.js";
 import { zoneOffsets } from "../base/zone.js";
 import type { Driver } from "../engine/driver.js";
 import type { Engine } from "../engine/instance.js";
 import type { AwayModule, SchedulerAnswer, SchedulerCall, StoreKind, WakeModule } from "../engine/messages.js";
-import { asFailure, carryOut, checkStore } from "../store/requests.js";
+import { patient } from "../store/away.js";
+import { asFailure, carryOut, checkStore, withOpenStore } from "../store/requests.js";
 import { type Scheduling, schedulingOf } from "../store/scheduling.js";
 import type { Store } from "../store/types.js";
 
@@ -35,6 +37,13 @@ export class Rows {
 
   get kind(): StoreKind {
     return this.scheduling?.kind ?? "plain";
+  }
+
+  /** Opens the store for a caller, which waits for it only briefly. */
+  whileOpen(work: () => Promise<void>): Promise<void> {
+    const patienceMs = this.engine().call((core) => core.schedulerPatienceMs());
+    const store = patient(this.engine, this.store, patienceMs, false);
+    return withOpenStore(store, undefined, work, { logger: openingLogger() });
   }
 
   /** Calls `listener` whenever keys may have become due. Returns how to stop. */

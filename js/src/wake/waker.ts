@@ -7,6 +7,7 @@ import type { CallerOrder as Order, OrderResult } from "../engine/messages.js";
 import { checkStore } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import { Caller } from "./caller.js";
+import { mailer } from "./mail.js";
 import { type KeyInfo, type SchedulerStatus, toKeyInfo, toStatus } from "./reports.js";
 import { type CallerEngine, Rows } from "./rows.js";
 import { readWhen, type When } from "./when.js";
@@ -29,7 +30,7 @@ export interface WakeItem {
 export interface Waker {
   /** Makes each key run soon, and creates one that does not exist. A wake during a run causes one more. */
   wake(keys: Keys): Promise<void>;
-  /** The same in a PostgreSQL transaction: it counts only if that commits. It locks no row and conflicts with nothing. */
+  /** The same in a PostgreSQL transaction: it counts only if that commits. It conflicts with nothing. A refusal makes the transaction fail. */
   wakeIn(client: Transaction, keys: Keys): Promise<void>;
   /** The same on DynamoDB: a part for your own `TransactWriteItems`. It conflicts with nothing. */
   wakeItem(key: string): Promise<WakeItem>;
@@ -83,20 +84,17 @@ export function waker(rows: Rows): Waker {
   const ask = async <K extends string>(order: Order, _kind: K) =>
     (await caller.order(order)) as Extract<OrderResult, Record<K, unknown>>;
   const count = async (order: Order): Promise<number> => (await ask(order, "found")).found;
-  const mail = async (client: unknown, order: Order): Promise<void> => {
-    if (scheduling?.kind !== "postgres") throw new TypeError("only a scheduler on PostgreSQL takes a transaction");
-    await scheduling.mail(client, async () => (await ask(order, "letters")).letters);
-  };
+  const mail = mailer(rows);
   return {
     wake: async (keys) => void (await count({ wake: readKeys(keys) })),
-    wakeIn: async (client, keys) => mail(client, { letters: { keys: readKeys(keys), when: null } }),
+    wakeIn: (client, keys) => mail(client, () => [readKeys(keys), undefined]),
     async wakeItem(key) {
       if (scheduling?.kind !== "dynamodb") throw new TypeError("only a scheduler on DynamoDB has items");
       const { row } = await ask({ wakeRow: checkText("the key", key) }, "row");
       return { Put: { TableName: scheduling.table, Item: JSON.parse(row) } };
     },
     schedule: async (keys, when) => void (await count({ schedule: { keys: readKeys(keys), when: timer(when) } })),
-    scheduleIn: async (client, keys, when) => mail(client, { letters: { keys: readKeys(keys), when: timer(when) } }),
+    scheduleIn: (client, keys, when) => mail(client, () => [readKeys(keys), timer(when)]),
     unschedule: async (keys) => count({ unschedule: readKeys(keys) }),
     remove: async (keys) => count({ remove: readKeys(keys) }),
     pause: async (keys) => count({ pause: readKeys(keys) }),

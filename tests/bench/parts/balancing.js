@@ -9,6 +9,7 @@ const CASES = {
   pair: "1 to 2 workers, 100 leases",
   dozen: "8 to 12 workers, 64 leases",
   crash: "1 of 10 crashes, 1,000 leases",
+  smallCrash: "1 of 4 crashes, 24 leases",
   restart: "Rolling restart of 10 workers, 1,000 leases",
   sickHandlers: "40 leases, and a second worker whose handlers all fail",
   sickWrites: "The same, but its writes get no reply",
@@ -16,6 +17,7 @@ const CASES = {
   rest: "An hour at rest, 100 leases on 7 workers",
   cost: "1,000 leases on 20 workers at rest",
   checkpointing: "The same, checkpointing every 3 s",
+  smallCost: "24 leases on 4 workers at rest",
 };
 const FIGURES = {
   seconds: "Seconds to balance",

@@ -116,6 +116,17 @@ test("it follows a fleet from nothing through a join, a kill and an outage, and 
   assert.deepEqual(faults, []);
 });
 
+test("a scheduler that cannot be read is not called well", async (t) => {
+  const schema = newSchema();
+  await scheduler(postgres({ pool: server.pool(t), schema }), "mail").wake("a");
+  await lock(postgres({ pool: server.pool(t), schema }), "any").run(() => {});
+  const { shows } = await open(t, `${urlAt(server.port)}?leasekit_schema=${schema}&scope=leases`);
+  await shows("schedulers", "mail");
+  await server.query(`CREATE OR REPLACE FUNCTION ${schema}.leases_scheduler_list(request jsonb) RETURNS text
+    LANGUAGE plpgsql AS 'BEGIN RAISE ''broken''; END'`);
+  await shows("fault", "The figures of mail are old or missing");
+});
+
 test("it finds schedulers on SQLite and DynamoDB, and refuses writes and other host names", async (t) => {
   const dynamo = await startDynoxide();
   t.after(dynamo.stop);

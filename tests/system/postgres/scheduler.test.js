@@ -157,6 +157,66 @@ for (const [what, ...cursor] of [["a checkpoint", "1"], ["a fence"]]) {
   });
 }
 
+test("a run that has completed lets no transaction commit, and one that is committing holds up no other key", async (t) => {
+  const { pool, store, keys } = setUp(t);
+  const [late, early] = [await pool.connect(), await pool.connect()];
+  t.after(() => [late, early].map((client) => client.release()));
+  const worker = startRunning(t, keys, {}, async (run) => {
+    const client = { late, early }[run.key];
+    await client?.query("BEGIN");
+    if (client) await store.checkpointIn(client, run);
+    if (client === early) await client.query("SET CONSTRAINTS ALL IMMEDIATE");
+  });
+  await keys.wake(["late", "early"]);
+  await inState(keys, "late", "asleep");
+  await assert.rejects(late.query("COMMIT"), { code: "LK001" });
+
+  await keys.wake("other");
+  await inState(keys, "other", "asleep");
+  assert.equal((await keys.get("early")).state, "running");
+  await early.query("COMMIT");
+  await inState(keys, "early", "asleep");
+  await worker.stop();
+});
+
+test("a wake or a timer in a transaction needs no other connection", async (t) => {
+  const { pool, schema, store, keys } = setUp(t);
+  await pool.query(`CREATE ROLE lonely LOGIN CONNECTION LIMIT 1; ${store.schemaSql("lonely")}`);
+  const own = server.pool(t, { user: "lonely" });
+  const [limited, client] = [scheduler(postgres({ pool: own, schema }), "sync"), await own.connect()];
+  t.after(() => client.release());
+  await client.query("BEGIN");
+  await limited.wakeIn(client, "woken");
+  await limited.scheduleIn(client, "often", { every: "1h" });
+  await limited.scheduleIn(client, "leap", { cron: "0 9 29 2 *", timeZone: "Asia/Tokyo" });
+  await client.query("COMMIT");
+  assert.deepEqual((await runAll(keys)).map((it) => it.key).sort(), ["often", "woken"]);
+  assert.match((await keys.get("leap")).nextAt.toISOString(), /-02-29T00:00:00/);
+});
+
+test("a change never commits without its wake, if a refusal is swallowed or the wake is not awaited", async (t) => {
+  const { keys, transaction } = setUp(t);
+  for (const wrong of ["", undefined]) {
+    await transaction(async (client) => {
+      await assert.rejects(keys.wakeIn(client, ["a", wrong]));
+      await assert.rejects(client.query("SELECT 1"), { code: "25P02" });
+    });
+  }
+  await transaction((client) => keys.wakeIn(client, "first"));
+  await transaction((client) => void keys.wakeIn(client, "unawaited"));
+  assert.deepEqual((await runAll(keys)).map((it) => it.key).sort(), ["first", "unawaited"]);
+});
+
+test("a role or a session that only reads gets a status", async (t) => {
+  const { pool, schema, keys } = setUp(t);
+  await keys.wake("a");
+  await pool.query("CREATE ROLE reader LOGIN IN ROLE pg_read_all_data");
+  for (const config of [{ user: "reader" }, { options: "-c default_transaction_read_only=on" }]) {
+    const reading = scheduler(postgres({ pool: server.pool(t, config), schema }), "sync");
+    assert.equal((await reading.status()).due.count, 1);
+  }
+});
+
 test("scopes and names keep schedulers apart", async (t) => {
   const { pool, schema, store, keys } = setUp(t);
   await keys.wake("a");

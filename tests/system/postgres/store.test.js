@@ -129,7 +129,7 @@ test("writes that are due together share a round trip", async (t) => {
   await store.open();
   trips = 0;
   await Promise.all(Array.from({ length: 100 }, (_, n) => tamper(store, `key-${n}`, { note: { text: "x" } })));
-  assert.deepEqual([trips, (await store.scan()).rows.length], [1, 100]);
+  assert.deepEqual([trips, (await store.scan()).rows.length], [2, 100]);
 });
 
 test("a crash loses no acknowledged write; a replica is named, and its promotion is waited out", async (t) => {

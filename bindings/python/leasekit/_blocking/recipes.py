@@ -1,8 +1,8 @@
 """Locks, elections and `once`, for threads."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from threading import current_thread
 from typing import Self, TypeVar, Unpack
 
 from .. import _native
@@ -70,7 +70,7 @@ class Lock(Contender[_native.Lock]):
 
     def acquire(self, timeout: Timeout = None) -> Turn:
         """Wait for a turn. It raises `WaitTimedOut` after `timeout`."""
-        return Turn(wait(self._native().acquire(duration_of(timeout))))
+        return self._won(current_thread(), Turn(wait(self._native().acquire(duration_of(timeout)))))
 
     def try_acquire(self) -> Turn | None:
         """Take a turn, unless someone has the lock."""
@@ -79,15 +79,14 @@ class Lock(Contender[_native.Lock]):
         return None
 
     def release(self) -> None:
-        """Release this object's turn, or the oldest of a semaphore's, whichever thread acquired it."""
-        wait(self._native().release())
+        """Release this object's turn, whichever thread acquired it. For a semaphore, release the turn itself."""
+        wait(self._release(current_thread()))
 
     def __enter__(self) -> Turn:
-        self._entered.append((threading.get_ident(), turn := self.acquire()))
-        return turn
+        return self._enter(current_thread(), self.acquire())
 
     def __exit__(self, *raised: object) -> None:
-        self._leave(threading.get_ident()).__exit__(*raised)
+        self._leave(current_thread()).__exit__(*raised)
 
 
 class Election(Contender[_native.Election]):
@@ -100,7 +99,7 @@ class Election(Contender[_native.Election]):
 
     def campaign(self, timeout: Timeout = None) -> Leadership:
         """Wait until this candidate leads. It raises `WaitTimedOut` after `timeout`."""
-        return Leadership(wait(self._native().acquire(duration_of(timeout))))
+        return self._won(current_thread(), Leadership(wait(self._native().acquire(duration_of(timeout)))))
 
     def lead(self, work: Callable[[Leadership], object]) -> None:
         """Run `work` while this candidate leads, and campaign again whenever it has returned for `stopping`."""
@@ -109,7 +108,7 @@ class Election(Contender[_native.Election]):
 
     def resign(self) -> None:
         """Step down, whichever thread campaigned."""
-        wait(self._native().release())
+        wait(self._release(current_thread()))
 
     def close(self) -> None:
         """Resign, and end every campaign and observer for good."""
@@ -127,11 +126,10 @@ class Election(Contender[_native.Election]):
                 yield Leader.read(wait(observer.next()))
 
     def __enter__(self) -> Leadership:
-        self._entered.append((threading.get_ident(), leadership := self.campaign()))
-        return leadership
+        return self._enter(current_thread(), self.campaign())
 
     def __exit__(self, *raised: object) -> None:
-        self._leave(threading.get_ident()).__exit__(*raised)
+        self._leave(current_thread()).__exit__(*raised)
 
 
 def lock(store: Store, name: str, **options: Unpack[LockOptions]) -> Lock:

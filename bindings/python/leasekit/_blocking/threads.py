@@ -6,11 +6,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from .. import _native, _pump
 from .._calls import raise_outcome
+from .._errors import ForkError
 from .._worker import Jobs, Worker, check_has_run, is_left_over
 
 _LOOK_EVERY_SECONDS = 0.05
@@ -52,6 +54,13 @@ class _Threads:
                 if job.kind != "keys":
                     check_has_run(result)
                 job.succeed(result)
+            except SystemExit as exit:
+                # A child that the handler has forked has no worker to stop.
+                with suppress(ForkError):
+                    if not self._worker.interruption:
+                        self._worker.interrupt(exit)
+                    self._worker.failed(job, exit)
+                return
             except BaseException as error:
                 # The thread ends, and with it whatever broken connection it has kept.
                 return self._worker.failed(job, error)
@@ -90,7 +99,7 @@ def run_worker(
     """Block until the worker has stopped, and return its result."""
     messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
     worker = Worker(begin, jobs, options)
-    threads, last, interruption = _Threads(worker), list[tuple[str, Any]](), None
+    threads, last = _Threads(worker), list[tuple[str, Any]]()
 
     def sink(kind: str, value: Any) -> None:
         if kind == "job":
@@ -114,11 +123,10 @@ def run_worker(
                 pass
             except BaseException as error:
                 # The application's own handler of a signal has raised it.
-                interruption = interruption or error
-                worker.ask_to_stop()
+                worker.interrupt(error)
 
-    if interruption:
-        raise interruption
+    if worker.interruption:
+        raise worker.interruption
     if worker.signalled == signal.SIGINT and worker.is_on_main_thread:
         raise KeyboardInterrupt
     if worker.signalled:

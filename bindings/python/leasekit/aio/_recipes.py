@@ -1,6 +1,6 @@
 """Locks, elections and `once`, for tasks."""
 
-import asyncio
+from asyncio import current_task
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Self, TypeVar, Unpack
@@ -77,7 +77,7 @@ class Lock(Contender[_native.Lock]):
 
     async def acquire(self, timeout: Timeout = None) -> Turn:
         """Wait for a turn. It raises `WaitTimedOut` after `timeout`."""
-        return Turn(await outcome(self._native().acquire(duration_of(timeout))))
+        return self._won(current_task(), Turn(await outcome(self._native().acquire(duration_of(timeout)))))
 
     async def try_acquire(self) -> Turn | None:
         """Take a turn, unless someone has the lock."""
@@ -86,15 +86,14 @@ class Lock(Contender[_native.Lock]):
         return None
 
     async def release(self) -> None:
-        """Release this object's turn, or the oldest of a semaphore's, whichever task acquired it."""
-        await outcome(self._native().release())
+        """Release this object's turn, whichever task acquired it. For a semaphore, release the turn itself."""
+        await outcome(self._release(current_task()))
 
     async def __aenter__(self) -> Turn:
-        self._entered.append((asyncio.current_task(), turn := await self.acquire()))
-        return await turn.__aenter__()
+        return await self._enter(current_task(), await self.acquire()).__aenter__()
 
     async def __aexit__(self, *raised: object) -> None:
-        await self._leave(asyncio.current_task()).__aexit__(*raised)
+        await self._leave(current_task()).__aexit__(*raised)
 
 
 class Election(Contender[_native.Election]):
@@ -107,7 +106,7 @@ class Election(Contender[_native.Election]):
 
     async def campaign(self, timeout: Timeout = None) -> Leadership:
         """Wait until this candidate leads. It raises `WaitTimedOut` after `timeout`."""
-        return Leadership(await outcome(self._native().acquire(duration_of(timeout))))
+        return self._won(current_task(), Leadership(await outcome(self._native().acquire(duration_of(timeout)))))
 
     async def lead(self, work: Callable[[Leadership], Awaitable[object]]) -> None:
         """Run `work` while this candidate leads, and campaign again whenever it has returned for `stopping`."""
@@ -120,7 +119,7 @@ class Election(Contender[_native.Election]):
 
     async def resign(self) -> None:
         """Step down, whichever task campaigned."""
-        await outcome(self._native().release())
+        await outcome(self._release(current_task()))
 
     async def close(self) -> None:
         """Resign, and end every campaign and observer for good."""
@@ -138,11 +137,10 @@ class Election(Contender[_native.Election]):
                 yield Leader.read(await outcome(observer.next()))
 
     async def __aenter__(self) -> Leadership:
-        self._entered.append((asyncio.current_task(), leadership := await self.campaign()))
-        return await leadership.__aenter__()
+        return await self._enter(current_task(), await self.campaign()).__aenter__()
 
     async def __aexit__(self, *raised: object) -> None:
-        await self._leave(asyncio.current_task()).__aexit__(*raised)
+        await self._leave(current_task()).__aexit__(*raised)
 
 
 def lock(store: Store, name: str, **options: Unpack[LockOptions]) -> Lock:

@@ -64,8 +64,10 @@ async def run_worker(
     begin: Callable[[_native.Stop], _native.Call], jobs: Jobs, options: Mapping[str, Any], stop: asyncio.Event | None
 ) -> Any:
     """Wait until the worker has stopped, and return its result. Cancelling this stops it."""
+    if stop is not None and not inspect.iscoroutinefunction(getattr(stop, "wait", None)):
+        raise TypeError("stop must be an asyncio.Event; waiting for any other would block the event loop")
     loop, worker = asyncio.get_running_loop(), Worker(begin, jobs, options)
-    tasks, cancellation = _Tasks(worker), None
+    tasks, cancellation, worker.is_abandoned = _Tasks(worker), None, loop.is_closed
     last: asyncio.Future[tuple[str, Any]] = loop.create_future()
     takers: dict[str, Callable[[Any], None]] = {"job": tasks.begin, "cancel": tasks.cancel, "event": worker.tell}
 
@@ -73,7 +75,11 @@ async def run_worker(
         last.set_result((kind, value)) if kind in _pump.LAST else takers[kind](value)
 
     async def obey(stop: asyncio.Event) -> None:
-        await stop.wait()
+        try:
+            await stop.wait()
+        except RuntimeError as error:
+            # The event belongs to another loop, so nothing could stop this worker.
+            return worker.interrupt(error)
         worker.stop.leave()
 
     pass_on = sink_in_loop(worker.call, take)
@@ -99,20 +105,21 @@ async def run_worker(
         if tasks.by_job:
             await asyncio.wait(tasks.by_job.values(), timeout=_LINGER_SECONDS)
 
-    if cancellation:
-        raise cancellation
     if worker.signalled:
-        await _end_loop(worker)
+        _end_loop(worker)
+    if raised := cancellation or worker.interruption:
+        raise raised
+    if worker.signalled:
+        await loop.create_future()
     kind, value = last.result()
     return value if kind == "done" else raise_outcome(value, worker.first_error)
 
 
-async def _end_loop(worker: Worker) -> None:
-    """Do what the signal would have done, once the last worker has stopped. The loop then cancels this."""
+def _end_loop(worker: Worker) -> None:
+    """Do what the signal would have done, once the last worker has stopped. The loop then cancels its tasks."""
     loop = asyncio.get_running_loop()
     if not worker.is_on_main_thread or not any(it.is_on_main_thread and it.signalled for it in running.copy()):
         if worker.signalled == signal.SIGINT and worker.is_on_main_thread:
             loop.call_soon(signal.default_int_handler, signal.SIGINT, None)
         else:
             loop.call_soon(sys.exit, 128 + (worker.signalled or 0))
-    await loop.create_future()

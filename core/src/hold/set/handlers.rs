@@ -320,9 +320,9 @@ impl Handlers {
         self.pauses(now).map(|(_, until)| until).min()
     }
 
-    /// When the last running handler has had all its time to return.
-    pub fn waited_for_until(&self, wind_up_timeout: Millis) -> Millis {
+    /// Until when any one handler still has time to return.
+    pub fn waited_for_until(&self, now: Millis, wind_up_timeout: Millis) -> Option<Millis> {
         let deadline = |handler: &Handler| handler.told_at.map_or(Millis::MAX, |at| at + wind_up_timeout);
-        self.running.values().map(deadline).max().unwrap_or(0)
+        self.running.values().map(deadline).find(|at| *at > now)
     }
 }

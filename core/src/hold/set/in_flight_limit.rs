@@ -33,8 +33,9 @@ impl InFlightLimit {
     }
 
     /// Acquisitions have a small allowance of their own, so that neither claims nor checkpoints can starve the other.
-    pub fn for_acquisitions(&self) -> usize {
-        self.size / 4
+    /// Where rows are long, they can also have what the holders leave, since no renewals will want it back.
+    pub fn for_acquisitions(&self, for_holders: usize, are_rows_long: bool) -> usize {
+        (self.size / 4).max(if are_rows_long { self.size.saturating_sub(for_holders) } else { 0 })
     }
 
     pub fn timed_out(&mut self, sent_at: Millis, now: Millis, timing: Timing) {

@@ -249,7 +249,7 @@ impl HoldSet {
 
     /// Sends what is due, holders first.
     pub fn send(&mut self, cx: &mut Context) {
-        while let Some(key) = self.queue.next_in_line(cx.now.monotonic) {
+        while let Some(key) = self.queue.next_in_line(cx) {
             if self.get(&key).is_some_and(|state| state.falls_behind(cx)) {
                 self.queue.pause_acquisitions(cx);
             }

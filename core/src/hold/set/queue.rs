@@ -41,12 +41,13 @@ impl RequestQueue {
         line.push_back(key);
     }
 
-    pub fn next_in_line(&mut self, now: Millis) -> Option<Arc<str>> {
-        self.pause.take_if(|pause| pause.until <= now);
+    pub fn next_in_line(&mut self, cx: &Context) -> Option<Arc<str>> {
+        self.pause.take_if(|pause| pause.until <= cx.now.monotonic);
         let for_acquisitions = self.awaited_for_acquisitions.len();
-        if self.awaited.len() - for_acquisitions < self.limit.for_holders() && !self.holders.is_empty() {
+        let for_holders = self.awaited.len() - for_acquisitions;
+        if for_holders < self.limit.for_holders() && !self.holders.is_empty() {
             self.holders.pop_front()
-        } else if for_acquisitions < self.limit.for_acquisitions() {
+        } else if for_acquisitions < self.limit.for_acquisitions(for_holders, cx.states_day) {
             (self.receivers.pop_front())
                 .or_else(|| self.acquisitions.pop_front_if(|_| self.pause.is_none()))
                 .or_else(|| self.background.pop_front())

@@ -68,7 +68,8 @@ pub(super) struct Line {
     pub has_token: bool,
     pub duration: Millis,
     pub renewed_at: Millis,
-    pub entries: Vec<Entry>,
+    /// By name.
+    pub entries: Map<String, Entry>,
     /// How long each of some marks is known to have stood.
     stills: Vec<(u64, Millis)>,
 }
@@ -80,7 +81,9 @@ impl Line {
         let row = RawObject::parse(row.as_str()).map_err(|_| damaged())?;
         let text = |name| row.get(name).and_then(item::text).map(String::from);
         let number = |name| row.get(name).and_then(item::whole_number);
-        let entry = |(name, json): (&str, &str)| Some(Entry { name: name.into(), value: item::text(json)?.into() });
+        let entry = |(name, json): (&str, &str)| {
+            Some((name.into(), Entry { name: name.into(), value: item::text(json)?.into() }))
+        };
         let still = |pair: &str| pair.split_once(':').and_then(|(mark, ms)| mark.parse().ok().zip(ms.parse().ok()));
         Ok(Line {
             counter: Some(number(COUNTER).ok_or_else(damaged)?),
@@ -94,7 +97,7 @@ impl Line {
     }
 
     pub fn get(&self, name: &str) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.name == name)
+        self.entries.get(name)
     }
 }
 
@@ -108,7 +111,7 @@ pub(super) struct Sightings(Map<u64, (Millis, Millis)>);
 impl Sightings {
     pub fn see(&mut self, line: &Line, now: Millis) {
         let former = std::mem::take(self);
-        for mark in line.entries.iter().map(Entry::mark) {
+        for mark in line.entries.values().map(Entry::mark) {
             let told = line.stills.iter().find(|(other, _)| *other == mark).map_or(0, |(_, ms)| (*ms).min(1 << 48));
             self.0.insert(mark, (now, former.still_for(mark, now).max(told)));
         }
@@ -124,7 +127,7 @@ impl Sightings {
 
     /// For [`STILL`]. Each count leaves out the millisecond that rounding may have added.
     pub fn to_stored(&self, line: &Line, now: crate::Now) -> String {
-        let suspects = line.entries.iter().filter(|entry| entry.seems_late(now.wall)).take(MOST_SUSPECTS);
+        let suspects = line.entries.values().filter(|entry| entry.seems_late(now.wall)).take(MOST_SUSPECTS);
         let pair = |mark| format!("{mark}:{}", self.still_for(mark, now.monotonic).saturating_sub(1));
         suspects.map(Entry::mark).map(pair).collect::<Vec<_>>().join(" ")
     }

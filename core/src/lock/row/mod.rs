@@ -39,6 +39,11 @@ use crate::{
 
 const MOST_WASTED_CLAIMS: u32 = 4;
 
+fn too_slow(turn: &ContenderState) -> StoreError {
+    let kind = if turn.is_try() { StoreErrorKind::Invalid } else { StoreErrorKind::Unavailable };
+    StoreError::new(kind, "the store confirms claims too late to use them; lengthen the lease duration")
+}
+
 /// A request that is no part of the key's protocol.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum SideRequest {
@@ -206,8 +211,7 @@ impl RowProtocol {
         }
         self.wasted_claims = 0;
         self.read_at = turn.now.monotonic + 2 * turn.duration;
-        let kind = if turn.is_try() { StoreErrorKind::Invalid } else { StoreErrorKind::Unavailable };
-        Err(StoreError::new(kind, "the store confirms claims too late to use them; lengthen the lease duration"))
+        Err(too_slow(turn))
     }
 
     fn run(&self, side_request: SideRequest) -> store::Request {

@@ -36,8 +36,6 @@ pub enum Order {
     Why(String),
     /// Counts the keys that are not asleep.
     Status,
-    /// Writes nothing, and returns what wakes `keys`, or with `when` schedules them, in a PostgreSQL transaction.
-    Letters { keys: Vec<String>, when: Option<When> },
     /// Writes nothing, and returns a row that wakes this key when it is put into the table.
     WakeRow(String),
 }
@@ -55,8 +53,6 @@ pub enum Outcome {
     Why(Box<Why>),
     /// Answers [`Order::Status`].
     Status(Box<Status>),
-    /// Answers [`Order::Letters`].
-    Letters(String),
     /// Answers [`Order::WakeRow`].
     Row(Row),
     /// It is wrong, and nothing of it is stored.

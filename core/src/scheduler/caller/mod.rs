@@ -1,6 +1,7 @@
 //! The machine that carries out an application's orders: waking, scheduling, removing and reading keys.
 
 mod key_info;
+mod letters;
 mod message;
 mod status;
 mod why;
@@ -8,6 +9,7 @@ mod why;
 use std::collections::{BTreeMap, VecDeque};
 
 pub use key_info::{KeyInfo, KeyState, LastRun};
+pub use letters::{Letters, Look, letters};
 pub use message::{Action, Input, Order, Outcome};
 use status::Survey;
 pub use status::{Entry, Finding, Group, Status};
@@ -15,8 +17,8 @@ pub use status::{Entry, Finding, Group, Status};
 use super::{
     StoreKind,
     editor::{Edit, Edited, Editor},
-    port::{Letter, Port, Purpose, Receipt},
-    row::{Lane, REVISION, WAKES},
+    port::{Port, Purpose, Receipt},
+    row::{Lane, OWED_AT, REVISION, WAKES},
     timer::Timer,
 };
 use crate::{
@@ -82,12 +84,23 @@ pub struct Caller {
     actions: Vec<Action>,
 }
 
+fn check_keys(keys: &[String]) -> Result<(), InvalidSetting> {
+    if keys.len() > MAX_KEYS {
+        return Err(InvalidSetting(format!("there are {} keys; give at most {MAX_KEYS} in one call", keys.len())));
+    }
+    match keys.iter().enumerate().find_map(|(index, key)| Some((index, key_fault(key)?))) {
+        Some((index, fault)) if keys.len() > 1 => Err(InvalidSetting(format!("at index {index}, {fault}"))),
+        Some((_, fault)) => Err(InvalidSetting(fault)),
+        None => Ok(()),
+    }
+}
+
 impl Order {
     fn keys(&self) -> &[String] {
         match self {
             Order::Wake(keys) | Order::Unschedule(keys) | Order::Remove(keys) => keys,
             Order::Pause(keys) | Order::Resume(keys) => keys,
-            Order::Schedule { keys, .. } | Order::Letters { keys, .. } => keys,
+            Order::Schedule { keys, .. } => keys,
             Order::Rewind { key, .. } | Order::Get(key) | Order::Why(key) | Order::WakeRow(key) => {
                 std::slice::from_ref(key)
             }
@@ -101,18 +114,12 @@ impl Order {
     }
 
     fn checked_timer(&self, wall: Millis) -> Result<Option<Timer>, InvalidSetting> {
-        let keys = self.keys();
-        if keys.len() > MAX_KEYS {
-            return Err(InvalidSetting(format!("there are {} keys; give at most {MAX_KEYS} in one call", keys.len())));
-        }
-        if let Some((index, fault)) = keys.iter().enumerate().find_map(|(index, key)| Some((index, key_fault(key)?))) {
-            return Err(InvalidSetting(if keys.len() > 1 { format!("at index {index}, {fault}") } else { fault }));
-        }
+        check_keys(self.keys())?;
         match self {
             Order::Rewind { cursor: Some(cursor), .. } if cursor.len() > MAX_CURSOR_BYTES => {
                 Err(InvalidSetting(format!("the cursor has {} bytes; keep it to {MAX_CURSOR_BYTES}", cursor.len())))
             }
-            Order::Schedule { when, .. } | Order::Letters { when: Some(when), .. } => Timer::new(when, wall).map(Some),
+            Order::Schedule { when, .. } => Timer::new(when, wall).map(Some),
             _ => Ok(None),
         }
     }
@@ -155,7 +162,7 @@ impl Caller {
         let has_bulk = self.port.has_bulk();
         match order {
             _ if *is_synced => false,
-            Order::WakeRow(_) | Order::Letters { when: None, .. } => false,
+            Order::WakeRow(_) => false,
             Order::Wake(_) => !has_bulk && !self.port.has_read_time_within(WAKE_READING_MS),
             _ if matches!(timer, Some(Timer::At(_))) => false,
             _ => (has_bulk && timer.is_none()) || !self.port.has_read_time_within(READING_MS),
@@ -191,10 +198,6 @@ impl Caller {
     fn start(&mut self, call: Id, order: Order, timer: Option<(String, Millis)>) {
         let timer = timer.as_ref().map(|(timer, at)| (&**timer, *at));
         let edit = match (&order, timer) {
-            (Order::Letters { keys, .. }, _) => {
-                let letters: Vec<Letter> = keys.iter().map(|key| Letter::new(key, timer)).collect();
-                return self.finish(call, Outcome::Letters(Letter::list(letters.iter())));
-            }
             (Order::WakeRow(key), _) => {
                 let row = self.wake_row(key);
                 return self.finish(call, Outcome::Row(row));
@@ -233,6 +236,8 @@ impl Caller {
         let name = format!("wake:{}{}", self.port.new_revision(), self.port.new_revision());
         let write = Write::to(&name).set(WAKES, Value::text(key)).set(REVISION, Value::text(&name));
         let write = write.set(LANE, Lane::Waiting.value_for(&name, self.port.shards())).set(LOOK_AT, Value::number(0));
+        // Only a status goes by this time, so the caller's own clock will do.
+        let write = write.set(OWED_AT, Value::number(self.port.time()));
         match store::apply(None, &write) {
             Ok(store::Outcome::Applied(Some(row))) => row,
             _ => unreachable!("a write without conditions is applied"),

@@ -141,9 +141,9 @@ impl Survey {
     pub fn receive(&mut self, index: usize, listed: Listed, port: &mut Port) -> Option<Status> {
         let (lane, listing) = &self.questions[index];
         let rows = listed.rows.iter().filter_map(|row| Sleeper::decode(row).ok());
-        let entries = rows.filter(|row| row.wakes.is_none() && row.reap_at.is_none()).map(|row| Entry {
-            key: row.key,
-            at_ms: row.look_at.unwrap_or(0),
+        let entries = rows.filter(|row| row.reap_at.is_none()).map(|row| Entry {
+            at_ms: if row.wakes.is_some() { row.owed_at } else { row.look_at }.unwrap_or(0),
+            key: row.wakes.unwrap_or(row.key),
             attempts: row.attempts,
             holder: row.holder,
             error: row.last_error,

@@ -19,11 +19,14 @@ use crate::{
 pub(in crate::scheduler) struct Letter(String);
 
 impl Letter {
-    pub fn new(key: &str, timer: Option<(&str, Millis)>) -> Letter {
+    /// Without a time it is due as it arrives.
+    pub fn new(key: &str, timer: Option<&str>, first_at: Option<Millis>) -> Letter {
         let mut json = String::from("{");
         push_text(&mut json, "key", key);
-        if let Some((timer, at)) = timer {
+        if let Some(timer) = timer {
             push_text(&mut json, "timer", timer);
+        }
+        if let Some(at) = first_at {
             json += &format!(",\"at\":{at}");
         }
         Letter(json + "}")
@@ -53,7 +56,7 @@ pub(in crate::scheduler) struct Take {
 #[derive(Debug, Default)]
 pub(super) struct Bulk {
     pub letters: Vec<(Purpose, Letter)>,
-    /// Writes that only expect values, and cross no transaction.
+    /// Releases that only expect values, and change no checkpoint.
     pub puts: Vec<(Purpose, Write)>,
     pub take: Option<Take>,
     /// Whether a caller wants to hear the time, and that the inbox is empty.
@@ -94,15 +97,11 @@ impl Bulk {
             push_name(&mut json, "letters");
             json += &Letter::list(self.letters.iter().map(|(_, letter)| letter));
         }
-        // Sessions that lock rows in one order cannot deadlock.
-        self.puts.sort_unstable_by(|(_, one), (_, other)| one.key.cmp(&other.key));
         if !self.puts.is_empty() {
             push_name(&mut json, "puts");
-            for (index, (_, write)) in self.puts.iter().enumerate() {
-                json.push_str(if index == 0 { "[{" } else { ",{" });
-                push_put(&mut json, write);
-            }
-            json.push(']');
+            json.push('{');
+            self.puts.iter().for_each(|(_, write)| push_put(&mut json, write));
+            json.push('}');
         }
         if let Some(Take { limit, from_ms, holding, duration_ms, look_ms, .. }) = &self.take {
             push_name(&mut json, "take");
@@ -159,7 +158,8 @@ impl Bulk {
 }
 
 fn push_put(json: &mut String, write: &Write) {
-    push_text(json, "key", &write.key);
+    push_name(json, &write.key);
+    json.push('{');
     push_name(json, "expect");
     json.push('{');
     for condition in &write.expect {

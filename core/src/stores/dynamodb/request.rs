@@ -162,7 +162,8 @@ pub fn read_reply(table: &str, operation: Operation, status: u16, body: Vec<u8>)
 /// `NoCredentials`, `NoRegion`, `ClientError`, or anything else for a network failure.
 pub fn failure(table: &str, operation: Operation, code: &str, detail: &str) -> StoreError {
     use StoreErrorKind::*;
-    let grant = format!("allow dynamodb:{operation:?} on the table");
+    let resource = if operation == Operation::Query { "TABLE/index/lanes" } else { "the table" };
+    let grant = format!("allow dynamodb:{operation:?} on {resource}");
     let (kind, remedy) = match code {
         "ProvisionedThroughputExceededException"
         | "ThrottlingException"

@@ -39,10 +39,16 @@ struct Description {
     attribute_definitions: Vec<Attribute>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Indexes {
+    global_secondary_indexes: Vec<index::Index>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Attribute {
-    attribute_name: String,
+pub(super) struct Attribute {
+    pub attribute_name: String,
     attribute_type: Option<String>,
 }
 
@@ -73,7 +79,7 @@ impl Opening {
         Ok(Opening { regions, ..self })
     }
 
-    /// With `false` it checks only the regions, and only if it may describe the table. The first scan finds out the rest.
+    /// With `false` it checks only the regions and a scheduler's table, and only if it may describe the table. The first scan finds out the rest.
     #[must_use]
     pub fn create(self, creates: bool) -> Opening {
         Opening { creates, ..self }
@@ -108,21 +114,20 @@ impl Opening {
 
     fn described(&mut self, description: &Row) -> Next {
         self.regions.check_table(&self.table, description)?;
-        if !self.creates {
+        if !self.creates && !self.is_indexed {
             return Ok(Round::Done(None));
         }
         self.unavailable = 0;
         let table: Description = serde_json::from_str(description.as_str()).unwrap_or_default();
-        match table.unusable(&self.table)? {
-            Some(reason) => self.wait(Operation::DescribeTable, reason),
-            None if self.is_indexed && !description.as_str().contains(&format!("\"{}\"", index::NAME)) => {
-                Err(StoreError::invalid(format!(
-                    "table {:?} lacks the index {:?}; add it as the manual's page on DynamoDB says, or delete the \
-                     table and it will be created",
-                    self.table,
-                    index::NAME
-                )))
+        let reason = match table.unusable(&self.table)? {
+            None if self.is_indexed => {
+                let indexes: Indexes = serde_json::from_str(description.as_str()).unwrap_or_default();
+                index::unusable(&self.table, &indexes.global_secondary_indexes)?
             }
+            reason => reason,
+        };
+        match reason {
+            Some(reason) => self.wait(Operation::DescribeTable, reason),
             None => {
                 let news = format!("created the DynamoDB table {:?}; if one should exist, check its name", self.table);
                 Ok(Round::Done(self.has_created.then_some(news)))
@@ -225,7 +230,10 @@ fn creation(capacity: Option<(u32, u32)>, is_indexed: bool) -> RawDynamodbCall {
     RawDynamodbCall::new(Operation::CreateTable, |body| {
         body.push_str(r#","KeySchema":[{"AttributeName":"leaseKey","KeyType":"HASH"}]"#);
         body.push_str(r#","AttributeDefinitions":[{"AttributeName":"leaseKey","AttributeType":"S"}"#);
-        body.extend([if is_indexed { index::DEFINITION } else { "" }, "]"]);
+        if is_indexed {
+            index::push_definition(body);
+        }
+        body.push(']');
         let Some((read, write)) = capacity else { return body.push_str(r#","BillingMode":"PAY_PER_REQUEST""#) };
         body.push_str(r#","BillingMode":"PROVISIONED","ProvisionedThroughput":"#);
         body.push_str(&format!(r#"{{"ReadCapacityUnits":{read},"WriteCapacityUnits":{write}}}"#));

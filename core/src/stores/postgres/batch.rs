@@ -20,8 +20,9 @@ use crate::{
     store::{Edit, Outcome, Page, Reply, Request, Row, StoreError, StoreErrorKind, Value, Write, item},
 };
 
-/// The most requests in one call. It bounds how long their rows are locked.
-pub const MOST_REQUESTS: usize = 128;
+/// The most requests in one call. It is half of what a worker awaits, so that the server works on one call while the
+/// worker takes in the last.
+pub const MOST_REQUESTS: usize = 64;
 /// A notification has at most 8,000 bytes.
 const MOST_NAMED: usize = 16;
 const PAGE_ROWS: usize = 1000;

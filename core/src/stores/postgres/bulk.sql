@@ -107,47 +107,62 @@ BEGIN
 END
 $$;
 
--- Stores the ends of runs, and then claims the keys that have been due longest.
+-- Stores the ends of runs, which `puts` has by key, and then claims the keys that have been due longest.
+--
+-- It locks rows one by one, and then changes them by their place. A join would be planned to read the whole scope, for as
+-- long as the statistics say that the table is small.
 CREATE OR REPLACE FUNCTION @_trade(the_scope text, puts jsonb, take jsonb) RETURNS text LANGUAGE plpgsql
 SET lock_timeout = '2s' SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
-SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_sort = off AS $$
+SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
   now bigint := @_now();
   applied text[];
+  places tid[];
+  holds tid[];
   rejected text;
   claim jsonb;
   taken text;
   last bigint;
 BEGIN
   IF puts IS NOT NULL THEN
-    -- They come in the order of their keys.
-    WITH written AS (
-      UPDATE @ AS sleeper SET item = jsonb_strip_nulls(item || put.patch)
-      FROM jsonb_to_recordset(puts) AS put (key text, expect jsonb, patch jsonb)
-      WHERE scope = the_scope AND sleeper.key = put.key AND jsonb_contains(item, put.expect)
-      RETURNING put.key
-    )
-    SELECT coalesce(array_agg(key), '{}') INTO applied FROM written;
-    IF cardinality(applied) < jsonb_array_length(puts) THEN
-      SELECT string_agg(format('[%s,%s]', to_json(put.key),
-        coalesce((SELECT item::text FROM @ WHERE scope = the_scope AND key = put.key), 'null')), ',')
-      INTO rejected FROM jsonb_to_recordset(puts) AS put (key text) WHERE put.key <> ALL (applied);
+    SELECT coalesce(array_agg(put.key), '{}'), array_agg(sleeper.ctid), array_agg(hold.ctid) INTO applied, places, holds
+    -- Sessions that lock rows in one order cannot deadlock.
+    FROM (SELECT key, value FROM jsonb_each(puts) ORDER BY key COLLATE "C") AS put,
+      LATERAL (
+        SELECT ctid, key FROM @ WHERE scope = the_scope AND key = put.key AND jsonb_contains(item, put.value -> 'expect')
+        FOR NO KEY UPDATE
+      ) AS sleeper,
+      -- A transaction that is committing turns its own put down, and holds up no other.
+      LATERAL (SELECT ctid FROM @_holds WHERE scope = the_scope AND key = sleeper.key FOR UPDATE SKIP LOCKED) AS hold;
+    UPDATE @ SET item = jsonb_strip_nulls(item || (puts #> ARRAY[key, 'patch'])) WHERE ctid = ANY (places);
+    UPDATE @_holds SET token = NULL WHERE ctid = ANY (holds);
+    IF puts - applied <> '{}' THEN
+      SELECT string_agg(format('[%s,%s]', to_json(put),
+        coalesce((SELECT item::text FROM @ WHERE scope = the_scope AND key = put), 'null')), ',')
+      INTO rejected FROM jsonb_object_keys(puts - applied) AS put;
     END IF;
   END IF;
 
   IF take IS NOT NULL THEN
-    claim := (take -> 'patch') - 'leaseKey' || jsonb_build_object('lookAt', jsonb_build_object('N', (now + (take ->> 'lookMs')::bigint)::text));
-    WITH chosen AS (
-      SELECT key, look_at FROM @
+    claim := (take -> 'patch') - 'leaseKey' || jsonb_build_object(
+      'lookAt', jsonb_build_object('N', (now + (take ->> 'lookMs')::bigint)::text),
+      'leaseCounter', jsonb_build_object('N', (now * 1000)::text), 'attempts', '{"N": "1"}'::jsonb
+    );
+    SELECT array_agg(ctid), max(look_at) INTO places, last FROM (
+      SELECT ctid, look_at FROM @
       WHERE scope = the_scope AND lane = 'waiting' AND look_at BETWEEN (take ->> 'from')::bigint AND now
       ORDER BY look_at LIMIT (take ->> 'limit')::integer FOR NO KEY UPDATE SKIP LOCKED
-    ), claimed AS (
-      UPDATE @ AS sleeper SET item = (item - 'wokenAt') || claim || jsonb_build_object(
-        'leaseCounter', jsonb_build_object('N', greatest((item -> 'leaseCounter' ->> 'N')::bigint + 1, now * 1000)::text),
-        'attempts', jsonb_build_object('N', (coalesce((item -> 'attempts' ->> 'N')::bigint, 0) + 1)::text)
-      )
-      FROM chosen WHERE scope = the_scope AND sleeper.key = chosen.key
-      RETURNING sleeper.key, item, chosen.look_at
+    ) AS chosen;
+    WITH claimed AS (
+      -- Every operator builds the whole row anew, so the usual one gets the fewest.
+      UPDATE @ SET item = (item - 'wokenAt') || CASE
+        WHEN item ? 'attempts' OR (item -> 'leaseCounter' ->> 'N')::bigint >= now * 1000 THEN claim || jsonb_build_object(
+          'leaseCounter', jsonb_build_object('N', greatest((item -> 'leaseCounter' ->> 'N')::bigint + 1, now * 1000)::text),
+          'attempts', jsonb_build_object('N', (coalesce((item -> 'attempts' ->> 'N')::bigint, 0) + 1)::text)
+        )
+        ELSE claim
+      END
+      WHERE ctid = ANY (places) RETURNING key, item
     ), fenced AS (
       INSERT INTO @_holds SELECT the_scope, key, item -> 'leaseCounter' ->> 'N', (take ->> 'durationMs')::integer FROM claimed
       ON CONFLICT (scope, key) DO UPDATE SET token = excluded.token, duration_ms = excluded.duration_ms
@@ -156,8 +171,7 @@ BEGIN
       -- What transactions have checkpointed without their worker's knowledge.
       SELECT jsonb_object_agg(key, progress) AS by_key FROM fenced WHERE progress IS NOT NULL
     )
-    SELECT string_agg(coalesce(jsonb_strip_nulls(item || (by_key -> key)), item)::text, ','), max(look_at)
-    INTO taken, last FROM claimed, pending;
+    SELECT string_agg(coalesce(jsonb_strip_nulls(item || (by_key -> key)), item)::text, ',') INTO taken FROM claimed, pending;
   END IF;
   RETURN format('"rejected":[%s],"taken":[%s],"last":%s,"time":%s', rejected, taken, coalesce(last, 0), now);
 END
@@ -173,7 +187,9 @@ DECLARE
   is_due boolean := false;
   time_limit interval := current_setting('statement_timeout');
 BEGIN
-  IF bulk ? 'drains' THEN
+  -- A session that may only read, as for a dashboard, leaves the inbox to the workers.
+  IF bulk ? 'drains' AND current_setting('transaction_read_only') = 'off'
+    AND has_table_privilege(place ->> 'inbox', 'DELETE') THEN
     FOREACH of_timers IN ARRAY '{true,false}'::boolean[] LOOP
       COMMIT;
       SET TRANSACTION ISOLATION LEVEL READ COMMITTED;

@@ -48,7 +48,9 @@ impl Table {
 
     /// The statement whose parameter is the text of a scheduler's bulk call, and whose answer is that call's.
     pub fn bulk(&self) -> String {
-        let place = self.scoped() + if self.is_borrowed { r#","isBorrowed":true}"# } else { "}" };
+        let mut place = self.scoped();
+        push_text(&mut place, "inbox", &self.object("_inbox"));
+        place += if self.is_borrowed { r#","isBorrowed":true}"# } else { "}" };
         format!("CALL {}({}, $1::text)", self.object("_bulk"), literal(&place))
     }
 
@@ -73,6 +75,20 @@ impl Table {
         };
         let rows = rows.into_iter().map(|row| row.get().to_owned().into()).collect();
         Ok(Listed { rows, count, next: None, time_ms: Some(time) })
+    }
+
+    /// The statement for a [`Look`](crate::scheduler::caller::Look), in the application's own transaction.
+    ///
+    /// It names no object, so it cannot fail, and leaves nothing in the session's caches of what is missing.
+    pub fn look_from_inside(&self) -> Statement {
+        let text = format!(
+            "SELECT CAST(json_build_object('exists', count(*) > 0, 'timeMs', \
+             CAST(extract(epoch FROM clock_timestamp()) * 1000 AS bigint)) AS text) AS message \
+             FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace \
+             WHERE relname = CAST(convert_from(decode('{}', 'base64'), 'UTF8') AS name) AND CAST(nspname AS text) = ($1)",
+            BASE64.encode(&self.table)
+        );
+        Statement { text, parameter: Some(self.schema.clone()) }
     }
 
     /// The statement that puts a scheduler's `letters` into the inbox, in the application's own transaction.

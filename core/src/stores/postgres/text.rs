@@ -1,35 +1,31 @@
 //! JSON as PostgreSQL can hold it. Neither `text` nor `jsonb` takes NUL, so U+0001 escapes it, and itself.
 
-const PAIRS: [(&str, &str); 2] = [(r"\u0000", r"\u00010"), (r"\u0001", r"\u00011")];
-
 pub(crate) fn to_stored(json: &str) -> String {
-    rewrite(json, PAIRS)
+    rewrite(json, [(br"\u0000", br"\u00010"), (br"\u0001", br"\u00011")])
 }
 
 /// It also drops the spaces that `jsonb` prints, since compact rows are read several times faster.
 pub(crate) fn from_stored(json: &str) -> String {
-    rewrite(json, PAIRS.map(|(plain, stored)| (stored, plain)))
+    rewrite(json, [(br"\u00010", br"\u0000"), (br"\u00011", br"\u0001")])
 }
 
-fn rewrite(mut json: &str, pairs: [(&str, &str); 2]) -> String {
-    let (mut rewritten, mut is_in_string) = (String::with_capacity(json.len()), false);
-    while let Some(at) = json.bytes().position(|byte| matches!(byte, b'"' | b'\\' | b' ')) {
-        let (before, rest) = json.split_at(at);
-        let (from, to) = match rest.as_bytes()[0] {
-            b' ' => (" ", if is_in_string { " " } else { "" }),
-            b'"' => {
-                is_in_string = !is_in_string;
-                ("\"", "\"")
-            }
-            _ => {
-                let escape = rest.get(..2).unwrap_or("\\");
-                pairs.into_iter().find(|(from, _)| rest.starts_with(from)).unwrap_or((escape, escape))
-            }
-        };
-        rewritten.extend([before, to]);
-        json = &rest[from.len()..];
+fn rewrite(json: &str, pairs: [(&[u8], &[u8]); 2]) -> String {
+    let (mut rewritten, mut rest, mut is_in_string) = (Vec::with_capacity(json.len()), json.as_bytes(), false);
+    while let [byte, after @ ..] = rest {
+        if *byte == b'\\' {
+            let escape = rest.get(..2).unwrap_or(rest);
+            let (from, to) = pairs.into_iter().find(|(from, _)| rest.starts_with(from)).unwrap_or((escape, escape));
+            rewritten.extend_from_slice(to);
+            rest = &rest[from.len()..];
+            continue;
+        }
+        is_in_string ^= *byte == b'"';
+        if is_in_string || *byte != b' ' {
+            rewritten.push(*byte);
+        }
+        rest = after;
     }
-    rewritten + json
+    String::from_utf8(rewritten).expect("only ASCII has changed")
 }
 
 #[cfg(test)]

@@ -15,9 +15,9 @@ use crate::{
 };
 
 impl Statement {
-    /// What a host runs when it refuses a checkpoint itself. An application that caught that error could still commit.
+    /// What a host runs when it refuses a checkpoint or a wake itself. An application that caught that error could still commit.
     pub fn fail_transaction() -> Statement {
-        Statement::plain("DO 'BEGIN RAISE ''leasekit: a checkpoint of this transaction was refused''; END'".into())
+        Statement::plain("DO 'BEGIN RAISE ''leasekit: a call in this transaction was refused''; END'".into())
     }
 }
 

@@ -1,11 +1,13 @@
 //! Which leases to go for, and when to plan again.
 
 mod backlog;
+mod muster;
 mod restraint;
 
 use std::sync::Arc;
 
 use backlog::Backlog;
+use muster::Muster;
 use restraint::Restraint;
 
 use super::{
@@ -26,12 +28,15 @@ use crate::{
 
 /// A scan reads about this many rows for the price of one consistent read.
 const ROWS_PER_READ: usize = 20;
+/// The rows in one scan by each worker. At the closer interval, this many cost DynamoDB about five read units a second.
+const MOST_ROWS_TO_WATCH: usize = 200;
 
 #[derive(Debug, Default)]
 pub(super) struct Balancing {
     planner: Balanced,
     pub backlog: Backlog,
     pub restraint: Restraint,
+    muster: Muster,
     /// When a scan shows the other newcomers, as theirs show this one. `None` while it has nothing.
     announced_at: Option<Millis>,
     /// Since when this worker has been scanning quickly.
@@ -60,7 +65,12 @@ impl Balancing {
         if self.is_in_outage_grace(scan, cx) {
             return;
         }
+        let former_peers = self.peers;
         let mut plan = self.plan(scan, peers, holds, cx);
+        if self.muster.hold_back(&mut plan, former_peers, scan, cx) {
+            // The peers wait too, so they must not count as full.
+            self.planner = Balanced::default();
+        }
         self.backlog.rebuild(holds, cx);
         if sight.freshness == Freshness::FreshForTheDead {
             plan.takes.retain(|take| cx.table.at(take.index).1.is_abandoned());
@@ -77,6 +87,7 @@ impl Balancing {
         }
         self.carry_out(&plan, scan, holds, cx);
         self.pace(&plan, sight.awaits_parent_check, holds, cx);
+        self.watch_closely(scan, cx);
     }
 
     /// Whether nothing suggests that this worker would waste the leases that it takes.
@@ -197,6 +208,15 @@ impl Balancing {
         }
     }
 
+    /// A row's wait begins when its last renewal is first seen. So where scans cost little, more of them end it sooner.
+    fn watch_closely(&self, scan: Scan, cx: &mut Context) {
+        let rows_read = cx.table.len() * (self.peers + 1);
+        if self.peers > 0 && rows_read <= MOST_ROWS_TO_WATCH && cx.mode.scans_regularly && !is_throttled(cx) {
+            let at = scan.started_at + cx.timing.close_scan_interval();
+            cx.scan_by(at);
+        }
+    }
+
     /// A planned move was turned down, so this worker's view was behind.
     pub fn replan_soon(&mut self, holds: &HoldSet, cx: &mut Context) {
         if !self.backlog.is_in_use(holds, cx) && self.may_hurry(cx) {
@@ -209,9 +229,12 @@ impl Balancing {
     /// Some waits never end, and must not keep the scans fast for ever. Nor does a throttled store gain from them.
     fn may_hurry(&mut self, cx: &Context) -> bool {
         let now = cx.now.monotonic;
-        let is_throttled = cx.health.throttled_at.is_some_and(|at| now < at + cx.timing.short_interval());
-        !is_throttled && now < *self.hurried_since.get_or_insert(now) + 2 * cx.timing.duration
+        !is_throttled(cx) && now < *self.hurried_since.get_or_insert(now) + 2 * cx.timing.duration
     }
+}
+
+fn is_throttled(cx: &Context) -> bool {
+    cx.health.throttled_at.is_some_and(|at| cx.now.monotonic < at + cx.timing.short_interval())
 }
 
 /// A claim creates its own row. This creates those that this worker will not claim, so that others see them, and

@@ -18,7 +18,7 @@ use crate::{failure::Failure, flags::duration, http, signals::Stop, store::Store
 /// An answer to `why` can take a little over a lease duration.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(300);
 
-const DETAILS: &str = "It writes nothing. It scans the store for as long as it runs, as `status --watch` does. It has neither TLS nor authentication, \
+const DETAILS: &str = "It changes no key. It scans the store for as long as it runs, as `status --watch` does. It has neither TLS nor authentication, \
 so whoever can reach it sees keys and errors, and can ask for cursors. On a loopback address it refuses other host names.
 
 Exit status:

@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use leasekit::scheduler::{Entry, Finding, Group, KeyInfo, Scheduler, Status, When};
+use leasekit::scheduler::{Entry, Finding, Group, KeyInfo, KeyState, Scheduler, Status, When};
 
 use super::{
     REFUSED, Table,
@@ -18,6 +18,30 @@ pub(super) enum Change {
     Resume,
     Remove,
     Rewind(Option<String>),
+}
+
+impl Change {
+    /// Returns the cursor that the key had by then. A run moves it on until it has wound up.
+    async fn make(self, scheduler: &Scheduler, info: &KeyInfo) -> Result<Option<String>, Failure> {
+        let key = &*info.key;
+        let may_run = info.holder.is_some() || matches!(info.state, KeyState::Due | KeyState::Asleep);
+        if matches!(self, Change::Pause) || (may_run && !matches!(self, Change::Resume)) {
+            scheduler.pause(key).await?;
+        }
+        let cursor = scheduler.get(key).await?.and_then(|info| info.cursor);
+        match self {
+            Change::Pause => {}
+            Change::Resume => _ = scheduler.resume(key).await?,
+            Change::Remove => _ = scheduler.remove(key).await?,
+            Change::Rewind(to) => {
+                scheduler.rewind(key, to.as_deref()).await?;
+                if may_run && info.state != KeyState::Paused {
+                    scheduler.resume(key).await?;
+                }
+            }
+        }
+        Ok(cursor)
+    }
 }
 
 impl Table {
@@ -93,7 +117,7 @@ impl Table {
         executes: bool,
     ) -> Result<ExitCode, Failure> {
         let scheduler = self.scheduler(name).await?;
-        let before = find(&scheduler, name, key).await?;
+        let mut before = find(&scheduler, name, key).await?;
         let (verb, done) = match &change {
             Change::Pause => ("pause", "paused"),
             Change::Resume => ("resume", "resumed"),
@@ -101,12 +125,7 @@ impl Table {
             Change::Rewind(_) => ("rewind", "rewound"),
         };
         if executes {
-            _ = match change {
-                Change::Pause => scheduler.pause(key).await?,
-                Change::Resume => scheduler.resume(key).await?,
-                Change::Remove => scheduler.remove(key).await?,
-                Change::Rewind(cursor) => scheduler.rewind(key, cursor.as_deref()).await?,
-            };
+            before.cursor = change.make(&scheduler, &before).await?;
         }
         let verdict = match executes {
             true => format!("The key was as above, and is now {done}."),

@@ -83,6 +83,24 @@ fn an_operator_finds_a_key_that_was_given_up_and_starts_it_again() {
 }
 
 #[test]
+fn a_change_to_a_running_key_prints_the_cursor_that_it_replaces() {
+    for (words, state) in [("rewind a --cursor page-0", Some("due")), ("pause a", Some("paused")), ("remove a", None)] {
+        let folder = Folder::new();
+        let script = "trap 'echo checkpoint last >&3; read reply <&3; exit' TERM; echo began >>log; while :; do sleep 0.05; done";
+        let worker = work(&folder, "--lease-duration 6s", script);
+        start(&folder, "wake sync a").exits(0);
+        folder.lines("log", 1);
+        assert_eq!(json(&folder, &format!("{words} --execute"))["before"]["cursor"], "last", "{words}");
+        match state {
+            Some("due") => _ = folder.lines("log", 2),
+            Some(state) => assert_eq!(json(&folder, "status --key a")["state"], state),
+            None => _ = start(&folder, "status --scheduler sync --key a").fails(3, "has no key"),
+        }
+        drop(worker);
+    }
+}
+
+#[test]
 fn a_signal_lets_the_run_under_way_end() {
     let folder = Folder::new();
     let worker = work(&folder, "--lease-duration 5m", "echo began >>log; until [ -e go ]; do sleep 0.05; done");

@@ -4,6 +4,7 @@ mod transport;
 
 use std::{collections::HashMap, sync::Arc};
 
+use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::{
     Client,
     types::{AttributeValue, Put, TransactWriteItem},
@@ -139,9 +140,17 @@ impl Store for DynamodbStore {
     async fn schedulers(&self) -> Result<Vec<String>, StoreError> {
         let start = scheduler_table(self.table.rsplit('/').next().unwrap_or_default(), "");
         let listed = self.client.list_tables().exclusive_start_table_name(&start).send().await;
-        let denied = |_| StoreError::new(StoreErrorKind::Denied, "cannot list the tables; allow dynamodb:ListTables");
+        let failure = |error: SdkError<_, _>| match error.code() {
+            Some("AccessDeniedException") => {
+                StoreError::new(StoreErrorKind::Denied, "cannot list the tables; allow dynamodb:ListTables")
+            }
+            code => {
+                let cause = code.map_or_else(|| error.to_string(), Into::into);
+                StoreError::new(StoreErrorKind::Unavailable, format!("cannot list the tables: {cause}"))
+            }
+        };
         Ok(listed
-            .map_err(denied)?
+            .map_err(failure)?
             .table_names()
             .iter()
             .filter_map(|it| it.strip_prefix(&start))

@@ -96,13 +96,13 @@ pub fn join(run: Run, leases: usize, workers: usize, joiners: usize, spread: Mil
     ]
 }
 
-/// One of ten workers is killed.
-pub fn crash(run: Run) -> Figures {
-    let mut fleet = settled(run, 1000, 10);
-    let (before, crashed_at, victim) = (fleet.starts(), fleet.now(), fleet.rng.usize(..10));
+/// One of the workers is killed.
+pub fn crash(run: Run, leases: usize, workers: usize) -> Figures {
+    let mut fleet = settled(run, leases, workers);
+    let (before, crashed_at, victim) = (fleet.starts(), fleet.now(), fleet.rng.usize(..workers));
     let orphans = fleet.count(victim);
     fleet.crash(victim);
-    let balanced_at = settle(&mut fleet, 1000);
+    let balanced_at = settle(&mut fleet, leases);
     vec![("seconds", in_seconds(balanced_at - crashed_at)), ("otherMoves", (fleet.starts() - before - orphans) as f64)]
 }
 

@@ -46,13 +46,15 @@ pub fn report(heartbeats: bool) -> Value {
         "cold": runs(&|run| join(run, 1000, 0, 10, 20_000)),
         "pair": runs(&|run| join(run, 100, 1, 1, 20_000)),
         "dozen": runs(&|run| join(run, 64, 8, 4, 20_000)),
-        "crash": runs(&crash),
+        "crash": runs(&|run| crash(run, 1000, 10)),
+        "smallCrash": runs(&|run| crash(run, 24, 4)),
         "restart": runs(&rolling_restart),
         "sickHandlers": runs(&|run| beside_sick(run, Sickness::Handlers(100))),
         "sickWrites": runs(&|run| beside_sick(run, Sickness::Writes)),
         "jobs": runs(&short_jobs),
         "rest": runs(&hour_at_rest),
         "cost": runs(&|run| cost(run, 1000, 20, None)),
+        "smallCost": runs(&|run| cost(run, 24, 4, None)),
         "checkpointing": runs(&|run| cost(run, 1000, 20, Some(3000))),
     });
     if heartbeats {

@@ -8,7 +8,7 @@ use leasekit_core::{
 };
 use serde_json::{Value, json};
 
-use super::{Figures, Run, SEEDS};
+use super::{Figures, Run, SEEDS, cases::start_over};
 use crate::{Fleet, Pid, Router, fair_level, seconds};
 
 const KEYS: usize = 1000;
@@ -151,6 +151,25 @@ pub fn spike(seed: u64, rank: usize) -> Figures {
     run.rebalance()
 }
 
+/// Of 24 keys on four workers, four of one worker become three times heavier. Each reports every 5 s, with a tenth of noise.
+pub fn skew(seed: u64) -> Figures {
+    let mut fleet = Run { seed, heartbeats: true }.fleet().with_keys(24);
+    fleet.loads = (0..24).map(|number| (format!("k{number}"), 1.0)).collect();
+    start_over(&mut fleet, 4, seconds(5));
+    let phase = fleet.rng.u64(..seconds(5));
+    fleet.run_for(seconds(60) + phase);
+    let (began, starts) = (fleet.now(), fleet.starts());
+    let heavy: Vec<String> = fleet.keys_of(0).into_iter().take(4).map(Into::into).collect();
+    fleet.loads.extend(heavy.into_iter().map(|key| (key, 3.0)));
+    for _ in 0..24 {
+        fleet.run_for(seconds(5));
+        fleet.report_loads(0.1);
+    }
+    let moves = &fleet.checker.holds[starts..];
+    let took = moves.last().expect("the load is evened").started_at - began;
+    vec![("seconds", took as f64 / 1000.0), ("moves", moves.len() as f64)]
+}
+
 /// How long a directory names a former holder, after a join and after one key has moved.
 pub fn directory(seed: u64) -> Figures {
     let (mut run, mut router) = (Weighted::new(seed, 1.0, false), Router::default());
@@ -186,6 +205,7 @@ pub fn report() -> Value {
         "flatter": runs(&|seed| join(seed, 0.7, 1 + seed % 2)),
         "spike": runs(&|seed| spike(seed, 100)),
         "hugeSpike": runs(&|seed| spike(seed, 10)),
+        "skew": runs(&skew),
         "noise": runs(&|seed| noise(seed, seconds(1))),
         "slowNoise": runs(&|seed| noise(seed, seconds(10))),
         "directory": runs(&directory),

@@ -26,14 +26,19 @@ fn check(heartbeats: bool, case: impl Fn(Run) -> Figures, limits: &[f64]) {
 fn joining_balances_within_8_seconds() {
     at_most(|run| bench::join(run, 1000, 10, 10, 20_000), &[8.0, 1.35, 0.0]);
     at_most(|run| bench::join(run, 1000, 10, 10, 0), &[8.0, 1.05, 0.0]);
-    at_most(|run| bench::join(run, 1000, 0, 10, 20_000), &[8.0, 2.9, 0.0]);
+    at_most(|run| bench::join(run, 1000, 0, 10, 20_000), &[8.0, 2.4, 0.0]);
     at_most(|run| bench::join(run, 100, 1, 1, 20_000), &[8.0, 1.0, 0.0]);
     at_most(|run| bench::join(run, 64, 8, 4, 20_000), &[8.0, 1.2, 0.0]);
 }
 
 #[test]
 fn a_crash_is_mended_within_16_seconds() {
-    at_most(bench::crash, &[16.0, 0.0]);
+    at_most(|run| bench::crash(run, 1000, 10), &[16.0, 0.0]);
+}
+
+#[test]
+fn in_a_small_fleet_it_is_mended_within_12_seconds() {
+    at_most(|run| bench::crash(run, 24, 4), &[12.0, 0.0]);
 }
 
 #[test]
@@ -68,7 +73,7 @@ fn with_heartbeats_the_bill_follows_the_workers() {
 
 #[test]
 fn with_heartbeats_a_crash_is_mended_within_13_seconds_and_a_join_within_6() {
-    check(true, bench::crash, &[13.0, 0.0]);
+    check(true, |run| bench::crash(run, 1000, 10), &[13.0, 0.0]);
     check(true, |run| bench::join(run, 1000, 10, 1, 0), &[6.0, 1.05, 0.0]);
 }
 

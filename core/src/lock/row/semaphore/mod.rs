@@ -7,12 +7,14 @@
 mod writes;
 
 use super::{
+    MOST_WASTED_CLAIMS,
     line::{Entry, Line, Sightings, owner_for, permits_of},
     table_check::TableCheck,
+    too_slow,
 };
 use crate::{
     Millis, Now,
-    base::{EndReason, time::back_off},
+    base::{EndReason, hash::Map, time::back_off},
     lease::{
         attribute::LOCK_PREFIX,
         lock::{CONTENDER, PERMIT_PREFIX},
@@ -44,7 +46,7 @@ struct Place {
     name: String,
     token: u64,
     /// Those who came first, and are still there.
-    ahead: Vec<String>,
+    ahead: Map<String, ()>,
 }
 
 pub(in crate::lock) struct SemaphoreProtocol {
@@ -60,6 +62,11 @@ pub(in crate::lock) struct SemaphoreProtocol {
     /// Attributes that it has tried to add. The last is that of the latest try.
     strays: Vec<String>,
     sightings: Sightings,
+    /// When the first entry of another expires, and its index. The write that removes it expects its value, and so is the proof.
+    next_expiry: Option<(Millis, usize)>,
+    /// Its writes in a row that were confirmed too late to start a turn, and until when it therefore stays out.
+    wasted_claims: u32,
+    rests_until: Millis,
     /// While the row has another owner: its counter, and since when.
     foreign: Option<(u64, Millis)>,
     has_foreign_moved: bool,
@@ -69,9 +76,9 @@ pub(in crate::lock) struct SemaphoreProtocol {
     /// Since the line ahead last moved.
     reads: u32,
     rejections: u32,
-    /// Whether notifications reach this process, and the attributes that they have named since the last request.
+    /// Whether notifications reach this process, and how many of those ahead they have named since the last request.
     hears: bool,
-    rumoured_gone: Vec<String>,
+    rumoured_gone: usize,
 }
 
 impl SemaphoreProtocol {
@@ -91,6 +98,9 @@ impl SemaphoreProtocol {
             place: None,
             strays: Vec::new(),
             sightings: Sightings::default(),
+            next_expiry: None,
+            wasted_claims: 0,
+            rests_until: 0,
             foreign,
             has_foreign_moved: false,
             table_check: Some(TableCheck::ReadMark),
@@ -99,7 +109,7 @@ impl SemaphoreProtocol {
             reads: 0,
             rejections: 0,
             hears,
-            rumoured_gone: Vec::new(),
+            rumoured_gone: 0,
         }
     }
 
@@ -108,7 +118,7 @@ impl SemaphoreProtocol {
     }
 
     fn others<'a>(&self, line: &'a Line) -> impl Iterator<Item = &'a Entry> {
-        line.entries.iter().filter(|entry| !entry.name.starts_with(&self.signature))
+        line.entries.values().filter(|entry| !entry.name.starts_with(&self.signature))
     }
 
     /// When a write that expects the counter can take the row from its other owner.
@@ -120,13 +130,13 @@ impl SemaphoreProtocol {
         }
     }
 
-    /// The entry that expires first, and when. The write that removes it expects its value, and so is the proof.
-    fn next_expiry(&self, turn: &ContenderState) -> Option<(Millis, &Entry)> {
+    fn find_next_expiry(&self, line: &Line, turn: &ContenderState) -> Option<(Millis, usize)> {
         let expires_at = |entry: &Entry| match turn.is_surely_past(entry.renewed_at(), entry.duration()) {
             true => 0,
             false => self.sightings.expires_at(entry, turn.now.monotonic),
         };
-        self.others(self.line.as_ref()?).map(|entry| (expires_at(entry), entry)).min_by_key(|(at, _)| *at)
+        let others = line.entries.values().zip(0..).filter(|(entry, _)| !entry.name.starts_with(&self.signature));
+        others.map(|(entry, index)| (expires_at(entry), index)).min()
     }
 
     /// The call that is due, or else when one will be.
@@ -134,6 +144,7 @@ impl SemaphoreProtocol {
         let now = turn.now.monotonic;
         let read = || if self.read_at <= now { Ok(Call::Read) } else { Err(self.read_at) };
         let (line, place) = match (&self.line, &self.place) {
+            _ if self.rests_until > now => return Err(self.rests_until),
             _ if self.must_read => return Ok(Call::Read),
             (Some(line), Some(place)) => (line, place),
             (Some(Line { counter: None, .. }), _) => return Ok(self.table_check.map_or(Call::Enter, Call::Check)),
@@ -143,12 +154,12 @@ impl SemaphoreProtocol {
             _ => return Ok(Call::Enter),
         };
         let must_renew = turn.must_renew() || line.duration < turn.duration;
-        let expires_at = self.next_expiry(turn).map_or(Millis::MAX, |(at, _)| at);
+        let expires_at = self.next_expiry.map_or(Millis::MAX, |(at, _)| at);
         // Other work comes first after a renewal, or a slow store would leave time for renewals only.
         if expires_at <= now && (!must_renew || self.call == Call::Renew) {
             return Ok(Call::Evict);
         }
-        let left = place.ahead.iter().filter(|name| !self.rumoured_gone.contains(name)).count();
+        let left = place.ahead.len().saturating_sub(self.rumoured_gone);
         match turn.phase {
             _ if must_renew => Ok(Call::Renew),
             Phase::Holding => Err(Millis::MAX),
@@ -166,6 +177,7 @@ impl SemaphoreProtocol {
             turn.lose(reason);
         }
         self.sightings.see(&line, turn.now.monotonic);
+        self.next_expiry = self.find_next_expiry(&line, turn);
         self.reads += 1;
         let is_foreign = line.owner.is_some() && !is_open;
         let former = self.foreign.take();
@@ -181,16 +193,17 @@ impl SemaphoreProtocol {
         turn.blocked_by = BlockedBy::None;
         if let Some(place) = &mut self.place {
             let count = place.ahead.len();
-            place.ahead.retain(|name| line.get(name).is_some());
+            place.ahead.retain(|name, ()| line.get(name).is_some());
             self.reads = if place.ahead.len() < count { 1 } else { self.reads };
             let is_live = |name: &&String| line.get(name).is_some_and(|entry| !entry.seems_late(turn.now.wall));
-            let (permits, live) = (turn.permits() as usize, place.ahead.iter().filter(is_live).count());
+            let (permits, live) = (turn.permits() as usize, place.ahead.keys().filter(is_live).count());
             if place.ahead.len() >= permits {
                 // Whoever is still there after a lease duration has renewed, whatever its clock says.
                 let are_alive = live >= permits || turn.has_waited(line.duration + turn.timing().short_interval());
                 turn.blocked_by = if are_alive { BlockedBy::LiveHolder } else { BlockedBy::SilentHolder };
             } else if line.duration >= turn.duration {
-                turn.win(place.token, &[PERMIT_PREFIX, &turn.settings.name].concat());
+                let has_won = turn.win(place.token, &[PERMIT_PREFIX, &turn.settings.name].concat());
+                self.wasted_claims += u32::from(!has_won && matches!(self.call, Call::Enter | Call::Renew));
             }
         } else if let Some(owner) = line.owner.as_ref().filter(|_| is_foreign) {
             if line.has_token && (self.has_foreign_moved || turn.now.wall.abs_diff(line.renewed_at) < line.duration) {
@@ -198,8 +211,16 @@ impl SemaphoreProtocol {
             }
             turn.blocked_by = BlockedBy::SilentHolder;
         }
+        // Its entry would keep a permit for nobody, so it is left to expire.
+        if let Some(place) = self.place.take_if(|_| self.wasted_claims >= MOST_WASTED_CLAIMS) {
+            self.strays.push(place.name);
+            (self.wasted_claims, self.rests_until) = (0, turn.now.monotonic + 2 * turn.duration);
+            return Err(too_slow(turn));
+        }
+        // Each read carries the whole line, so a waiter reads less often for each round of turns that is ahead of it.
+        let rounds = self.place.as_ref().map_or(0, |place| place.ahead.len() as Millis) / Millis::from(turn.permits());
         let poll = turn.timing().handoff_poll_interval().max(1);
-        let delay = if self.hears { poll } else { back_off(poll / 20, self.reads, poll) };
+        let delay = rounds.max(1) * if self.hears { poll } else { back_off(poll / 20, self.reads, poll) };
         self.read_at = turn.now.monotonic + turn.rng.between(delay - delay / 4, delay);
         Ok(())
     }
@@ -208,7 +229,7 @@ impl SemaphoreProtocol {
     fn applied(&mut self, line: &Line, sent_at: Now, turn: &mut ContenderState) {
         match self.call {
             Call::Enter => {
-                let ahead = self.others(line).map(|entry| entry.name.clone()).collect();
+                let ahead = self.others(line).map(|entry| (entry.name.clone(), ())).collect();
                 let name = std::mem::take(&mut self.strays).pop().unwrap_or_default();
                 self.place = Some(Place { name, token: line.counter.unwrap_or(0), ahead });
                 turn.confirm(sent_at);
@@ -243,7 +264,7 @@ impl Protocol for SemaphoreProtocol {
             Call::Leave => store::Request::Write(self.leave(turn)),
         };
         self.call = call;
-        self.rumoured_gone.clear();
+        self.rumoured_gone = 0;
         turn.send(Request::Store(request), false)
     }
 
@@ -296,7 +317,8 @@ impl Protocol for SemaphoreProtocol {
     fn notified(&mut self, reply: Reply, _turn: &mut ContenderState) {
         let Reply::Heard(payload) = reply else { return };
         self.hears = true;
-        self.rumoured_gone.extend(payload.split(' ').skip(1).map(String::from));
+        let is_ahead = |name: &&str| self.place.as_ref().is_some_and(|place| place.ahead.contains_key(*name));
+        self.rumoured_gone += payload.split(' ').skip(1).filter(is_ahead).count();
     }
 
     fn memo(&self) -> String {

@@ -11,6 +11,9 @@ use crate::{
     store::{Edit, Value, Write},
 };
 
+/// DynamoDB's expressions have at most 4 KB. Any further entries of the dead expire one by one.
+const MOST_CLEARED: usize = 400;
+
 impl SemaphoreProtocol {
     /// A write to a row that is open for this number of permits.
     fn joint_write(&self, turn: &ContenderState) -> Write {
@@ -35,8 +38,8 @@ impl SemaphoreProtocol {
 
     /// Every attribute of its own that the row may have.
     fn traces(&self) -> Vec<String> {
-        let seen = self.line.iter().filter(|line| self.is_open(line)).flat_map(|line| &line.entries);
-        let seen = seen.map(|entry| &entry.name).filter(|name| name.starts_with(&self.signature));
+        let seen = self.line.iter().filter(|line| self.is_open(line)).flat_map(|line| line.entries.keys());
+        let seen = seen.filter(|name| name.starts_with(&self.signature));
         seen.chain(
             self.strays
                 .iter()
@@ -71,7 +74,7 @@ impl SemaphoreProtocol {
             Some(ownership) => ownership.claim(&self.owner, turn.duration, turn.now.wall),
             None => create(&self.key, token, &[]).held_by(&self.owner, turn.duration),
         };
-        let write = line.entries.iter().map(|entry| entry.name.clone()).fold(write, Write::remove);
+        let write = line.entries.keys().take(MOST_CLEARED).cloned().fold(write, Write::remove);
         let write = [VALUE, SERVICES, WANTED, STILL].into_iter().fold(write, Write::remove);
         write.set(ENTITY_TYPE, Value::text(ENTITY)).set(TOKEN, Value::number(token))
     }
@@ -89,7 +92,8 @@ impl SemaphoreProtocol {
     }
 
     pub(super) fn evict(&self, turn: &ContenderState) -> Write {
-        let (_, entry) = self.next_expiry(turn).expect("an entry has expired");
+        let (line, (_, index)) = self.line.as_ref().zip(self.next_expiry).expect("an entry has expired");
+        let entry = &line.entries[index];
         self.joint_write(turn).expecting(entry.name.clone(), Some(Value::text(&entry.value))).remove(entry.name.clone())
     }
 

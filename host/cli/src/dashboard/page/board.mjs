@@ -180,6 +180,8 @@ function show({ timeMs, board }) {
   const age = fleet ? ` What follows was read ${relative(fleet.readAtMs, timeMs)}.` : "";
   if (fault) return showFault("The store cannot be read", `The dashboard says: ${fault}.${age}`);
   if (isStale) return showFault("No fresh reading", `The store may be slow or away.${age}`);
+  const unread = Object.entries(board.schedulers).find(([, scheduler]) => scheduler.fault);
+  if (unread) return showFault("A scheduler cannot be read", `The figures of ${unread[0]} are old or missing.`);
   fill("fault", false);
   byId("data").classList.remove("stale");
   const worst = findings.find(({ severity }) => severity !== "note")?.severity;

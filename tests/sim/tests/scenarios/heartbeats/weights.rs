@@ -191,6 +191,9 @@ fn an_hour_of_noise_moves_nothing() {
 #[test]
 fn a_key_that_becomes_50_times_heavier_is_balanced_around_in_six_durations() {
     at_most(bench::spike(0, 100)[..2].to_vec(), &[60.0, 10.0]);
+    for seed in 0..20 {
+        at_most(bench::skew(seed), &[45.0, 5.0]);
+    }
 }
 
 #[test]

@@ -1,0 +1,59 @@
+// Two Node workers share 100,000 keys on PostgreSQL. One is killed, and then the other is stopped.
+import { start } from "../../support/processes.js";
+import { sleep, until } from "../../support/wait.js";
+import { newSchema, startPostgres, urlAt } from "../../system/postgres/server.js";
+import { node, usage } from "../programs.js";
+import { median, printTable } from "../report.js";
+
+const [KEYS, ROUNDS, REST_S] = [100_000, 3, 60];
+const server = await startPostgres();
+
+const running = (worker) => Number(worker.output.match(/running (\d+)\n$/)?.[1] ?? 0);
+const reach = (count, ...workers) =>
+  until(
+    () => `${count} keys each:\n${workers.map((worker) => worker.output.slice(-500))}`,
+    () => workers.every((worker) => running(worker) === count),
+    { timeoutMs: 300_000, everyMs: 100 },
+  );
+
+async function seconds(work) {
+  const began = performance.now();
+  await work();
+  return (performance.now() - began) / 1000;
+}
+
+async function round() {
+  const schema = newSchema();
+  const launch = (keys, where = schema) => start(...node("crowd", [urlAt(server.port), where, keys]));
+  const [survivor, doomed, empty] = [launch(KEYS), launch(KEYS), launch(1, newSchema())];
+  const figures = { "From the start until each runs half, s": await seconds(() => reach(KEYS / 2, survivor, doomed)) };
+
+  // A worker idles once its plans have found nothing to do for a while.
+  await sleep(45_000);
+  const before = usage(survivor.pid);
+  await sleep(REST_S * 1000);
+  const after = usage(survivor.pid);
+  figures["CPU at rest, % of a core"] = (after.cpuMs - before.cpuMs) / (REST_S * 10);
+  figures["Resident KB for each held key"] = ((after.mib - usage(empty.pid).mib) * 2 ** 20) / 1000 / (KEYS / 2);
+  await empty.stop();
+
+  await doomed.kill();
+  figures["From kill -9 until all run, s"] = await seconds(() => reach(KEYS, survivor));
+  await sleep(5000);
+  figures["A clean stop with all the keys, s"] = await seconds(() => survivor.signal("SIGTERM") && survivor.exited);
+
+  // The least that the server must do to claim or release a row.
+  const bare = `UPDATE ${schema}.leases SET item = item || '{"leaseOwner": {"S": "bare"}}'`;
+  await server.query(`VACUUM ${schema}.leases`);
+  figures["One bare UPDATE of all the rows, s"] = await seconds(() => server.query(bare));
+  return figures;
+}
+
+const rounds = [];
+while (rounds.length < ROUNDS) rounds.push(await round());
+printTable(
+  `${KEYS} keys on two Node workers; medians of ${ROUNDS} runs`,
+  ["Figure", "Value"],
+  Object.keys(rounds[0]).map((name) => [name, median(rounds.map((figures) => figures[name]))]),
+);
+await server.stop();
