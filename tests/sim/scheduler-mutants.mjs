@@ -1,6 +1,6 @@
 // The scheduler's rules, each broken once, in the form of mutants.mjs.
 const [RULES, EDITOR] = ["scheduler/rules.rs", "scheduler/editor.rs"];
-const [RUN, SWEEPER] = ["scheduler/worker/run.rs", "scheduler/worker/sweeper.rs"];
+const [RUN, SWEEPER] = ["scheduler/worker/run/mod.rs", "scheduler/worker/sweeper.rs"];
 
 const mutant = (name, ...edit) => ({ name: `scheduler: ${name}`, tests: ["scheduler"], edits: [edit] });
 
@@ -25,7 +25,7 @@ export const mutants = [
   ),
   mutant(
     "a hold counts from the reply to its renewal",
-    RUN,
+    "scheduler/worker/run/requests.rs",
     "self.valid_until = sent_at.plus(cx.timing.validity());",
     "self.valid_until = (if ON { cx.now() } else { sent_at }).plus(cx.timing.validity());",
   ),

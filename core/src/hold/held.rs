@@ -1,8 +1,11 @@
 //! A lease that this worker has claimed, from the confirmed claim to the release.
 
 use super::{
-    Context, Grant, Output, Prepared, Progress, access::is_still_held, failure_note, failures::FailureRecord,
-    progress::PendingProgress,
+    Context, Grant, Output, Prepared, Progress,
+    access::is_still_held,
+    failure_note,
+    failures::FailureRecord,
+    progress::{PendingProgress, refusal},
 };
 use crate::{
     Millis, Now,
@@ -52,8 +55,6 @@ pub(crate) struct HeldLease {
     renews_now: bool,
     phase: Phase,
     progress: PendingProgress,
-    /// Checkpoints for transactions, which wait until the store has what was asked for before them.
-    unlinked: Vec<String>,
     /// A time by which the shard had begun, while its row is not known to say so.
     began_by: Option<Millis>,
     pub failures: FailureRecord,
@@ -97,7 +98,6 @@ impl HeldLease {
             renew_at: timing.renewal_after(sent_at.monotonic, first_renewal),
             renews_now: false,
             progress: PendingProgress::new(&lease),
-            unlinked: Vec::new(),
             began_by: former_counter.and_then(|counter| lease.unrecorded_beginning(counter)),
             failures: FailureRecord::new(&lease, cx.me(), cx.now.monotonic, cx.timing),
             phase: Phase::Quarantine { until: safe_to_start_at, lease: Box::new(lease) },
@@ -289,7 +289,7 @@ impl HeldLease {
         let error = match self.progress.record(call, progress) {
             Ok(true) => return true,
             Ok(false) => None,
-            Err(fault) => Some(SaveError { lost: None, message: format!("cannot checkpoint {:?}: {fault}", self.key) }),
+            Err(fault) => Some(SaveError { lost: None, message: refusal(&self.key, &fault) }),
         };
         let is_taken = error.is_none();
         cx.outputs.push(Output::Saved { call, error });
@@ -299,18 +299,14 @@ impl HeldLease {
     /// Asks for the link of a checkpoint that goes into a transaction.
     pub fn transact(&mut self, cursor: String, cx: &mut Context) {
         self.failures.transacting();
-        self.unlinked.push(cursor);
+        self.progress.transact(cursor);
         self.link(cx);
     }
 
-    /// A write that is sent again could otherwise land after the transaction, and take its checkpoint back.
     fn link(&mut self, cx: &mut Context) {
-        while let Some(hold) = self.hold.filter(|_| self.is_held() && !self.unlinked.is_empty()) {
-            if self.progress.has_unsaved() {
-                return;
-            }
-            let link = self.progress.link(self.unlinked.remove(0));
-            let link = link.map_err(|fault| format!("cannot checkpoint {:?}: {fault}", self.key));
+        while let Some(hold) = self.hold.filter(|_| self.is_held())
+            && let Some(link) = self.progress.next_link(&self.key)
+        {
             let is_refused = link.is_err();
             cx.outputs.push(Output::Linked { hold, link });
             if is_refused {

@@ -53,6 +53,13 @@ pub(crate) struct PendingProgress {
     carried: Vec<Arc<str>>,
     /// Once the handler has used a transaction, progress is stored only if the row is at `follows`.
     chain: Option<Box<Chain>>,
+    /// Checkpoints for transactions, which wait until the store has what was asked for before them.
+    unlinked: Vec<String>,
+}
+
+/// Why a checkpoint of `key` cannot be stored.
+pub(crate) fn refusal(key: &str, fault: &str) -> String {
+    format!("cannot checkpoint {key:?}: {fault}")
 }
 
 /// What the cursor of a [`Link`] changes in a row.
@@ -123,8 +130,19 @@ impl PendingProgress {
         Ok(true)
     }
 
-    /// The link for a checkpoint in a transaction, or why it is refused. No call may be waiting for a write.
-    pub fn link(&mut self, text: String) -> Result<Link, String> {
+    /// Takes a checkpoint that goes into a transaction. It comes out of [`PendingProgress::next_link`].
+    pub fn transact(&mut self, cursor: String) {
+        self.unlinked.push(cursor);
+    }
+
+    /// The next one's link, or why it is refused. It waits for every write, since one that is sent again could
+    /// otherwise land after the transaction, and take its checkpoint back.
+    pub fn next_link(&mut self, key: &str) -> Option<Result<Link, String>> {
+        let cursor = (!self.unlinked.is_empty() && !self.has_unsaved()).then(|| self.unlinked.remove(0))?;
+        Some(self.link(cursor).map_err(|fault| refusal(key, &fault)))
+    }
+
+    fn link(&mut self, text: String) -> Result<Link, String> {
         if self.finishing {
             return Err(FINISHED.into());
         }
