@@ -159,7 +159,8 @@ test("requests at rest follow the formula, and the monitor counts what the serve
       const change = read().map((value, index) => value - before[index]);
       return change[4] === 0 && change;
     });
-    const [mostWrites, mostScans] = [(3 * keys.length * time) / leaseDurationMs, (2 * 2 * time) / leaseDurationMs];
+    // So small a table is scanned six times in a lease duration.
+    const [mostWrites, mostScans] = [(3 * keys.length * time) / leaseDurationMs, (6 * 2 * time) / leaseDurationMs];
     t.diagnostic(`${writes} writes for ${mostWrites.toFixed(1)}, and ${scans} scans for ${mostScans.toFixed(1)}`);
     // A loaded machine can only send fewer, and each lease or worker may have one at either edge of the window.
     assert.ok(writes <= mostWrites + keys.length && writes >= mostWrites / 3);

@@ -1,6 +1,6 @@
 //! Turns a compiled binding into the files that the npm package ships. `bindings/build` runs it.
 
-use std::{error::Error, fs, path::Path};
+use std::{cmp::Reverse, error::Error, fs, path::Path};
 
 use wasm_bindgen_cli_support::Bindgen;
 
@@ -62,13 +62,20 @@ fn javascript(module: &Path, folder: &Path) -> Outcome {
     replace(&folder.join("glue.js"), glue.as_bytes())
 }
 
-/// A byte below 88 is one letter from `#` on. A higher one has `{` or `|` in front, for 88 or 176 more.
+/// All 256 bytes, the commonest first, and then each byte's place among those. A number below 88 is one letter from `#`
+/// on. A higher one has `{` or `|` in front, for 88 or 176 more.
 ///
 /// Each byte always gives the same letters and most give one, so gzip does nearly as well as on the bytes themselves.
 /// With hex the result is a seventh larger, and with base64 a third. `js/src/engine/loader.ts` decodes it.
 fn encode(bytes: &[u8]) -> String {
-    let letters = |byte: &u8| (*byte >= 88).then_some(b'z' + byte / 88).into_iter().chain([b'#' + byte % 88]);
-    bytes.iter().flat_map(letters).map(char::from).collect()
+    let (mut counts, mut places) = ([0_usize; 256], [0; 256]);
+    bytes.iter().for_each(|byte| counts[usize::from(*byte)] += 1);
+    let mut commonest: Vec<u8> = (0..=255).collect();
+    commonest.sort_by_key(|byte| Reverse(counts[usize::from(*byte)]));
+    (0..=255).zip(&commonest).for_each(|(place, byte)| places[usize::from(*byte)] = place);
+    let numbers = commonest.iter().copied().chain(bytes.iter().map(|byte| places[usize::from(*byte)]));
+    let letters = |number: u8| (number >= 88).then_some(b'z' + number / 88).into_iter().chain([b'#' + number % 88]);
+    numbers.flat_map(letters).map(char::from).collect()
 }
 
 /// A test that reads the file meanwhile sees all of the old one or all of the new.

@@ -43,10 +43,13 @@ export class Loader {
 /** Undoes `encode` in `bindings/pack`, in place: a byte never takes more room than its letters. */
 function decode(text: string): Uint8Array<ArrayBuffer> {
   const bytes = toUtf8(text);
+  const commonest: number[] = [];
   let length = 0;
   for (let at = 0; at < bytes.length; at++) {
     const letter = bytes[at] as number;
-    bytes[length++] = letter > 122 ? 88 * (letter - 122) + (bytes[++at] as number) - 35 : letter - 35;
+    const number = letter > 122 ? 88 * (letter - 122) + (bytes[++at] as number) - 35 : letter - 35;
+    if (commonest.length < 256) commonest.push(number);
+    else bytes[length++] = commonest[number] as number;
   }
   return bytes.subarray(0, length);
 }

@@ -9,11 +9,11 @@ import { start } from "../../support/processes.js";
 import { startProxy } from "../../support/proxy.js";
 import { sleep, until } from "../../support/wait.js";
 import { newSchema, startPostgres, urlAt } from "../../system/postgres/server.js";
-import { ask, usage } from "../programs.js";
+import { ask, rust, usage } from "../programs.js";
 import { median, printTable } from "../report.js";
 
 const [ROUNDS, REST_S, MILLION] = [3, 20, 1_000_000];
-const SIDES = ["leasekit", "pg-boss", "graphile-worker"];
+const SIDES = ["leasekit", "pg-boss", "graphile-worker", "bare SQL"];
 const server = await startPostgres({ settings: { shared_preload_libraries: "pg_stat_statements" } });
 const [dynamo, end, url] = [await startDynoxide(), new AbortController(), urlAt(server.port)];
 await server.query("CREATE EXTENSION pg_stat_statements");
@@ -39,7 +39,7 @@ async function inTurns(...measures) {
   return figures.map(median);
 }
 
-const compare = (what, number) => inTurns(...SIDES.map((side) => () => measure(side, what, number)));
+const compare = (what, number, ...more) => inTurns(...SIDES.map((side) => () => measure(side, what, number)), ...more);
 
 /** A new schema with so many keys whose timers are far away. */
 async function withSleepers(count) {
@@ -104,14 +104,16 @@ async function besideOldTransaction(work) {
 }
 
 const rows = [];
-for (const inFlight of [20, 100, 1000])
-  rows.push([`Runs a second, ${inFlight} at a time`, ...(await compare("runs", inFlight))]);
+for (const inFlight of [20, 100, 1000]) {
+  const inRust = () => ask(rust("scheduler", [`${url}?leasekit_schema=${newSchema()}`, inFlight]), options);
+  rows.push([`Runs a second, ${inFlight} at a time`, ...(await compare("runs", inFlight, inRust))]);
+}
 rows.push(
   ["With 20, beside an open transaction", ...(await besideOldTransaction(() => compare("runs", 20)))],
   ["Wakes a second, from 16 callers", ...(await compare("wakes", 0))],
   ["From a wake to the handler, median ms", ...(await compare("latency", 100))],
 );
-printTable((await server.query("SELECT version()"))[0].version, ["", ...SIDES], rows);
+printTable((await server.query("SELECT version()"))[0].version, ["", ...SIDES, "leasekit in Rust"], rows);
 
 const [few, many] = [await withSleepers(100), await withSleepers(MILLION)];
 const [idleFew, idleMany] = [await idle(few), await idle(many)];

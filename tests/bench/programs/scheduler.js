@@ -30,6 +30,27 @@ const sides = {
     const work = (concurrency, handler) => void worker.run({ concurrency }, handler);
     return { wake: caller.wake, wakeAll: caller.wake, work };
   },
+  /** The limit that the server sets: a queue of keys with no leases, tokens or retries. */
+  async "bare SQL"() {
+    const [pool, client] = [new pg.Pool({ connectionString, max: CALLERS }), new pg.Client(connectionString)];
+    await client.connect();
+    await client.query(`CREATE SCHEMA ${schema}; CREATE TABLE ${schema}.keys (key text PRIMARY KEY, due timestamptz);
+      CREATE INDEX ON ${schema}.keys (due) WHERE due IS NOT NULL; LISTEN ${schema}`);
+    const post = `WITH posted AS (INSERT INTO ${schema}.keys SELECT unnest($1::text[]), now()) SELECT pg_notify('${schema}', '')`;
+    const trade = `WITH done AS (UPDATE ${schema}.keys SET due = NULL WHERE key = ANY ($1))
+      UPDATE ${schema}.keys SET due = 'infinity' WHERE key = ANY (ARRAY(
+        SELECT key FROM ${schema}.keys WHERE due <= now() ORDER BY due LIMIT $2 FOR UPDATE SKIP LOCKED
+      )) RETURNING key`;
+    const loop = async (limit, handler) => {
+      for (let taken = []; ; taken.forEach(handler)) {
+        const heard = new Promise((resolve) => client.removeAllListeners("notification").once("notification", resolve));
+        taken = (await client.query(trade, [taken, limit])).rows.map(({ key }) => key);
+        if (taken.length === 0) await heard;
+      }
+    };
+    const wakeAll = (all) => pool.query(post, [all]);
+    return { wake: (key) => wakeAll([key]), wakeAll, work: (limit, handler) => void loop(limit, handler) };
+  },
   async "pg-boss"() {
     const boss = new (peers("pg-boss").PgBoss)({
       connectionString,

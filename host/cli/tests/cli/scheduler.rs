@@ -94,7 +94,7 @@ fn a_change_to_a_running_key_prints_the_cursor_that_it_replaces() {
         match state {
             Some("due") => _ = folder.lines("log", 2),
             Some(state) => assert_eq!(json(&folder, "status --key a")["state"], state),
-            None => _ = start(&folder, "status --scheduler sync --key a").fails(3, "has no key"),
+            None => start(&folder, "status --scheduler sync --key a").fails(3, "has no key"),
         }
         drop(worker);
     }

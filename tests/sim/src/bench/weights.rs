@@ -205,7 +205,6 @@ pub fn report() -> Value {
         "flatter": runs(&|seed| join(seed, 0.7, 1 + seed % 2)),
         "spike": runs(&|seed| spike(seed, 100)),
         "hugeSpike": runs(&|seed| spike(seed, 10)),
-        "skew": runs(&skew),
         "noise": runs(&|seed| noise(seed, seconds(1))),
         "slowNoise": runs(&|seed| noise(seed, seconds(10))),
         "directory": runs(&directory),
