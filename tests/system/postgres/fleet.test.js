@@ -45,18 +45,25 @@ async function newFleet(t, at, job, argument, env, kinds = ["rust", "node"]) {
   const isReplaced = async (kind) =>
     (await server.query(`SELECT FROM ${schema}.leases_status WHERE holder LIKE $1 AND NOT finished`, [`${kind}#%`]))
       .length === 0;
-  const pauseInTransaction = async (kind) => {
-    const open =
-      "SELECT FROM pg_stat_activity WHERE application_name = $1 AND state = 'idle in transaction' AND query ^@ 'CALL'";
-    await wait(`a transaction of ${kind}`, async () => {
+  const pauseInTransaction = async (kind, triesLeft = 5) => {
+    const open = `SELECT backend_xid::text AS xid FROM pg_stat_activity
+      WHERE application_name = $1 AND state = 'idle in transaction' AND query ^@ 'CALL'`;
+    const paused = await wait(`a transaction of ${kind}`, async () => {
       workers[kind].signal("SIGSTOP");
       await sleep(100);
-      return (await server.query(open, [kind])).length > 0 || !workers[kind].signal("SIGCONT");
+      const found = await server.query(open, [kind]);
+      return found.length > 0 ? found.map(({ xid }) => xid) : !workers[kind].signal("SIGCONT");
     });
     await wait("a takeover", () => isReplaced(kind));
     const logged = server.log().length;
     workers[kind].signal("SIGCONT");
-    await wait("a refused commit", () => server.log().includes("this transaction cannot commit", logged));
+    const left = "SELECT FROM pg_stat_activity WHERE backend_xid::text = ANY ($1)";
+    await wait("the end of its transactions", async () => (await server.query(left, [paused])).length === 0);
+    await busy(kind);
+    if (server.log().includes("this transaction cannot commit", logged)) return;
+    // Now and then the careless handler spoils a transaction itself, which then never comes to its commit.
+    assert.ok(triesLeft > 1, "no commit was refused");
+    await pauseInTransaction(kind, triesLeft - 1);
   };
   const cutOff = async (kind) => {
     workers[kind].relay.cut();

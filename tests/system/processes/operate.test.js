@@ -67,7 +67,8 @@ describe("the operator's commands", { concurrency: 3 }, () => {
       );
       await leasekit(4, ["doctor", ...store], { env });
       await leasekit(0, ["rewind", "--all", "--to", "oldest", ...store], { env });
-      assert.deepEqual([...new Set(proxy.operations)], ["DescribeTable", "Scan"]);
+      // The doctor looks for schedulers, and does without.
+      assert.deepEqual([...new Set(proxy.operations)], ["DescribeTable", "Scan", "ListTables"]);
     });
   }
 

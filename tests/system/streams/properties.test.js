@@ -181,8 +181,8 @@ describe("a properties file", { concurrency: 3 }, () => {
       environment(dynamo, kinesis),
       cwd,
     );
-    await worker.until("a second table", () => asked.size > 1);
-    assert.deepEqual([...asked], ["prod-leases", "billing-CoordinatorState"]);
+    await worker.until("both side tables", () => asked.size > 2);
+    assert.deepEqual([...asked], ["prod-leases", "billing-CoordinatorState", "billing-WorkerMetricStats"]);
   });
 
   test("names the home region of a global table, as a store's address does", async (t) => {
