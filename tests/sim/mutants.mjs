@@ -50,7 +50,8 @@ export const mutants = [
   },
   {
     name: "rule 2: a claim does not expect the counter",
-    promises: [1, 2],
+    // A claim that arrives twice applies twice, and so also fences its own holder's transactions.
+    promises: [1, 2, 3],
     edits: [
       [
         "lease/writes.rs",
