@@ -37,7 +37,7 @@ const KINDS: [&str; 18] = [
 const KEYS_SHOWN: usize = 8;
 
 const DETAILS: &str =
-    "It watches for one lease duration, and for up to four while a handoff is under way. It writes nothing.
+    "It watches for one lease duration, and for up to four while a handoff is under way. It changes no key.
 
 A checkpoint that stands still is normal on quiet work, so it is only a note. It is a warning if --stream shows that \
 records are waiting, and an error with --expect-progress.

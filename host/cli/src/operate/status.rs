@@ -17,7 +17,7 @@ use crate::{failure::Failure, flags::duration};
 const PIPED_HEIGHT: usize = 40;
 
 const DETAILS: &str = "It scans until every holder has renewed or expired: under half a lease duration on a healthy \
-fleet, and a whole one otherwise. It writes nothing.
+fleet, and a whole one otherwise. It changes no key.
 
 States: unowned, held, handoff, expired, blocked (by a parent), paused, finished.
 

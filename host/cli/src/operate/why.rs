@@ -10,7 +10,7 @@ use super::{
 };
 use crate::failure::Failure;
 
-const DETAILS: &str = "It reads that key, its parents and the worker rows, and writes nothing. If those do not settle it, it watches them for a \
+const DETAILS: &str = "It reads that key, its parents and the worker rows, and changes no key. If those do not settle it, it watches them for a \
 little over a lease duration.
 
 Exit status:
