@@ -141,6 +141,25 @@ def test_an_exit_under_busy_threads_is_clean(start):
         assert end_of(child) == (0, "", "")
 
 
+def test_a_handler_that_calls_while_the_interpreter_exits_ends_quietly():
+    program = """
+        import atexit, threading
+        entered, is_late, handlers = threading.Event(), threading.Event(), []
+        atexit.register(lambda: (is_late.set(), handlers[0].join()))
+        import leasekit
+        def handler(hold):
+            handlers.append(threading.current_thread())
+            entered.set()
+            is_late.wait()
+            hold.checkpoint("late")
+        store = leasekit.open("memory:")
+        threading.Thread(target=lambda: leasekit.share(store, handler, keys=["a"]), daemon=True).start()
+        entered.wait()
+    """
+    ended = subprocess.run([sys.executable, "-c", textwrap.dedent(program)], capture_output=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
 def test_a_forked_child_leaves_its_parents_holds_alone_and_starts_afresh(start):
     child = start("""
         keys = leasekit.scheduler(store, "sync")

@@ -80,7 +80,7 @@ class Worker:
         if job.kind != "keys" and self.stops_on_error and not is_lease_lost(error):
             self.first_error = self.first_error or error
         fail(job, error)
-        if not is_lease_lost(error):
+        if not (is_lease_lost(error) or isinstance(error, SystemExit)):
             # The worker's own warning says what follows, but cannot have the traceback.
             hold = _hold_of(job)
             whose = f"the handler of {hold.key()!r}" if hold else "a function of the worker's"
