@@ -244,6 +244,7 @@ impl Sleeper {
         patch.change(SUCCEEDED_AT, &self.succeeded_at, &new.succeeded_at, number);
         if new.is_rewound {
             patch.put(CURSOR, text(&new.cursor));
+            patch.put(PROGRESS_AT, None);
             patch.put(PENDING_CURSOR, None);
             patch.put(PENDING_STATE, None);
         }

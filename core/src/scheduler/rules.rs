@@ -158,15 +158,19 @@ impl Sleeper {
             return;
         }
         if std::mem::take(&mut self.is_removing) {
-            (self.cursor, self.prepared, self.is_rewound) = (None, None, true);
+            self.replace_cursor(None);
             (self.attempts, self.retry_at, self.again_at, self.is_given_up) = (0, None, None, false);
             (self.last_run_at, self.last_outcome, self.last_error, self.succeeded_at) = (None, None, None, None);
             let is_wanted = self.due_at().is_some() || self.is_paused;
             self.reap_at = (!is_wanted).then_some(self.counter / TOKENS_IN_A_MS + REAP_AFTER_MS);
         }
         if let Some(cursor) = self.rewind_to.take() {
-            (self.cursor, self.prepared, self.is_rewound) = (cursor, None, true);
+            self.replace_cursor(cursor);
         }
+    }
+
+    fn replace_cursor(&mut self, cursor: Option<String>) {
+        (self.cursor, self.prepared, self.progress_at, self.is_rewound) = (cursor, None, None, true);
     }
 
     /// Takes its holder off.

@@ -28,7 +28,7 @@ pub enum KeyState {
     Retrying,
     /// It has used up its attempts, and runs again only when it is resumed.
     Failed,
-    /// It runs again only when it is resumed.
+    /// It runs again only when it is resumed. It has a holder until its last run has ended.
     Paused,
 }
 
@@ -75,11 +75,11 @@ impl KeyInfo {
         let next_at = row.due_at().map(|at| at.max(row.retry_at.unwrap_or(0)));
         let (state, next_at_ms) = match row {
             _ if !row.exists() => return None,
+            Sleeper { is_paused: true, .. } => (KeyState::Paused, None),
             Sleeper { holder: Some(_), .. } => {
                 let later = [row.timer_at, row.again_at].into_iter().flatten().filter(|at| *at > now);
                 (KeyState::Running, later.chain(row.woken_at).min())
             }
-            Sleeper { is_paused: true, .. } => (KeyState::Paused, None),
             Sleeper { is_given_up: true, .. } => (KeyState::Failed, None),
             _ if row.retry_at > Some(now) => (KeyState::Retrying, next_at),
             _ if row.reason_at(now).is_some() => (KeyState::Due, next_at),

@@ -6,12 +6,12 @@ use serde_json::value::RawValue;
 use super::Purpose;
 use crate::{
     Millis,
-    base::{Id, json::push_name},
-    store::{Listed, Outcome, Reply, Row, StoreError, Write, item},
-    stores::postgres::{
-        batch::{push_patch, push_text},
-        text,
+    base::{
+        Id,
+        json::{push_name, push_text},
     },
+    store::{Listed, Outcome, Reply, Row, StoreError, Write, item},
+    stores::postgres::{batch::push_patch, text},
 };
 
 /// A wake, or a timer and its first occurrence.
@@ -91,7 +91,7 @@ impl Bulk {
         self.letters.is_empty() && self.puts.is_empty() && self.take.is_none() && !self.syncs
     }
 
-    pub fn render(&mut self) -> String {
+    pub fn render(&self) -> String {
         let mut json = String::from(if self.drains { r#"{"drains":true"# } else { "{" });
         if !self.letters.is_empty() {
             push_name(&mut json, "letters");

@@ -247,7 +247,7 @@ impl Port {
         }
     }
 
-    fn send_bulk(&mut self, mut bulk: Bulk) {
+    fn send_bulk(&mut self, bulk: Bulk) {
         let id = self.call(Call::Bulk(bulk.render()));
         self.awaited.insert(id, (self.now, Awaited::Bulk(bulk)));
         self.free_bulks -= 1;

@@ -48,10 +48,14 @@ impl Mending {
         key: &str,
         change: scheduler::Change,
     ) -> Result<ExitCode, Failure> {
-        let (changing, limit) =
-            (self.table.change_key(scheduler, key, change, self.execute), self.timeout.unwrap_or(Duration::MAX));
-        let late = "the key's run has not ended in time; the order is stored, and takes effect when it does";
-        tokio::time::timeout(limit, changing).await.unwrap_or_else(|_| Err(Failure::Other(INCOMPLETE, late.into())))
+        let stop = Stop::listen()?;
+        let giving_up = async {
+            _ = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), stop.leave.cancelled()).await;
+        };
+        tokio::select! {
+            result = self.table.change_key(scheduler, key, change, self.execute, giving_up) => result,
+            () = stop.hurry.cancelled() => Ok(ExitCode::from(INCOMPLETE)),
+        }
     }
 
     pub fn report(&self, changes: &Changes, shows_checkpoints: bool) -> Result<ExitCode, Failure> {

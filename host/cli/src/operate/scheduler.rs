@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use leasekit::scheduler::{Entry, Finding, Group, KeyInfo, KeyState, Scheduler, Status, When};
 
 use super::{
-    REFUSED, Table,
+    INCOMPLETE, REFUSED, Table,
     doctor::finding_lines,
     screen::{self, BAD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, escape, relative, time, word},
     view::join,
@@ -22,11 +22,27 @@ pub(super) enum Change {
 
 impl Change {
     /// Returns the cursor that the key had by then. A run moves it on until it has wound up.
-    async fn make(self, scheduler: &Scheduler, info: &KeyInfo) -> Result<Option<String>, Failure> {
+    async fn make(
+        self,
+        scheduler: &Scheduler,
+        info: &KeyInfo,
+        giving_up: impl Future<Output = ()>,
+    ) -> Result<Option<String>, Failure> {
         let key = &*info.key;
-        let may_run = info.holder.is_some() || matches!(info.state, KeyState::Due | KeyState::Asleep);
-        if matches!(self, Change::Pause) || (may_run && !matches!(self, Change::Resume)) {
-            scheduler.pause(key).await?;
+        let replaces_cursor = matches!(self, Change::Remove | Change::Rewind(_));
+        let pauses_for_now =
+            replaces_cursor && matches!(info.state, KeyState::Running | KeyState::Due | KeyState::Asleep);
+        if pauses_for_now || (replaces_cursor && info.holder.is_some()) || matches!(self, Change::Pause) {
+            tokio::select! {
+                paused = scheduler.pause(key) => paused.map(drop)?,
+                () = giving_up => {
+                    if pauses_for_now {
+                        scheduler.resume(key).await?;
+                    }
+                    let outcome = if replaces_cursor { "nothing is changed, so run this again" } else { "no other will start" };
+                    return Err(Failure::Other(INCOMPLETE, format!("the key's run has not ended yet; {outcome}")));
+                }
+            }
         }
         let cursor = scheduler.get(key).await?.and_then(|info| info.cursor);
         match self {
@@ -35,7 +51,7 @@ impl Change {
             Change::Remove => _ = scheduler.remove(key).await?,
             Change::Rewind(to) => {
                 scheduler.rewind(key, to.as_deref()).await?;
-                if may_run && info.state != KeyState::Paused {
+                if pauses_for_now {
                     scheduler.resume(key).await?;
                 }
             }
@@ -115,6 +131,7 @@ impl Table {
         key: &str,
         change: Change,
         executes: bool,
+        giving_up: impl Future<Output = ()>,
     ) -> Result<ExitCode, Failure> {
         let scheduler = self.scheduler(name).await?;
         let mut before = find(&scheduler, name, key).await?;
@@ -125,7 +142,7 @@ impl Table {
             Change::Rewind(_) => ("rewind", "rewound"),
         };
         if executes {
-            before.cursor = change.make(&scheduler, &before).await?;
+            before.cursor = change.make(&scheduler, &before, giving_up).await?;
         }
         let verdict = match executes {
             true => format!("The key was as above, and is now {done}."),

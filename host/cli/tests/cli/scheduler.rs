@@ -101,6 +101,54 @@ fn a_change_to_a_running_key_prints_the_cursor_that_it_replaces() {
 }
 
 #[test]
+fn a_change_that_gives_up_waiting_leaves_the_key_running() {
+    for words in ["rewind a --cursor page-0", "remove a"] {
+        let folder = Folder::new();
+        let script = "trap 'echo asked >>log' TERM; echo began $LEASEKIT_CURSOR >>log; echo checkpoint kept >&3; \
+            until [ -e go ]; do sleep 0.05; done; exit 1";
+        let _worker = work(&folder, "--lease-duration 6s --wind-up-timeout 5m", script);
+        start(&folder, "wake sync a").exits(0);
+        folder.lines("log", 1);
+        let change = start(&folder, &format!("{words} --scheduler sync --execute"));
+        folder.lines("log", 2);
+        change.signal(Signal::INT);
+        change.fails(4, "nothing is changed");
+        start(&folder, &format!("{words} --scheduler sync --execute --timeout 1s")).fails(4, "nothing is changed");
+        std::fs::write(folder.path("go"), "").unwrap();
+        assert_eq!(folder.lines("log", 3)[..3], ["began", "asked", "began kept"], "{words}");
+    }
+}
+
+#[test]
+fn a_key_whose_pause_still_waits_stays_paused_after_a_rewind() {
+    let folder = Folder::new();
+    let script = "trap 'echo asked >>log' TERM; echo began >>log; until [ -e go ]; do sleep 0.05; done";
+    let _worker = work(&folder, "--lease-duration 6s --wind-up-timeout 5m", script);
+    start(&folder, "wake sync a").exits(0);
+    folder.lines("log", 1);
+    let pause = start(&folder, "pause a --scheduler sync --execute");
+    folder.lines("log", 2);
+    pause.signal(Signal::INT);
+    pause.fails(4, "no other will start");
+    start(&folder, "rewind a --cursor page-0 --scheduler sync --execute --timeout 1s").fails(4, "nothing is changed");
+    std::fs::write(folder.path("go"), "").unwrap();
+    json(&folder, "rewind a --cursor page-0 --execute");
+    let key = json(&folder, "status --key a");
+    assert_eq!((&key["state"], &key["cursor"]), (&"paused".into(), &"page-0".into()));
+}
+
+#[test]
+fn a_removed_key_comes_back_without_the_time_of_its_checkpoint() {
+    let folder = Folder::new();
+    start(&folder, "wake sync a").exits(0);
+    work(&folder, "--for 1m", "echo checkpoint page-1 >&3").exits(0);
+    assert!(json(&folder, "why a")["progressAtMs"].is_u64());
+    json(&folder, "remove a --execute");
+    start(&folder, "wake sync a").exits(0);
+    assert_eq!(json(&folder, "why a")["progressAtMs"], Value::Null);
+}
+
+#[test]
 fn a_signal_lets_the_run_under_way_end() {
     let folder = Folder::new();
     let worker = work(&folder, "--lease-duration 5m", "echo began >>log; until [ -e go ]; do sleep 0.05; done");
