@@ -155,8 +155,8 @@ impl Once {
         let mut settings = self.handle.settings.clone();
         match (&settings.time_zone, &settings.period) {
             (Some(name), _) => _ = open_zone(name).map_err(WaitError::Setting)?,
-            (None, Some(core::Period::Fixed { .. })) => settings.local_time_zone = Some(local_zone()),
-            _ => {}
+            (None, Some(core::Period::Named(_))) => {}
+            (None, _) => settings.local_time_zone = Some(local_zone()),
         }
         let turn = self.handle.start(settings, None, Findings::default()).await?;
         let turn_state = turn.turn_state().clone();

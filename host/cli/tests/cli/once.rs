@@ -23,6 +23,13 @@ fn days_follow_the_first_callers_zone_until_another_is_given() {
 }
 
 #[test]
+fn a_cron_pattern_follows_the_first_callers_zone() {
+    let folder = Folder::new();
+    start(&folder, "--cron @daily", "Asia/Kolkata", "echo $LEASEKIT_PERIOD >>log").exits(0);
+    assert_eq!(&folder.read("log")[11..], "00:00:00+05:30\n");
+}
+
+#[test]
 fn april_waits_for_the_run_of_march() {
     let folder = Folder::new();
     let march = start(&folder, "--period march", "UTC", "echo march >>log; until [ -e go ]; do sleep 0.05; done");
