@@ -56,3 +56,18 @@ pub const BUCKETS: &str = "leasekitBuckets";
 
 /// Starts the key of every lock and election. Alone, it is the key of the row that marks a table as checked.
 pub const LOCK_PREFIX: &str = "lock:";
+
+/// The DynamoDB type of a lease's or a lock's attribute, for an export that has left the types out.
+pub fn type_of(name: &str) -> &'static str {
+    use super::lock::{DONE_AT, DONE_FROM, RENEWED_AT, STARTED_AT, TOKEN, WANTED};
+    match name {
+        COUNTER | OWNER_SWITCHES | CHECKPOINT_SUB | PENDING_SUB | THROUGHPUT => "N",
+        STAMP | DURATION | START_TIME | BEGAN_BY | FAILURES | FAILED_AFTER => "N",
+        HELD_AT | PROGRESS_AT | SUCCEEDED_AT | WEIGHT | LOAD | BUCKETS => "N",
+        TOKEN | RENEWED_AT | STARTED_AT | DONE_AT | DONE_FROM => "N",
+        PARENTS | CHILDREN => "SS",
+        PENDING_STATE => "B",
+        LEAVING | PAUSED | WANTED => "BOOL",
+        _ => "S",
+    }
+}

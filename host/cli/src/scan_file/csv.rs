@@ -1,6 +1,9 @@
 //! The rows of the CSV that DynamoDB's console exports. Its headings are `leaseKey (S)`, or only `leaseKey`.
 
-use leasekit_core::{base::text::count, lease::attribute::*};
+use leasekit_core::{
+    base::text::count,
+    lease::attribute::{CURSOR, KEY, type_of},
+};
 use serde_json::{Map, Value, json};
 
 use super::Scan;
@@ -50,18 +53,8 @@ pub fn read(text: &str, scan: &mut Scan) -> Result<(), String> {
 
 /// An attribute's name and type.
 fn column(heading: &str) -> (&str, &str) {
-    if let Some(typed) = heading.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (")) {
-        return typed;
-    }
-    let kind = match heading {
-        COUNTER | OWNER_SWITCHES | CHECKPOINT_SUB | PENDING_SUB | THROUGHPUT => "N",
-        STAMP | DURATION | START_TIME | FAILURES | FAILED_AFTER => "N",
-        PARENTS | CHILDREN => "SS",
-        PENDING_STATE => "B",
-        LEAVING => "BOOL",
-        _ => "S",
-    };
-    (heading, kind)
+    let typed = heading.strip_suffix(')').and_then(|rest| rest.rsplit_once(" ("));
+    typed.unwrap_or((heading, type_of(heading)))
 }
 
 /// What does not fit its type stays text, so that the core names the row and the attribute.
@@ -71,8 +64,10 @@ fn value(name: &str, kind: &str, cell: &str) -> Value {
     match (kind, cell, set) {
         ("SS", _, Some(set)) => json!({"SS": set}),
         ("N" | "B", ..) => json!({kind: cell.trim()}),
-        ("BOOL", "true" | "false", _) => json!({"BOOL": cell == "true"}),
-        ("NULL", "true", _) => json!({"NULL": true}),
+        // A spreadsheet saves these in capitals.
+        ("BOOL", "true" | "TRUE", _) => json!({"BOOL": true}),
+        ("BOOL", "false" | "FALSE", _) => json!({"BOOL": false}),
+        ("NULL", "true" | "TRUE", _) => json!({"NULL": true}),
         (_, "null", _) if name == CURSOR => json!({"NULL": true}),
         _ => json!({"S": cell}),
     }

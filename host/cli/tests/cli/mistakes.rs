@@ -78,6 +78,24 @@ fn the_console_s_csv_reads_with_or_without_types() {
 }
 
 #[test]
+fn a_csv_without_types_reads_every_attribute_that_is_no_text() {
+    let folder = Folder::new();
+    let formats = include_str!("../../../../docs/internals/formats.md");
+    let of_leases_and_locks = formats.split("## Scheduler rows").next().unwrap();
+    for line in of_leases_and_locks.lines().filter(|line| line.starts_with("| `")) {
+        let cells: Vec<_> = line.split(" | ").collect();
+        let kinds = cells[1].split(", ").map(|kind| kind.trim_end_matches(" or NULL")).cycle();
+        for (name, kind) in cells[0].split('`').skip(1).step_by(2).zip(kinds) {
+            assert_eq!(leasekit_core::lease::attribute::type_of(name), kind, "{name}");
+        }
+    }
+    let headings = "leaseKey,leaseCounter,ownerSwitchesSinceCheckpoint,checkpoint,leasekitWeight,leasekitPaused";
+    std::fs::write(folder.path("rows"), format!("{headings}\na,1,0,TRIM_HORIZON,25,TRUE\n")).unwrap();
+    let status: serde_json::Value = serde_json::from_str(&output(&folder, "status --file rows --json")).unwrap();
+    assert_eq!(status["leases"][0]["state"], "paused");
+}
+
+#[test]
 fn the_words_of_a_failure_are_stored_by_option() {
     let folder = Folder::new();
     folder.start("--keys a --max-attempts 1 --store-error-text", "exit 9").exits(3);
