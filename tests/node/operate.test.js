@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
+import { runInNewContext } from "node:vm";
 import { Monitor, memory, StoreError, share } from "leasekit";
 import { dynamodb } from "leasekit/dynamodb";
 import { doctor, evict, Refused, rewind, status, undo, watch } from "leasekit/operate";
@@ -54,6 +55,17 @@ test("an undo record that cannot be saved stops the rewind", async () => {
   const saveUndo = () => Promise.reject(new Error("the disk is full"));
   await assert.rejects(rewind(store, { all: true, to: "oldest", execute: true, saveUndo }), /the disk is full/);
   assert.deepEqual(await itemOf(store, "a"), before);
+});
+
+test("a rewind of one key does not take a text for `all`", async () => {
+  const store = await finished("7");
+  await assert.rejects(rewind(store, { key: "a", all: "false", to: "oldest", execute: true }), /all is "false"/);
+});
+
+test("a rewind takes a date from another realm", async () => {
+  const store = await finished("7");
+  const answer = (to) => rewind(store, { key: "a", to }).catch((error) => error.message);
+  assert.deepEqual(await answer(runInNewContext("new Date(5000)")), await answer(new Date(5000)));
 });
 
 test("an undo record of version 1 stays readable, and brings a prepared checkpoint back", async () => {

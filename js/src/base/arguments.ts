@@ -79,8 +79,17 @@ export function checkWholeNumber(name: string, value: unknown, wanted: string): 
 }
 
 /** A limit that is too large for the core is as good as none. */
-export function checkLimit(name: string, value: unknown): number {
-  return Math.min(checkWholeNumber(name, value, "a whole number, or leave it out for no limit"), 2 ** 32 - 1);
+export function checkLimit(
+  name: string,
+  value: unknown,
+  wanted = "a whole number, or leave it out for no limit",
+): number {
+  return Math.min(checkWholeNumber(name, value, wanted), 2 ** 32 - 1);
+}
+
+/** Unlike `instanceof`, this knows a date from another realm, or from before the clock was faked. */
+export function isDate(value: unknown): value is Date {
+  return Object.prototype.toString.call(value) === "[object Date]";
 }
 
 export function checkFlag(name: string, value: unknown, byDefault: boolean): boolean {

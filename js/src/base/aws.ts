@@ -1,6 +1,6 @@
 /** Sending a command through the user's AWS SDK client, and getting the raw response. */
 
-import { explain, isBytes, isObject } from "./arguments.js";
+import { explain, isBytes, isObject, wrongType } from "./arguments.js";
 
 export interface Response {
   status: number;
@@ -90,4 +90,9 @@ export function codeOf(error: unknown, message: string): string {
   if (/credential object is not valid|credentials? (is|are) missing/i.test(message)) return "NoCredentials";
   if (/region is missing/i.test(message)) return "NoRegion";
   return typeof code === "string" ? code : typeof name === "string" ? name : "Error";
+}
+
+export function checkClient(client: unknown, serviceId: string, wanted: string): void {
+  const config = isObject(client) && typeof client.send === "function" ? client.config : undefined;
+  if (!isObject(config) || config.serviceId !== serviceId) throw wrongType("client", client, `${wanted}, version 3`);
 }

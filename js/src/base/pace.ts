@@ -90,7 +90,7 @@ export class Pacer {
     this.#mustReconsider = true;
   }
 
-  /** The same, for what would time out behind the handlers. */
+  /** Like `turn`, for what would time out behind the handlers. */
   urgentTurn(): Promise<void> {
     return new Promise((resolve) => {
       this.#urgent.set(resolve, undefined);

@@ -1,13 +1,14 @@
 /** Consuming DynamoDB Streams. This folder may use `stream` and the layers below that. */
 
 import type * as Sdk from "@aws-sdk/client-dynamodb-streams";
+import { checkClient } from "../base/aws.js";
 import { missingDriver } from "../base/peer.js";
 import type { Store } from "../store/types.js";
 import type { BatchHandler } from "../stream/batch.js";
 import { consumeFrom } from "../stream/consume.js";
 import type { ShardHandler } from "../stream/each-shard.js";
 import type { ConsumeOptions as KinesisOptions } from "../stream/options.js";
-import { checkClient, readInput, respond, type Transport } from "../stream/transport.js";
+import { readInput, respond, type Transport } from "../stream/transport.js";
 import { type Change, decode } from "./change.js";
 
 export type { Batch, BatchHandler, KinesisRecord, LastBatch, StreamRecord } from "../stream/batch.js";

@@ -1,8 +1,7 @@
 /** Sending the core's calls through the user's AWS SDK client. */
 
 import type * as Sdk from "@aws-sdk/client-dynamodb";
-import { isObject, wrongType } from "../base/arguments.js";
-import { exchange, type Response } from "../base/aws.js";
+import { checkClient, exchange, type Response } from "../base/aws.js";
 import { missingDriver } from "../base/peer.js";
 import { nextSlice } from "../base/time.js";
 import type { Call } from "../engine/messages.js";
@@ -11,10 +10,7 @@ import type { Transport } from "./store.js";
 
 export function throughClient(client: unknown): Transport {
   const sdk = loadSdk();
-  const config = isObject(client) && typeof client.send === "function" ? client.config : undefined;
-  if (!isObject(config) || config.serviceId !== "DynamoDB") {
-    throw wrongType("client", client, "a DynamoDBClient from @aws-sdk/client-dynamodb, version 3");
-  }
+  checkClient(client, "DynamoDB", "a DynamoDBClient from @aws-sdk/client-dynamodb");
   return {
     send: (call, options) => send(sdk, client as Sdk.DynamoDBClient, call, options),
     region: () => regionOf(client as Sdk.DynamoDBClient),

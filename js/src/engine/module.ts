@@ -7,6 +7,22 @@ export interface Resource {
   free(): void;
 }
 
+const collector =
+  typeof FinalizationRegistry === "function"
+    ? new FinalizationRegistry<Resource>((resource) => {
+        try {
+          resource.free();
+        } catch {
+          // The instance has trapped, and its memory goes with it.
+        }
+      })
+    : undefined;
+
+/** Gives a machine's memory back once nobody uses it any more. It must not be freed in another way. */
+export function freeWhenUnused(machine: Resource): void {
+  collector?.register(machine, { free: machine.free });
+}
+
 /** A state machine that the driver can run. */
 export interface Machine<I, A> extends Resource {
   step(monotonic: number, wall: number, input: I | "tick"): Step<A>;

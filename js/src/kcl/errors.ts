@@ -1,6 +1,6 @@
 import { StoreError } from "../base/errors.js";
 import { engine } from "../engine/index.js";
-import { type Engine, Refusal } from "../engine/instance.js";
+import type { Engine } from "../engine/instance.js";
 import type { MainModule } from "../engine/messages.js";
 
 /** A lease manager or a lease taker failed. A write may or may not have been stored. */
@@ -32,9 +32,8 @@ const BY_KIND: Record<string, new (message: string) => Error> = {
 /** Makes one call into the core, and gives each kind of failure its class. */
 export function callCore<T>(use: (core: MainModule) => T, instance: Engine = engine()): T {
   try {
-    return instance.call(use);
+    return instance.checkRange(use);
   } catch (error) {
-    if (error instanceof Refusal) throw new RangeError(error.message);
     // The engine makes a StoreError of every refusal that has a kind.
     throw error instanceof StoreError ? toError(error) : error;
   }

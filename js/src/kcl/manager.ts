@@ -1,4 +1,4 @@
-import { checkLogger, checkOptions, checkSignal, checkText, checkWholeNumber } from "../base/arguments.js";
+import { checkLimit, checkLogger, checkOptions, checkSignal, checkText } from "../base/arguments.js";
 import { DEFAULT_LOGGER, type Logger } from "../base/log.js";
 import { engine } from "../engine/index.js";
 import { randomSeed } from "../engine/instance.js";
@@ -34,13 +34,11 @@ export interface TableWaitOptions extends CallOptions {
   readonly timeoutMs?: number | undefined;
 }
 
-const LARGEST_COUNT = 2 ** 32 - 1;
-
 /** For the taker, which shares the manager's open store. */
 export let runnerOf: (manager: LeaseManager) => Runner;
 
 export function checkUnits(name: string, value: unknown): number {
-  return Math.min(checkWholeNumber(name, value, "a whole number"), LARGEST_COUNT);
+  return checkLimit(name, value, "a whole number");
 }
 
 export function readSignal(options: unknown): AbortSignal | undefined {

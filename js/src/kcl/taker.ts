@@ -4,6 +4,7 @@ import { engine } from "../engine/index.js";
 import { type Engine, randomSeed } from "../engine/instance.js";
 import type * as core from "../engine/messages.js";
 import type { TakerMachine } from "../engine/messages.js";
+import { freeWhenUnused } from "../engine/module.js";
 import type { CallOptions } from "../store/types.js";
 import { callCore } from "./errors.js";
 import { internals, type Lease } from "./lease.js";
@@ -27,12 +28,6 @@ export interface LeaseTakerOptions {
 const COUNTS = ["maxLeases", "maxSteals", "veryOldMultiplier"] as const;
 
 type Machine = { instance: Engine; taker: TakerMachine };
-
-/** Gives back the WASM memory of a taker that nobody uses any more. */
-const collector =
-  typeof FinalizationRegistry === "function"
-    ? new FinalizationRegistry<Machine>(({ instance, taker }) => instance.free(taker))
-    : undefined;
 
 /**
  * Takes a fair share of the leases, as KCL's `DynamoDBLeaseTaker` does.
@@ -96,7 +91,7 @@ export class LeaseTaker {
     const [instance, seed] = [engine(), randomSeed()];
     if (this.#machine?.instance !== instance) {
       this.#machine = { instance, taker: callCore((core) => core.start("kclTaker", this.#settings, seed), instance) };
-      collector?.register(this, this.#machine);
+      freeWhenUnused(this.#machine.taker);
     }
     return this.#machine;
   }

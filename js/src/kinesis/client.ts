@@ -1,9 +1,10 @@
 /** Sending the core's calls through the user's Kinesis client. */
 
 import type * as Sdk from "@aws-sdk/client-kinesis";
+import { checkClient } from "../base/aws.js";
 import { missingDriver } from "../base/peer.js";
 import type { KinesisResponse } from "../engine/messages.js";
-import { checkClient, readInput, respond, type Transport, unanswered } from "../stream/transport.js";
+import { readInput, respond, type Transport, unanswered } from "../stream/transport.js";
 
 function loadSdk(): typeof Sdk {
   try {

@@ -5,7 +5,16 @@
  * a wrong argument, a `StoreError` if the table cannot be read, and {@link Refused} if it does not allow the change.
  */
 
-import { checkFunction, checkOptions, checkSignal, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
+import {
+  checkFlag,
+  checkFunction,
+  checkOptions,
+  checkSignal,
+  checkText,
+  checkWholeNumber,
+  isDate,
+  wrongType,
+} from "../base/arguments.js";
 import { type Buckets, countOf } from "../base/buckets.js";
 import type { Holder } from "../base/holder.js";
 import type { Why } from "../base/why.js";
@@ -136,7 +145,7 @@ export async function doctor(source: Store | readonly Row[], options: DoctorOpti
 export async function rewind(store: Store, options: RewindOptions): Promise<Changes> {
   const known = [...CHANGING, "key", "all", "to", "withoutParents", "saveUndo"];
   const { key, all, to, ...given } = checkOptions("the options", options, known);
-  if ((key !== undefined) === (all === true)) throw new TypeError("give either key, or all: true");
+  if ((key !== undefined) === checkFlag("all", all, false)) throw new TypeError("give either key, or all: true");
   return start(store, { rewind: { key: all ? null : checkText("key", key), to: readTarget(to) } }, given);
 }
 
@@ -236,7 +245,7 @@ function checkRows(rows: readonly unknown[]): Row[] {
 
 function readTarget(to: unknown): core.Target {
   if (to === "oldest" || to === "latest") return to;
-  if (to instanceof Date) return { time: checkWholeNumber("to", to.getTime(), "a valid date after 1970") };
+  if (isDate(to)) return { time: checkWholeNumber("to", to.getTime(), "a valid date after 1970") };
   if (typeof to !== "object") throw wrongType("to", to, '"oldest", "latest", a Date or { checkpoint }');
   return { checkpoint: checkText("to.checkpoint", checkOptions("to", to, ["checkpoint"]).checkpoint) };
 }

@@ -5,6 +5,7 @@ import { CheckpointRefused, LeaseLost, StoreError } from "../base/errors.js";
 import { toUtf8 } from "../base/platform.js";
 import { now } from "../base/time.js";
 import type { ClaimAction, ClaimInput, Order } from "../engine/messages.js";
+import { freeWhenUnused } from "../engine/module.js";
 import { checkStore, readWritten } from "../store/requests.js";
 import type { Store } from "../store/types.js";
 import { core } from "./engine.js";
@@ -93,6 +94,9 @@ export async function claim(take: Take, target: Store | Send): Promise<Claim | u
     if (begun?.type === "failed") throw new StoreError("unavailable", begun.error.message);
     return undefined;
   }
+
+  // The claim answers questions even after its release.
+  freeWhenUnused(machine);
 
   async function carryOut(order: Order): Promise<void> {
     let action = step({ order });

@@ -1,6 +1,6 @@
 /** Take plans for code that keeps no state, such as an edge function. */
 
-import { checkOptions, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
+import { checkOptions, checkText, checkWholeNumber, isDate, wrongType } from "../base/arguments.js";
 import { ask } from "./engine.js";
 import { pagesOf } from "./pages.js";
 import type { Plan, PlanOptions } from "./types.js";
@@ -44,7 +44,7 @@ export function plan(options: PlanOptions): Plan {
   if (planner !== "balanced" && planner !== "kcl") throw wrongType("planner", planner, '"balanced" or "kcl"');
   const memo = given.memo ?? "";
   if (typeof memo !== "string") throw wrongType("memo", memo, "the memo string of an earlier plan, or nothing");
-  const time = given.now instanceof Date ? given.now.getTime() : (given.now ?? Date.now());
+  const time = isDate(given.now) ? given.now.getTime() : (given.now ?? Date.now());
 
   const number = (name: string): number | undefined =>
     given[name] === undefined ? undefined : checkWholeNumber(name, given[name], "a whole number");

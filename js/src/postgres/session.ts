@@ -152,17 +152,12 @@ class OwnSession implements Session {
     // After any failure it may be dead, or lead to a server that is no longer the primary.
     connection.close();
     // The driver's own errors, such as that of `query_timeout`, leave the statement running too.
-    if (!isAnswer(outcome)) {
+    if (!outcome || !engine().call((core) => core.postgresIsAnswer(outcome))) {
       this.#abandoned = connection.tag;
       this.#connect().catch(ignore);
     }
     return outcome ?? LATE;
   }
-}
-
-/** Whether the server has ended the statement. */
-function isAnswer(outcome: PostgresOutcome | undefined): boolean {
-  return typeof outcome === "string" || (!!outcome && engine().call((core) => core.postgresIsAnswer(outcome)));
 }
 
 const servers = new WeakMap<Recipe, Server>();

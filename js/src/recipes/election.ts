@@ -162,7 +162,10 @@ export function election(backend: Store | Backend, name: string, options: Electi
     close,
     [Symbol.asyncDispose]: close,
     leader,
-    resolve: async (service, wait) => (await leader(wait))?.services.get(checkText("the service", service)),
+    async resolve(service, wait) {
+      checkText("the service", service);
+      return (await leader(wait))?.services.get(service);
+    },
     async *observe(wait = {}) {
       const controller = scope(readWait(wait, ["signal"]).signal);
       let news: { found: Finding | null } | undefined;

@@ -1,6 +1,6 @@
 import { checkText, explain } from "../base/arguments.js";
 import { LeaseLost } from "../base/errors.js";
-import { catchListener, DEFAULT_LOGGER } from "../base/log.js";
+import { catchListener, openingLogger } from "../base/log.js";
 import { throwIfAborted } from "../base/platform.js";
 import { LONGEST_TIMER_MS, now } from "../base/time.js";
 import { engine } from "../engine/index.js";
@@ -68,11 +68,7 @@ export class Handle {
   }
 
   #warn(message: string): void {
-    const logger = this.#options.logger ?? DEFAULT_LOGGER;
-    catchListener(
-      () => logger.warn(message),
-      () => DEFAULT_LOGGER.warn(message),
-    );
+    openingLogger(this.#options.logger).warn(message);
   }
 
   /** Runs a contender until it settles, and rejects with what went wrong. `signal` stops one that has not won. */

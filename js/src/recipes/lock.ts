@@ -48,7 +48,7 @@ export function lock(backend: Store | Backend, name: string, options: SemaphoreO
     name,
     "lock",
     rest,
-    permits === undefined ? {} : { permits: checkLimit("permits", permits) },
+    permits === undefined ? {} : { permits: checkLimit("permits", permits, "a whole number from 1 to 100") },
   );
   const acquire = async (wait: WaitOptions = {}): Promise<Turn> =>
     createTurn(handle, await handle.takeTurn(readWait(wait)));

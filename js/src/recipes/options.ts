@@ -11,7 +11,6 @@ import {
 import type { Logger } from "../base/log.js";
 import { hostName } from "../base/name.js";
 import { engine } from "../engine/index.js";
-import { Refusal } from "../engine/instance.js";
 import type { TurnSettings } from "../engine/messages.js";
 import type { Given } from "../engine/module.js";
 
@@ -96,11 +95,7 @@ export function readOptions(settings: Given<TurnSettings>, given: unknown): Give
   for (const name of DURATIONS) {
     if (options[name] !== undefined) settings[name] = checkWholeNumber(name, options[name], MILLISECONDS);
   }
-  try {
-    engine().call((core) => core.checkContender(settings));
-  } catch (error) {
-    throw error instanceof Refusal ? new RangeError(error.message) : error;
-  }
+  engine().checkRange((core) => core.checkContender(settings));
   return settings;
 }
 

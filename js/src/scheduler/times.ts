@@ -1,6 +1,6 @@
 /** Showing what a timer will do. */
 
-import { checkOptions, checkText, checkWholeNumber } from "../base/arguments.js";
+import { checkLimit, checkOptions, checkText } from "../base/arguments.js";
 import { zoneOffsets } from "../base/zone.js";
 import type * as core from "../engine/messages.js";
 import { readTime, readWhen, type When } from "../wake/when.js";
@@ -25,7 +25,7 @@ export interface NextTimesOptions {
 export function nextTimes(when: When, options: NextTimesOptions = {}): Date[] {
   const { from = new Date(), count = 5, key = "" } = checkOptions("the options", options, ["from", "count", "key"]);
   const [timer, name, fromMs] = [readWhen(engine(), when), checkText("key", key), readTime("from", from)];
-  const most = Math.min(checkWholeNumber("count", count, "a whole number from 1 to 1000"), 2 ** 32 - 1);
+  const most = checkLimit("count", count, "a whole number from 1 to 1000");
   for (let zone: [core.ZoneQuery, core.ZoneOffsets] | undefined; ; ) {
     const answer: core.NextTimes = engine().checkRange((core) => core.nextTimes(timer, name, fromMs, most, zone));
     if ("times" in answer) return answer.times.map((time) => new Date(time));

@@ -69,7 +69,8 @@ function readSettings(given: unknown, isLimited: boolean): Given<SchedulerSettin
   ];
   const { concurrency, timeoutMs, forMs, ...shared } = checkOptions("the options", given, known);
   const settings: Given<SchedulerSettings> = { worker: readOptions(shared, {}) };
-  if (concurrency !== undefined) settings.concurrency = checkLimit("concurrency", concurrency);
+  if (concurrency !== undefined)
+    settings.concurrency = checkLimit("concurrency", concurrency, "a whole number of at least 1");
   for (const [name, value] of [
     ["timeoutMs", timeoutMs],
     ["forMs", forMs],

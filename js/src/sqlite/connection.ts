@@ -4,7 +4,6 @@ import type { BigIntStats } from "node:fs";
 import type Database from "better-sqlite3";
 import { explain, isObject } from "../base/arguments.js";
 import { StoreError } from "../base/errors.js";
-import type { Level } from "../base/log.js";
 import { missingDriver } from "../base/peer.js";
 import { engine } from "../engine/index.js";
 import type { SqliteFormat } from "../engine/messages.js";
@@ -37,7 +36,7 @@ function requireDriver(): [driver: Driver, sqliteVersion: string] {
 
 export class Connection {
   /** What the user should hear of this file, once. */
-  readonly notes: [Level, string][];
+  readonly notes: string[];
   readonly #database: Database.Database;
   readonly #path: string;
   /** The file and its write-ahead log, as they were when it was opened. */
@@ -138,18 +137,13 @@ function fileId(path: string): string {
   return `${file?.dev}:${file?.ino}`;
 }
 
-function prepareFile(
-  database: Database.Database,
-  path: string,
-  absolute: string,
-  format: SqliteFormat,
-): [Level, string][] {
+function prepareFile(database: Database.Database, path: string, absolute: string, format: SqliteFormat): string[] {
   const facts = database.prepare(format.inspect).raw().get() as [number, number, number];
   const isEmpty = engine().call((core) => core.sqliteInspect(path, ...facts));
   database.exec(format.configure);
   if (isEmpty) database.transaction(() => database.exec(format.create)).immediate();
   database.prepare(format.inspect).get();
-  return isEmpty ? [["info", engine().call((core) => core.sqliteCreated(absolute))]] : [];
+  return isEmpty ? [engine().call((core) => core.sqliteCreated(absolute))] : [];
 }
 
 function codeOf(error: unknown): string {

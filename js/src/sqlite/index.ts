@@ -75,7 +75,7 @@ class SqliteStore implements Store {
     if (this.#connection?.isReplaced()) this.#disconnect();
     const notes = await this.#retrying((connection) => connection.notes.splice(0), options);
     this.#users++;
-    for (const [level, note] of notes) options?.logger?.[level]?.(note);
+    for (const note of notes) options?.logger?.info?.(note);
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,12 @@
-import { checkFlag, checkFunction, checkOptions, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
+import {
+  checkFlag,
+  checkFunction,
+  checkOptions,
+  checkText,
+  checkWholeNumber,
+  isDate,
+  wrongType,
+} from "../base/arguments.js";
 import { engine } from "../engine/index.js";
 import type { Settings, Start, StreamSettings } from "../engine/messages.js";
 import type { Given } from "../engine/module.js";
@@ -95,8 +103,7 @@ export function readConsumeOptions(
 
 function readStart(from: unknown): Start {
   if (from === "oldest" || from === "latest") return from;
-  // Unlike `instanceof`, this knows a date from another realm.
-  const time = Object.prototype.toString.call(from) === "[object Date]" ? Number(from) : Number.NaN;
+  const time = isDate(from) ? from.getTime() : Number.NaN;
   if (time >= 0) return { time };
   throw wrongType("from", from, '"oldest", "latest" or a valid Date since 1970');
 }

@@ -1,16 +1,11 @@
 /** Sending the core's calls through the user's client. */
 
-import { explain, isObject, wrongType } from "../base/arguments.js";
+import { explain } from "../base/arguments.js";
 import { codeOf, exchange } from "../base/aws.js";
 import type { KinesisCall, KinesisResponse } from "../engine/messages.js";
 
 /** Gives one response, or a subscription's events, each only when it is asked for. It never throws. */
 export type Transport = (call: KinesisCall, signal: AbortSignal) => AsyncIterator<KinesisResponse, void>;
-
-export function checkClient(client: unknown, serviceId: string, wanted: string): void {
-  const config = isObject(client) && typeof client.send === "function" ? client.config : undefined;
-  if (!isObject(config) || config.serviceId !== serviceId) throw wrongType("client", client, `${wanted}, version 3`);
-}
 
 export function unanswered(error: unknown): KinesisResponse {
   const detail = explain(error);

@@ -1,6 +1,6 @@
 /** Timers, as an application writes them. */
 
-import { checkOptions, checkText, checkWholeNumber, wrongType } from "../base/arguments.js";
+import { checkOptions, checkText, checkWholeNumber, isDate, wrongType } from "../base/arguments.js";
 import type { Engine } from "../engine/instance.js";
 import type * as core from "../engine/messages.js";
 
@@ -24,10 +24,9 @@ export type When =
       readonly timeZone?: string | undefined;
     };
 
-/** Unlike `instanceof`, this knows a date from another realm, or from before the clock was faked. */
 export function readTime(name: string, value: unknown): number {
-  if (Object.prototype.toString.call(value) !== "[object Date]") throw wrongType(name, value, "a Date");
-  const time = (value as Date).getTime();
+  if (!isDate(value)) throw wrongType(name, value, "a Date");
+  const time = value.getTime();
   if (Number.isNaN(time))
     throw new RangeError(`${name} is an invalid Date; check the text or the number that it was made from`);
   return time;
