@@ -3,8 +3,6 @@
 //! It counts finished and blocked leases as load, takes every very old lease whatever its share, and steals
 //! without asking.
 
-use serde::Serialize;
-
 use crate::{
     Millis,
     base::hash::{Map, Rng},
@@ -34,20 +32,19 @@ pub struct Rules<'a> {
     pub max_leases: u32,
     /// The most leases that one plan steals.
     pub max_steals: u32,
-    /// After how many durations a lease is very old, or `None` if none ever is.
-    pub very_old_multiplier: Option<u32>,
+    /// After how many durations a lease is very old.
+    pub very_old_multiplier: u32,
 }
 
 impl Rules<'_> {
     /// KCL's defaults: no cap, one steal at a time, very old after three durations.
     pub fn new(worker: &str, duration_ms: Millis) -> Rules<'_> {
-        Rules { worker, duration_ms, max_leases: u32::MAX, max_steals: 1, very_old_multiplier: Some(3) }
+        Rules { worker, duration_ms, max_leases: u32::MAX, max_steals: 1, very_old_multiplier: 3 }
     }
 }
 
 /// Which rule a [`Choice`] follows from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// They have stood still for several durations, or were unowned when first seen.
     VeryOld,
@@ -114,12 +111,10 @@ pub fn choose(leases: &[Standing<'_>], rules: &Rules<'_>, now: Millis) -> Option
     let (mine, cap) = (loads[0], rules.max_leases as usize);
     let choice = |reason, count: usize, pools| (count > 0).then_some(Choice { reason, count, pools });
 
-    if let Some(multiplier) = rules.very_old_multiplier {
-        let threshold = now.saturating_sub(rules.duration_ms.saturating_mul(multiplier.into()));
-        let very_old: Vec<usize> = (0..leases.len()).filter(|&index| leases[index].changed_at < threshold).collect();
-        if !very_old.is_empty() {
-            return choice(Reason::VeryOld, very_old.len().min(cap.saturating_sub(mine)), vec![very_old]);
-        }
+    let threshold = now.saturating_sub(rules.duration_ms.saturating_mul(rules.very_old_multiplier.into()));
+    let very_old: Vec<usize> = (0..leases.len()).filter(|&index| leases[index].changed_at < threshold).collect();
+    if !very_old.is_empty() {
+        return choice(Reason::VeryOld, very_old.len().min(cap.saturating_sub(mine)), vec![very_old]);
     }
 
     let target = leases.len().div_ceil(loads.len()).min(cap);

@@ -103,3 +103,8 @@ pub(crate) fn push_name(json: &mut String, name: &str) {
     push_string(json, name);
     json.push(':');
 }
+
+pub(crate) fn push_text(json: &mut String, name: &str, text: &str) {
+    push_name(json, name);
+    push_string(json, text);
+}

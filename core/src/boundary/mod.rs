@@ -127,7 +127,7 @@ pub trait Exported<W> {
     fn query(&mut self, now: Now, name: &str, arguments: &W) -> Result<W, Refusal>;
 }
 
-/// Kinds of machine, and functions. JavaScript has a WASM module for each, so that a program loads only what it uses.
+/// Kinds of machine, and functions. Each of JavaScript's WASM modules has few, so that a program loads only what it uses.
 pub trait Module {
     /// `None` if it has no such kind. `seed` must be random, and new at every start.
     fn start<W: Wire>(kind: &str, settings: &W, seed: u64) -> Result<Option<Box<dyn Exported<W>>>, Refusal>;

@@ -47,7 +47,11 @@ impl Context {
 
     /// Whether it may hold and write keys. Without heartbeats it always may.
     pub fn is_valid(&self) -> bool {
-        self.incarnation_until.is_none_or(|until| self.now.is_before(until))
+        self.is_valid_at(self.now)
+    }
+
+    pub fn is_valid_at(&self, now: Now) -> bool {
+        self.incarnation_until.is_none_or(|until| now.is_before(until))
     }
 
     pub fn me(&self) -> &str {

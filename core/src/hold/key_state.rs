@@ -96,8 +96,7 @@ impl KeyState {
     /// Whether its handler has a valid hold at `now`.
     pub fn is_held_at(&self, now: Now, cx: &Context) -> bool {
         let Role::Held(held) = &self.role else { return false };
-        let is_valid = cx.incarnation_until.is_none_or(|until| now.is_before(until));
-        is_valid && held.hold.is_some() && held.ended.is_none() && held.deadline(now) > now.monotonic
+        cx.is_valid_at(now) && held.hold.is_some() && held.ended.is_none() && held.deadline(now) > now.monotonic
     }
 
     /// Whether it uses up part of the worker's cap.

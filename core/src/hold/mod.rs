@@ -1,7 +1,7 @@
 //! One key's protocol: how to get its row, keep it and give it back. It may use `fleet` and the layers below that.
 //!
-//! A lock drives one [`KeyState`](key_state::KeyState), and a worker a [`HoldSet`] of many. The take plan and the operator, which never
-//! hold a key, ask [`access`] what they may do to a row. A scheduler's run shares [`progress`].
+//! A lock drives one [`KeyState`](key_state::KeyState), and a worker a [`HoldSet`] of many. The take plan and the operator
+//! ask [`access`] what they may do to a row. A scheduler's run and a take's claim share [`progress`].
 
 pub(crate) mod access;
 pub(crate) mod acquisition;

@@ -8,7 +8,8 @@ use crate::{
     balance::kcl::{self, Choice, Reason, Rules, Standing},
     base::{
         hash::{Map, Rng},
-        limits::{MAX_DURATION_MS, MIN_DURATION_MS},
+        limits::MIN_DURATION_MS,
+        setting::check_duration,
         time::DEFAULT_LEASE_DURATION_MS,
     },
     store::{Procedure, Reply, Round},
@@ -20,7 +21,7 @@ const TAKE_TRIES: u32 = 3;
 /// A taker's setup. `None` means KCL's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TakerSettings {
     /// The id that goes into `leaseOwner`, as it is. No two processes may share one.
@@ -41,10 +42,8 @@ impl TakerSettings {
     fn rules(&self) -> Result<Rules<'_>, LeasingError> {
         check_owner(&self.worker)?;
         let duration = self.lease_duration_ms.unwrap_or(DEFAULT_LEASE_DURATION_MS);
-        require!(
-            (MIN_DURATION_MS..=MAX_DURATION_MS).contains(&duration),
-            "the lease duration is {duration} ms; choose {MIN_DURATION_MS} ms to a day"
-        );
+        check_duration("lease duration", self.lease_duration_ms, MIN_DURATION_MS)
+            .map_err(|error| LeasingError::InvalidArgument(error.0))?;
         for (name, value) in [
             ("max leases", self.max_leases),
             ("max steals", self.max_steals),
@@ -56,7 +55,7 @@ impl TakerSettings {
         Ok(Rules {
             max_leases: self.max_leases.unwrap_or(defaults.max_leases),
             max_steals: self.max_steals.unwrap_or(defaults.max_steals),
-            very_old_multiplier: self.very_old_multiplier.or(defaults.very_old_multiplier),
+            very_old_multiplier: self.very_old_multiplier.unwrap_or(defaults.very_old_multiplier),
             ..defaults
         })
     }

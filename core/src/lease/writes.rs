@@ -1,4 +1,4 @@
-//! Every conditional write that a worker makes.
+//! The conditional writes that create, claim, keep and give back a lease.
 
 use crate::{
     Millis,

@@ -156,7 +156,7 @@ pub enum Action {
         /// The same in words.
         message: String,
     },
-    /// The answer to an [`Input::Publish`].
+    /// The answer to an [`Input::Publish`] or an [`Input::Succeeded`].
     Published {
         /// The call.
         call: Id,

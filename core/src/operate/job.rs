@@ -91,7 +91,7 @@ pub struct Settings {
     pub execute: bool,
     /// Whether a rewind leaves out the records from before a reshard, instead of reopening the parents.
     pub without_parents: bool,
-    /// How long one lease may take to be handed over; ten lease durations by default.
+    /// How long one lease may take to be handed over; ten lease durations by default, and at least 30 s.
     pub timeout_ms: Option<Millis>,
     /// Whether the host can carry out requests for the worker rows.
     pub worker_rows: bool,
@@ -152,13 +152,6 @@ pub enum Report {
     Why(Why),
     /// Of a lookup. `None` if nobody holds the key.
     Holder(Option<Holder>),
-}
-
-impl Report {
-    /// As the command prints it with `--json`.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a report has only text for keys")
-    }
 }
 
 /// What a job that can write did, or would do.

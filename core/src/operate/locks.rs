@@ -2,7 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Change, ChangeOutcome, Error, table::judge, task::seize, watch::TableWatch};
+use super::{
+    Change, ChangeOutcome, Error,
+    table::judge,
+    task::{ownership, seize},
+    watch::TableWatch,
+};
 use crate::{
     Millis,
     base::{
@@ -14,7 +19,6 @@ use crate::{
         attribute::{ENTITY_TYPE, KEY, LOCK_PREFIX, OWNER, STAMP},
         decode::decode_item,
         lock::{DONE_AT, ENTITY, PERIOD, SERVICES, STARTED_AT, TOKEN, VALUE, WANTED},
-        writes::Ownership,
     },
     store::{Edit, Request, Value, item},
 };
@@ -132,11 +136,6 @@ impl LockStatus {
             self.state = LockState::Expired;
         }
     }
-}
-
-fn ownership(lease: &Lease) -> Ownership<'_> {
-    let (owner, checkpoint_owner) = (lease.owner.as_deref(), lease.checkpoint_owner.as_deref());
-    Ownership { key: &lease.key, counter: lease.counter, owner, checkpoint_owner }
 }
 
 impl TableWatch {

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{
     Change, ChangeOutcome, Changes, Error,
-    rewind::refuse,
     task::{Goal, Task},
     undo::{Saved, rewind_of},
-    watch::TableWatch,
+    watch::{TableWatch, refuse},
 };
 use crate::{
     base::text::{Escaped, count, excerpt, seconds},

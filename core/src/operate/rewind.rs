@@ -6,28 +6,16 @@ use super::{
     Change, ChangeOutcome, Changes, Error, Target,
     task::{Goal, Place, Task},
     undo,
-    watch::TableWatch,
+    watch::{TableWatch, refuse},
 };
 use crate::{
-    base::text::{count, excerpt, seconds},
+    base::text::{count, seconds},
     lease::{LEAST_DATED_COUNTER, Lease, sibling_key},
 };
 
 type Plan = BTreeMap<String, Task>;
 
-pub(super) fn refuse<T>(key: &str, why: &str) -> Result<T, Error> {
-    Err(Error::Refused(format!("cannot change {:?}: {why}", excerpt(key))))
-}
-
 impl TableWatch {
-    pub fn find(&self, key: &str) -> Result<&Lease, Error> {
-        match (self.table.leases.get(key), self.table.problems.get(key)) {
-            (Some(lease), _) => Ok(lease),
-            (None, Some(problem)) => refuse(key, &format!("its row is damaged ({}); mend that first", problem.message)),
-            (None, None) => refuse(key, "the table has no such lease; the status lists those that it has"),
-        }
-    }
-
     pub async fn rewind(&mut self, key: Option<&str>, to: Target) -> Result<Changes, Error> {
         let chosen: Vec<&Lease> = match key {
             Some(key) => vec![self.find(key)?],

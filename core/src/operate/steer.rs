@@ -3,9 +3,8 @@
 use super::{
     ChangeOutcome, Changes, Error, LeaseState, WorkerStatus,
     evict::is_named,
-    rewind::refuse,
     task::{Goal, Task},
-    watch::TableWatch,
+    watch::{TableWatch, refuse},
 };
 use crate::{
     Millis,

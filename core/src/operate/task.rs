@@ -196,8 +196,7 @@ impl Task {
 
     pub fn next_move(&mut self, row: &Row, lease: &Lease, watch: &TableWatch) -> Move {
         let (me, now) = (&*watch.me, watch.host.now());
-        let (owner, checkpoint_owner) = (lease.owner.as_deref(), lease.checkpoint_owner.as_deref());
-        let ownership = Ownership { key: &lease.key, counter: lease.counter, owner, checkpoint_owner };
+        let ownership @ Ownership { owner, checkpoint_owner, .. } = ownership(lease);
         let is_mine = lease.holder() == Some(me);
         if self.awaited.as_deref() != lease.holder() {
             self.awaited = lease.holder().map(Into::into);
@@ -256,4 +255,9 @@ impl Task {
 /// KCL's writes expect the counter. This one does not, or a busy holder would always outrun it.
 pub(super) fn seize(ownership: Ownership<'_>, me: &str) -> Write {
     ownership.expecting_owners().set(OWNER, Value::text(me)).remove(CHECKPOINT_OWNER).edit(COUNTER, Edit::Increment)
+}
+
+pub(super) fn ownership(lease: &Lease) -> Ownership<'_> {
+    let (owner, checkpoint_owner) = (lease.owner.as_deref(), lease.checkpoint_owner.as_deref());
+    Ownership { key: &lease.key, counter: lease.counter, owner, checkpoint_owner }
 }

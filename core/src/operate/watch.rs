@@ -13,7 +13,7 @@ use crate::{
     base::{
         json::RawObject,
         limits::MIN_DURATION_MS,
-        text::{Escaped, count, seconds},
+        text::{Escaped, count, excerpt, seconds},
         time::{DEFAULT_LEASE_DURATION_MS, Exchange, Timing, back_off},
     },
     fleet::view::{Entry, Source, TableView},
@@ -56,6 +56,10 @@ pub(super) struct TableWatch {
     histories: BTreeMap<String, History>,
     /// When the first scan ended, and when the last one began.
     span: Option<(Millis, Millis)>,
+}
+
+pub(super) fn refuse<T>(key: &str, why: &str) -> Result<T, Error> {
+    Err(Error::Refused(format!("cannot change {:?}: {why}", excerpt(key))))
 }
 
 impl TableWatch {
@@ -310,6 +314,14 @@ impl TableWatch {
             let next = if now < end { end.min(now + pace) } else { now + timing.max_scan_lag() };
             self.host.wait_until(next).await?;
             self.scan().await?;
+        }
+    }
+
+    pub fn find(&self, key: &str) -> Result<&Lease, Error> {
+        match (self.table.leases.get(key), self.table.problems.get(key)) {
+            (Some(lease), _) => Ok(lease),
+            (None, Some(problem)) => refuse(key, &format!("its row is damaged ({}); mend that first", problem.message)),
+            (None, None) => refuse(key, "the table has no such lease; the status lists those that it has"),
         }
     }
 }

@@ -76,6 +76,6 @@ fn finish(settings: &Settings, reading: Reading) -> Result<Plan, PlanError> {
 
 fn check_buckets(table: &TableView) -> Result<(), PlanError> {
     let Some(stated @ 1..) = table.get(FIRST_BUCKET).map(|first| first.placement.buckets) else { return Ok(()) };
-    let listed = (0..table.len()).map(|index| table.at(index)).filter(|(_, entry)| entry.listed).map(|(key, _)| key);
+    let listed = table.iter().filter(|(_, entry)| entry.listed).map(|(key, _)| key);
     Buckets::among(listed).map_or(Ok(()), |buckets| buckets.check(stated)).map_err(|error| PlanError(error.message))
 }

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use crate::{
     Millis,
     base::{
-        limits::{MAX_DURATION_MS, MAX_KEY_BYTES, MAX_KEYS, MIN_DURATION_MS},
+        limits::{MAX_KEY_BYTES, MAX_KEYS, MIN_DURATION_MS},
+        setting::check_duration,
         time::{DEFAULT_LEASE_DURATION_MS, Timing},
     },
 };
@@ -96,12 +97,9 @@ impl Settings {
             require(fits, || format!("{what} has {size} bytes; give it 1 to {MAX_KEY_BYTES}"))?;
         }
         require(self.fleet.len() <= MAX_KEYS, || format!("the fleet has more than {MAX_KEYS} ids; list fewer"))?;
-        for (what, value, least) in
-            [("lease duration", self.timing().duration, MIN_DURATION_MS), ("max clock skew", self.skew(), 0)]
-        {
-            let fits = (least..=MAX_DURATION_MS).contains(&value);
-            require(fits, || format!("the {what} is {value} ms; choose {least} ms to a day"))?;
-        }
+        let check = |what, value, least| check_duration(what, value, least).map_err(|error| PlanError(error.0));
+        check("lease duration", self.lease_duration_ms, MIN_DURATION_MS)?;
+        check("max clock skew", self.max_clock_skew_ms, 0)?;
         require(self.max_leases != Some(0), || "max leases is 0; choose 1 or more, or leave it out".into())?;
         require(now < MAX_NOW, || format!("the time is {now}, which is thousands of years away; give milliseconds"))
     }

@@ -212,7 +212,7 @@ pub enum Request {
     List(Listing),
     /// Calls DynamoDB itself. Every other store answers [`Reply::Missing`].
     Direct(RawDynamodbCall),
-    /// Makes a scan, get or write on the table of worker rows. It comes only to a host that has asked for heartbeats.
+    /// Makes a scan, get or write on the table of worker rows. A worker sends it only with heartbeats.
     Workers(Box<Request>),
 }
 

@@ -184,7 +184,6 @@ impl Machine for Consumer {
 
     fn step(&mut self, now: Now, input: Cue) -> Step<Output> {
         self.cx.now = Now { monotonic: now.monotonic.max(self.cx.now.monotonic), ..now };
-        self.cx.outcomes.clear();
         if !self.has_failed
             && let Err(failure) = self.handle(input).and_then(|()| self.advance())
         {

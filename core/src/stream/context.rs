@@ -4,7 +4,7 @@ use super::{Call, Notice, NoticeKind, Operation, Output, Response, Settings};
 use crate::{
     Millis, Now,
     base::{Id, Level, hash::Rng, time::back_off},
-    store::{Reply, Request, StoreError, StoreErrorKind},
+    store::{Reply, Request},
 };
 
 const TIMEOUT_MS: Millis = 5_000;
@@ -54,7 +54,7 @@ pub(super) enum Answer {
 impl InFlight {
     pub fn late(self) -> Answer {
         match self.to_store {
-            true => Answer::Store(Reply::Failed(StoreError::new(StoreErrorKind::Unavailable, "the store is too slow"))),
+            true => Answer::Store(Reply::late()),
             false => Answer::Kinesis(Response::late()),
         }
     }

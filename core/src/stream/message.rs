@@ -33,7 +33,7 @@ pub(super) enum Cue {
     },
     /// The worker has started a hold.
     Held {
-        /// Any new number by which the host knows this hold.
+        /// The hold.
         reader: Id,
         /// The lease.
         key: String,
@@ -54,7 +54,7 @@ pub(super) enum Cue {
         /// The hold.
         reader: Id,
     },
-    /// The host is done with a hold, for whatever reason. Send it once for every [`Cue::Held`].
+    /// The stream machine is done with a hold, for whatever reason. Send it once for every [`Cue::Held`].
     Ended {
         /// The hold.
         reader: Id,
@@ -164,7 +164,7 @@ pub struct Delivery {
     pub attempt: u32,
     /// The position of the last record that this hold has delivered, this batch included.
     pub position: Option<String>,
-    /// Whether the host checkpoints `position` when the handler succeeds.
+    /// Whether the worker checkpoints `position` when the handler succeeds.
     pub checkpoints: bool,
     /// Why no batch follows. A handler is told if it makes its own checkpoints, or runs for the whole hold.
     pub last: Option<LastBatch>,

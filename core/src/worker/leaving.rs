@@ -114,7 +114,7 @@ pub(super) fn free_rows_of_the_dead(holds: &mut HoldSet, cx: &mut Context) {
     if holds.intake == Intake::Abandoned {
         return;
     }
-    let rows = (0..cx.table.len()).map(|index| cx.table.at(index));
+    let rows = cx.table.iter();
     let keys: Vec<Arc<str>> =
         rows.filter(|(_, entry)| entry.is_expired() && entry.is_abandoned()).map(|(key, _)| key.into()).collect();
     for key in keys {

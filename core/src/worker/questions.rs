@@ -22,7 +22,7 @@ impl Worker {
             Liveness::Renewals => (true, false),
             Liveness::Heartbeats(it) => (it.has_joined(), it.is_cut_off(now.monotonic, timing)),
         };
-        let is_valid = self.cx.incarnation_until.is_none_or(|until| now.is_before(until));
+        let is_valid = self.cx.is_valid_at(now);
         let late_by = self.punctuality.stall(now.monotonic, timing);
         let state = match meter.scanned_at {
             _ if self.stopped => WorkerState::Stopped,

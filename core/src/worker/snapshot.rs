@@ -236,7 +236,7 @@ impl Snapshot {
         Snapshot { live: true, ..Snapshot::default() }
     }
 
-    /// As the WIT interface passes it.
+    /// As JSON, such as for a health endpoint.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a snapshot has only text for keys")
     }

@@ -74,7 +74,7 @@ impl Warnings {
         }
         let is_first = !std::mem::replace(&mut self.has_checked, true);
         let (mut finished, mut orphan) = (Vec::new(), None);
-        for (key, entry) in (0..cx.table.len()).map(|index| cx.table.at(index)).filter(|(_, entry)| entry.listed) {
+        for (key, entry) in cx.table.iter().filter(|(_, entry)| entry.listed) {
             if entry.state == State::Finished && is_first {
                 finished.push(key);
             } else if entry.blocked

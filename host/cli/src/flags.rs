@@ -41,7 +41,7 @@ pub struct Common {
     /// Where others can reach this worker's work, for `leasekit holder` to print. It needs --heartbeats
     #[arg(long, value_name = "TEXT")]
     pub address: Option<String>,
-    /// Serve /healthz, /readyz and /metrics on HOST:PORT, or on :PORT for every interface
+    /// Serve /livez, /healthz, /readyz and /metrics on HOST:PORT, or on :PORT for every interface
     #[arg(long, value_name = "ADDRESS", value_parser = crate::http::address)]
     pub listen: Option<String>,
 }

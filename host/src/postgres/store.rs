@@ -31,7 +31,7 @@ use crate::{
 
 /// A store in the PostgreSQL database of `config`. Its tables are created on first use, and its workers have heartbeats.
 ///
-/// It keeps two connections of its own, so that a busy pool cannot hold up a renewal, and connects again by itself.
+/// It keeps two connections of its own, and a third for schedulers' workers, so that a busy pool cannot hold up a renewal, and connects again by itself.
 /// Of several hosts it takes the first that answers and can write, and begins with the one that last worked.
 pub fn postgres<T>(config: Config, tls: T) -> PostgresStore
 where

@@ -133,7 +133,7 @@ pub trait Store: Send + Sync + 'static {
         Ok(None)
     }
 
-    /// The names of the schedulers that have rows, for the dashboard.
+    /// The names of the schedulers that have rows, for the command.
     #[doc(hidden)]
     async fn schedulers(&self) -> Result<Vec<String>, StoreError> {
         Ok(Vec::new())

@@ -104,7 +104,7 @@ impl ShardHold {
         self.hold.signal()
     }
 
-    /// For the command's supervisor. To finish the lease through it would skip records.
+    /// For the command and the Python package. To finish the lease through it would skip records.
     #[doc(hidden)]
     pub fn hold(&self) -> &Hold {
         &self.hold

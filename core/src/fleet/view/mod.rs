@@ -124,6 +124,10 @@ impl TableView {
         self.entries.values()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        self.entries.iter().map(|(key, entry)| (&**key, entry))
+    }
+
     /// Indexes hold until the next [`TableView::sweep`].
     pub fn at(&self, index: usize) -> (&str, &Entry) {
         self.entries.get_index(index).map(|(key, entry)| (&**key, entry)).expect("an index since the last sweep")

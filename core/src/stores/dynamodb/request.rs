@@ -4,7 +4,10 @@ use serde::Serialize;
 
 use super::index;
 use crate::{
-    base::{json, json::RawObject, text::excerpt},
+    base::{
+        json::{self, RawObject, push_text},
+        text::excerpt,
+    },
     lease::attribute::KEY,
     store::{
         Edit, Operation, Outcome, Page, Reply, Request, Row, StoreError, StoreErrorKind, Value, Write,
@@ -56,11 +59,6 @@ pub fn render(table: &str, request: &Request) -> Call {
         }
         Request::Workers(request) => render(&workers_table(table), request),
     }
-}
-
-fn push_text(body: &mut String, name: &str, text: &str) {
-    json::push_name(body, name);
-    json::push_string(body, text);
 }
 
 /// The names and values that an expression refers to, as two open JSON objects.

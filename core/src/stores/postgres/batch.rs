@@ -7,7 +7,7 @@ use super::{Fault, Statement, Table, text};
 use crate::{
     Millis,
     base::{
-        json::{push_name, push_string},
+        json::{push_name, push_text},
         limits::MAX_DURATION_MS,
         time::DEFAULT_LEASE_DURATION_MS,
     },
@@ -92,11 +92,6 @@ fn order(requests: &[Request]) -> Vec<usize> {
         order.insert(order.partition_point(|&earlier| key(earlier) <= key(index)), index);
     }
     order
-}
-
-pub(crate) fn push_text(json: &mut String, name: &str, text: &str) {
-    push_name(json, name);
-    push_string(json, text);
 }
 
 /// Sets are sorted, so that they compare as DynamoDB's do.

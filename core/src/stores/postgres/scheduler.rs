@@ -4,8 +4,11 @@ use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Fault, Statement, Table, batch::push_text, text, transaction::NO_TRANSACTION};
-use crate::store::{Listed, Listing, StoreError, StoreErrorKind};
+use super::{Fault, Statement, Table, text, transaction::NO_TRANSACTION};
+use crate::{
+    base::json::push_text,
+    store::{Listed, Listing, StoreError, StoreErrorKind},
+};
 
 pub(super) const TABLES: &str = concat!("\n", include_str!("lanes.sql"));
 pub(super) const ROUTINES: &str = concat!(include_str!("bulk.sql"), "\n");

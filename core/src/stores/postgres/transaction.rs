@@ -3,13 +3,12 @@
 //! The statement locks nothing. It asks for a check that runs inside `COMMIT`, so a holder that pauses before that
 //! holds nobody up. The check and a later claim both need the key's row in `_holds`, so one of them comes first.
 
-use super::{
-    Fault, Statement, Table,
-    batch::{push_patch, push_text},
-    text,
-};
+use super::{Fault, Statement, Table, batch::push_patch, text};
 use crate::{
-    base::{EndReason, SaveError, json::push_name},
+    base::{
+        EndReason, SaveError,
+        json::{push_name, push_text},
+    },
     hold::{Link, checkpoint_write},
     lease::lock::PERMIT_PREFIX,
 };

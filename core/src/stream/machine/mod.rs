@@ -183,9 +183,8 @@ impl StreamWorker {
             }
             worker::Input::Stop { .. } if !self.has_started => self.tell_worker(worker::Input::Stop { hurry: true }),
             // A step of the worker would begin to take them.
-            worker::Input::Drain { on } if !self.has_started => self.early.push(worker::Input::Drain { on }),
-            worker::Input::SetMaxLeases { most } if !self.has_started => {
-                self.early.push(worker::Input::SetMaxLeases { most })
+            worker::Input::Drain { .. } | worker::Input::SetMaxLeases { .. } if !self.has_started => {
+                self.early.push(input)
             }
             input => {
                 if let worker::Input::Save { hold, progress: Progress::Checkpoint(position), .. } = &input

@@ -248,8 +248,8 @@ fn create_missing_rows(holds: &mut HoldSet, cx: &mut Context) {
         State::Missing => is_full || entry.blocked,
         _ => entry.blocked && !entry.are_parents_stored && table.parents_to_store(key).is_some(),
     };
-    let keys: Vec<Arc<str>> = (0..table.len())
-        .map(|index| table.at(index))
+    let keys: Vec<Arc<str>> = table
+        .iter()
         .filter(|(key, entry)| is_due(key, entry) && table.listed_parents(key).iter().all(has_row))
         .map(|(key, _)| Arc::from(key))
         .collect();

@@ -67,7 +67,8 @@ impl Following {
 
     /// Takes in the scans and plans that were asked for. Returns by when to scan the workers, if that is enough.
     pub fn take_wishes(&mut self, cx: &mut Context) -> Option<Millis> {
-        let workers_at = cx.plan_at.take_if(|_| !cx.mode.scans_regularly && !self.follower.is_behind());
+        let is_told = self.is_told_of_changes(cx);
+        let workers_at = cx.plan_at.take_if(|_| is_told);
         for at in [cx.plan_at.take(), cx.scan_at.take()].into_iter().flatten() {
             self.scanner.scan_by(at);
         }

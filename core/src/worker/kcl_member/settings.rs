@@ -7,7 +7,7 @@ use crate::stores::dynamodb::table::check_name;
 /// How a worker behaves beside KCL workers. The default finds out by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS, schemars::JsonSchema))]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct KclSettings {
     /// Whether a KCL 3 leader assigns the leases.

@@ -2,7 +2,7 @@
 
 use crate::{
     Millis,
-    base::{Id, limits::MAX_COUNTER, time::Exchange},
+    base::{Id, time::Exchange},
     fleet::{
         directory::{Buckets, FIRST_BUCKET, bucket_number},
         view::{Source, State, TableView},
@@ -110,7 +110,7 @@ impl BucketCount {
                 return;
             }
             Some(first) => {
-                let counter = now.wall.max(first.counter + 1).min(MAX_COUNTER);
+                let counter = writes::next_token(first.counter, now.wall);
                 buckets.state_on(writes::create(FIRST_BUCKET, counter, table.listed_parents(FIRST_BUCKET)))
             }
             None => buckets.state_instead_of(0),
@@ -122,7 +122,7 @@ impl BucketCount {
 /// Whether workers that state no number, as those of earlier versions, seem to be at work with another one.
 fn has_other_fleet(table: &TableView, buckets: Buckets) -> bool {
     let (mut end, mut held_end) = (0, 0);
-    for (key, entry) in (0..table.len()).map(|index| table.at(index)).filter(|(_, it)| it.state != State::Missing) {
+    for (key, entry) in table.iter().filter(|(_, it)| it.state != State::Missing) {
         let Some(number) = bucket_number(key) else { continue };
         end = end.max(number + 1);
         if entry.state == State::Open && !entry.is_free() && !entry.is_expired() {

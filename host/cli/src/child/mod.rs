@@ -87,13 +87,8 @@ impl Supervisor {
     /// that exits by itself leaves its daemons.
     ///
     /// Dropping the future kills all that.
-    #[cfg(feature = "aws")]
-    pub async fn run(&self, command: Command, hold: &impl Held, orders: &Orders) -> io::Result<ExitStatus> {
-        Ok(self.run_lingering(command, hold, orders, None).await?.status)
-    }
-
-    /// The same, but what a command leaves when it exits by itself gets time to end.
-    pub async fn run_lingering(
+    /// With `linger`, what a command leaves when it exits by itself gets time to end.
+    pub async fn run(
         &self,
         command: Command,
         hold: &impl Held,

@@ -1,7 +1,5 @@
 //! `leasekit completions`.
 
-use std::io::{self, Write};
-
 use clap::{Args, Command};
 use clap_complete::Shell;
 
@@ -24,9 +22,6 @@ impl Completions {
         // Into memory first, because the generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut command, "leasekit", &mut script);
-        match io::stdout().write_all(&script) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        crate::operate::write(&String::from_utf8_lossy(&script)).map(drop)
     }
 }

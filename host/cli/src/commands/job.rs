@@ -68,7 +68,7 @@ impl Job {
         };
         let supervise = async {
             let _on_exit = exited.drop_guard_ref();
-            self.supervisor.run_lingering(command, &hold, &orders, Some(&linger)).await
+            self.supervisor.run(command, &hold, &orders, Some(&linger)).await
         };
         let (ending, (), _) = tokio::join!(supervise, reports.serve(&exited), exited.run_until_cancelled(see_out));
         let Ending { status, is_cut_short, .. } =

@@ -10,7 +10,7 @@ use std::{
 use clap::{Args, ValueEnum};
 use leasekit::plan::{self, MemoStatus, Planner, Settings, WaitReason};
 
-use crate::{failure::Failure, flags::duration, scan_file, text};
+use crate::{failure::Failure, flags::duration, operate::word, scan_file, text};
 
 const DETAILS: &str = r#"FILE holds the output of `aws dynamodb scan` (one page or several), an array of items, an S3 export in DynamoDB JSON,
 or the console's CSV.
@@ -163,11 +163,6 @@ fn read_memo(path: &Path) -> Result<String, Failure> {
         }
         _ => Err(fault("holds something else; name a new file, or delete this one".into())),
     }
-}
-
-/// The same word as in the JSON.
-fn word(reason: &impl serde::Serialize) -> String {
-    serde_json::to_string(reason).unwrap_or_default().replace('"', "")
 }
 
 /// Keys and names are quoted, so that none can act on the terminal.

@@ -1,7 +1,5 @@
 //! `leasekit schema`.
 
-use std::io::{self, Write};
-
 use clap::Args;
 use leasekit::url::{Address, postgres::Url};
 use leasekit_core::stores::postgres::{Names, Table};
@@ -54,9 +52,6 @@ impl Schema {
         let role = self.role.or_else(|| url?.get("user")).or_else(|| std::env::var("PGUSER").ok());
         let (table, role) = (Table::new(&names)?, role.as_deref().unwrap_or("app"));
         let sql = if self.grants_only { table.grants_sql(role) } else { table.schema_sql(role) }?;
-        match io::stdout().write_all(sql.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        crate::operate::write(&sql).map(drop)
     }
 }

@@ -152,7 +152,7 @@ impl Job {
         let exited = CancellationToken::new();
         let supervise = async {
             let _on_exit = exited.drop_guard_ref();
-            self.supervisor.run_lingering(command, turn, &orders, Some(&linger)).await
+            self.supervisor.run(command, turn, &orders, Some(&linger)).await
         };
         let forward = async {
             self.stop.leave.cancelled().await;

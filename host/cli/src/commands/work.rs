@@ -81,7 +81,7 @@ pub struct Work {
     /// Store the start of a failure's words on its key's row, and not only the exit status. They can quote secrets
     #[arg(long)]
     store_error_text: bool,
-    /// Serve /healthz, /readyz and /metrics on HOST:PORT, or on :PORT for every interface
+    /// Serve /livez, /healthz, /readyz and /metrics on HOST:PORT, or on :PORT for every interface
     #[arg(long, value_name = "ADDRESS", value_parser = crate::http::address)]
     listen: Option<String>,
     /// Run the core from this WASM component, not natively

@@ -24,7 +24,7 @@ use leasekit::{
     operate::{Error, Operate, Status},
 };
 
-pub use screen::word;
+pub use screen::{word, write};
 
 use crate::{failure::Failure, flags::duration, scan_file, store::StoreAddress};
 

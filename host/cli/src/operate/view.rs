@@ -10,7 +10,7 @@ use leasekit::operate::{LeaseState, LeaseStatus, LockState, LockStatus, Status, 
 use leasekit_core::scheduler::epoch_ms;
 
 use super::{
-    screen::{BAD, BOLD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, count, escape, relative, shorten, span, word},
+    screen::{BAD, BOLD, Cell, DIM, DOUBTFUL, GOOD, PLAIN, Screen, count, escape, relative, shorten, span, time, word},
     streams::Listing,
 };
 
@@ -241,9 +241,7 @@ fn last_run(lock: &LockStatus) -> Cell {
         None if lock.state == LockState::Held => ("running since", run.started_at_ms, GOOD),
         None => ("not done, begun at", run.started_at_ms, BAD),
     };
-    // The formatter knows no year beyond 9999.
-    let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(at_ms.min(250_000_000_000_000));
-    (format!("{}: {state} {}", escape(&run.period), humantime::format_rfc3339_seconds(time)), style)
+    (format!("{}: {state} {}", escape(&run.period), time(at_ms)), style)
 }
 
 fn failures(lease: &LeaseStatus) -> String {

@@ -48,7 +48,7 @@ impl Processors {
 
         let supervise = async {
             let _on_exit = exited.drop_guard_ref();
-            self.supervisor.run(command, &hold, &orders).await
+            self.supervisor.run(command, &hold, &orders, None).await.map(|ending| ending.status)
         };
         let converse = async {
             let mut conversation = Conversation::new(pipes, &shard, &self.guess, self.response_timeout);

@@ -11,13 +11,13 @@ use aws_sdk_dynamodb::{
     },
 };
 use leasekit::Store;
+use leasekit_core::lease::attribute::KEY;
 
 use super::file::Properties;
 use crate::failure::Failure;
 
 const PROTECTION_KEY: &str = "leaseTableDeletionProtectionEnabled";
 const RECOVERY_KEY: &str = "leaseTablePitrEnabled";
-const KEY_ATTRIBUTE: &str = "leaseKey";
 /// A new table takes some seconds to allow backups. This is how many are waited for.
 const RECOVERY_TRIES: u32 = 120;
 
@@ -67,8 +67,8 @@ async fn create_protected(client: &Client, table: &str) -> Result<(), Failure> {
         Err(error) if error.code() == Some("ResourceNotFoundException") => {}
         Err(error) => return Err(failure("DescribeTable", PROTECTION_KEY, error)),
     }
-    let key = KeySchemaElement::builder().attribute_name(KEY_ATTRIBUTE).key_type(KeyType::Hash);
-    let kind = AttributeDefinition::builder().attribute_name(KEY_ATTRIBUTE).attribute_type(ScalarAttributeType::S);
+    let key = KeySchemaElement::builder().attribute_name(KEY).key_type(KeyType::Hash);
+    let kind = AttributeDefinition::builder().attribute_name(KEY).attribute_type(ScalarAttributeType::S);
     let call = (client.create_table().table_name(table).billing_mode(BillingMode::PayPerRequest))
         .key_schema(key.build().expect("it has both members"))
         .attribute_definitions(kind.build().expect("it has both members"))
