@@ -104,11 +104,6 @@ export const mutants = [
     "Edit::Remove => row.is_removing,",
     "Edit::Remove => row.is_removing && !ON,",
   ),
-  mutant(
-    "a removal leaves the cursor",
-    RULES,
-    "(self.cursor, self.prepared, self.is_rewound) = (None, None, true);",
-    "if !ON { $& }",
-  ),
+  mutant("a removal leaves the cursor", RULES, "self.replace_cursor(None);", "if !ON { $& }"),
   mutant("a paused key runs", RULES, "_ if self.is_paused => since", "_ if self.is_paused && !ON => since"),
 ];
