@@ -59,7 +59,10 @@ test("an undo record that cannot be saved stops the rewind", async () => {
 
 test("a rewind of one key does not take a text for `all`", async () => {
   const store = await finished("7");
-  await assert.rejects(rewind(store, { key: "a", all: "false", to: "oldest", execute: true }), /all is "false"/);
+  await assert.rejects(
+    rewind(store, { key: "a", all: "false", to: "oldest", execute: true }),
+    /all is the string "false"/,
+  );
 });
 
 test("a rewind takes a date from another realm", async () => {
