@@ -21,7 +21,7 @@ enum Phase {
     Working {
         until: Millis,
     },
-    /// Every handler has been told to return. After `until` it leaves the rows that it does not hold to expire.
+    /// The handlers are told to return. After `until` it leaves the rows that it does not hold to expire.
     Releasing {
         until: Millis,
     },
@@ -39,11 +39,11 @@ impl Leave {
     pub fn begin(timeout: Millis, has_peers: bool, holds: &mut HoldSet, cx: &mut Context) -> Leave {
         let now = cx.now.monotonic;
         holds.intake = Intake::Closed;
-        holds.update_all(cx, |_, state, cx| {
-            if !state.held().is_some_and(|held| held.is_working()) {
-                state.give_up(WindUpReason::Stopping, cx);
-            }
-        });
+        holds.give_up_where(
+            WindUpReason::Stopping,
+            cx,
+            |_, state, _| !matches!(&state.role, Role::Held(held) if held.is_working()),
+        );
         holds.recall_paused(cx);
         cx.plan_by(now);
         // A worker that seems alone still looks once more: its replacement may just have started.
@@ -65,7 +65,7 @@ impl Leave {
     pub fn wind_up(&mut self, holds: &mut HoldSet, cx: &mut Context) {
         if let Phase::Working { .. } = self.phase {
             self.phase = Phase::Releasing { until: cx.now.monotonic + cx.timing.request_timeout() };
-            holds.update_all(cx, |_, state, cx| state.give_up(WindUpReason::Stopping, cx));
+            holds.give_up_where(WindUpReason::Stopping, cx, |_, _, _| true);
             free_rows_of_the_dead(holds, cx);
             self.prolong(cx);
         }

@@ -184,6 +184,7 @@ impl Worker {
         if let Some(keys) = self.wanted.take_initial() {
             self.wanted.set(&keys, holds, &mut self.warnings, cx);
         }
+        holds.wind_up_more(matches!(input, Input::Tick), cx);
         self.handle(input);
         self.watchdog.pass_time(self.balancing.peers > 0, &mut self.holds, &mut self.cx);
         self.time_out(timed_out);

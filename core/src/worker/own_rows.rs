@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::Context;
 use crate::{
     fleet::view::{Entry, ME, State},
-    hold::{HoldSet, key_state::Role},
+    hold::{
+        HoldSet,
+        key_state::{KeyState, Role},
+    },
 };
 
 /// Holds the view against the holds. A scan never grants or ends one, and only brings the next request forward.
@@ -41,20 +44,13 @@ pub(super) fn reconcile(holds: &mut HoldSet, cx: &mut Context) {
 pub(super) fn invite_peers(on: bool, holds: &mut HoldSet, cx: &mut Context) {
     // Its worker row says it for all of its long rows, to those who read that.
     let is_known = on && cx.are_all_known();
-    holds.update_all(cx, |_, state, _| {
-        if let Some(held) = state.held().filter(|held| !(is_known && held.is_long())) {
-            held.mark_leaving(on);
-        }
-    });
+    let must_say = |state: &KeyState| matches!(&state.role, Role::Held(held) if !(is_known && held.is_long()));
+    holds.update_where(cx, must_say, |state| _ = state.held().map(|held| held.mark_leaving(on)));
 }
 
 /// Renews the rows that can expire, to learn whether they have.
 pub(super) fn renew_short(holds: &mut HoldSet, cx: &mut Context) {
-    holds.update_all(cx, |_, state, _| {
-        if let Some(held) = state.held().filter(|held| !held.is_long()) {
-            held.renew_soon();
-        }
-    });
+    holds.update_where(cx, |state| matches!(&state.role, Role::Held(held) if !held.is_long()), KeyState::renew_soon);
 }
 
 /// Renews one row that has no write due, to tell a bad row from a table that is out of reach.

@@ -70,10 +70,9 @@ fn give_up_surplus(applies: fn(&Role) -> bool, holds: &mut HoldSet, cx: &mut Con
     };
     let staying = holds.iter().filter(|(_, state)| stays(&state.role)).count();
     let mut surplus = staying.saturating_sub(holds.cap);
-    holds.update_all(cx, |_, state, cx| {
-        if surplus > 0 && stays(&state.role) && applies(&state.role) {
-            surplus -= 1;
-            state.give_up(WindUpReason::Shed, cx);
-        }
+    holds.give_up_where(WindUpReason::Shed, cx, |_, state, _| {
+        let goes = surplus > 0 && stays(&state.role) && applies(&state.role);
+        surplus -= usize::from(goes);
+        goes
     });
 }

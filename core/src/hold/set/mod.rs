@@ -6,6 +6,7 @@ mod load;
 mod queue;
 mod setbacks;
 mod streak;
+mod winding;
 mod work;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -13,6 +14,7 @@ use std::{collections::BTreeSet, sync::Arc};
 pub(crate) use handlers::{Handler, Handlers, LONGEST_REST_DURATIONS};
 pub(crate) use load::Load;
 use queue::RequestQueue;
+use winding::Winding;
 
 use super::{
     Context, Output,
@@ -43,6 +45,7 @@ pub(crate) struct HoldSet {
     keys: Map<Arc<str>, KeyState>,
     timers: BTreeSet<(Millis, Arc<str>)>,
     queue: RequestQueue,
+    winding: Winding,
     pub handlers: Handlers,
     /// The most leases that it may have.
     pub cap: usize,
@@ -154,9 +157,16 @@ impl HoldSet {
         Some(result)
     }
 
-    pub fn update_all(&mut self, cx: &mut Context, mut change: impl FnMut(&str, &mut KeyState, &mut Context)) {
-        for key in self.keys.keys().cloned().collect::<Vec<_>>() {
-            self.update(&key, cx, |state, cx| change(&key, state, cx));
+    /// An update costs far more than a look, so `applies` picks the keys first.
+    pub fn update_where(
+        &mut self,
+        cx: &mut Context,
+        applies: impl Fn(&KeyState) -> bool,
+        mut change: impl FnMut(&mut KeyState),
+    ) {
+        let keys: Vec<_> = self.keys.iter().filter(|(_, state)| applies(state)).map(|(key, _)| key.clone()).collect();
+        for key in keys {
+            self.update(&key, cx, |state, _| change(state));
         }
     }
 
@@ -234,7 +244,13 @@ impl HoldSet {
     }
 
     pub fn wake_at(&self) -> Option<Millis> {
-        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.queue.wake_at()).min()
+        self.timers
+            .first()
+            .map(|(at, _)| *at)
+            .into_iter()
+            .chain(self.queue.wake_at())
+            .chain(self.winding.wake_at())
+            .min()
     }
 
     /// Applies every deadline that has come. Returns the requests that have timed out.

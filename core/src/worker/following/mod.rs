@@ -19,6 +19,8 @@ use crate::{
 const MOST_GETS: usize = 32;
 /// Lease durations between two audits of the fleet.
 const AUDIT_DURATIONS: Millis = 3;
+/// A larger table is audited less often, so that a fleet at rest reads no more than for this many rows.
+const AUDITED_ROWS: usize = 10_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Following {
@@ -128,7 +130,9 @@ impl Following {
 
         // An audit finds what nobody announced. Workers take turns, and need not agree on whose turn it is.
         let turn = cx.now.wall / (AUDIT_DURATIONS * timing.duration);
-        let is_mine = std::mem::replace(&mut self.audit_turn, turn) != turn && turn % count == place;
+        let stretch = cx.table.len().div_ceil(AUDITED_ROWS).max(1) as u64;
+        let is_mine =
+            std::mem::replace(&mut self.audit_turn, turn) != turn && turn % (count * stretch) == place * stretch;
         if is_mine && self.is_told_of_changes(cx) {
             cx.table.changed.get_or_insert_default();
             self.scanner.scan_by(now);

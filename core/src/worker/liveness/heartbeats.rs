@@ -109,7 +109,7 @@ impl Heartbeats {
     fn lapse(&mut self, cause: &str, holds: &mut HoldSet, cx: &mut Context) {
         self.incarnation.lapse(&mut self.calls, cx);
         cx.report(Event::Lapsed { cause: cause.into() });
-        holds.update_all(cx, |_, _, _| ());
+        holds.update_where(cx, |_| true, |_| ());
         holds.abandon_acquisitions(cx);
         self.incarnation.take_new_id(cx);
     }

@@ -90,10 +90,8 @@ impl Wanted {
             warnings.is_list_new = true;
             cx.plan_by(now);
         }
-        holds.update_all(cx, |key, state, cx| {
-            if !cx.table.get(key).is_some_and(|entry| entry.listed) {
-                state.give_up(WindUpReason::Removed, cx);
-            }
+        holds.give_up_where(WindUpReason::Removed, cx, |key, _, cx| {
+            !cx.table.get(key).is_some_and(|entry| entry.listed)
         });
     }
 

@@ -40,6 +40,18 @@ fn a_scan_that_an_outage_held_up_does_not_put_the_next_ones_off() {
 }
 
 #[test]
+fn a_large_table_is_audited_less_often() {
+    let mut fleet = Fleet::new(6).with_keys(10_001);
+    fleet.settings.heartbeats = true;
+    fleet.start("a");
+    fleet.run_for(seconds(180));
+    let plans = |fleet: &Fleet| fleet.ask(0, |worker, now| worker.snapshot(now).counts.plans);
+    let before = plans(&fleet);
+    fleet.run_for(seconds(240));
+    assert_eq!(plans(&fleet) - before, 4, "one audit in 6 D");
+}
+
+#[test]
 fn a_fleet_at_rest_plans_only_at_its_audits_and_wakes_for_a_change() {
     let mut fleet = resting(5);
     let plans = |fleet: &Fleet| fleet.ask(0, |worker, now| worker.snapshot(now).counts);

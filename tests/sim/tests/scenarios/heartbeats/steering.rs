@@ -247,3 +247,28 @@ fn a_removal_warns_of_a_key_that_is_still_listed_and_its_undo_brings_the_checkpo
         assert!(fleet.table.lease("k0").unwrap().counter > counter);
     }
 }
+
+#[test]
+fn many_handlers_wind_up_in_slices() {
+    for why in [WindUpReason::Stopping, WindUpReason::Shed] {
+        let mut fleet = Fleet::new(1).with_keys(1200);
+        (fleet.settings.heartbeats, fleet.settings.leave_timeout_ms) = (true, Some(0));
+        fleet.start("a");
+        fleet.run_until(seconds(60), |fleet| fleet.count(0) == 1200);
+        if why == WindUpReason::Stopping {
+            fleet.stop(0, true)
+        } else {
+            fleet.drain(0, true)
+        }
+        fleet.run_for(0);
+        let mut told = vec![wind_ups(&fleet, 0, why)];
+        for _ in 0..100 {
+            fleet.run_for(1);
+            told.push(wind_ups(&fleet, 0, why));
+        }
+        told.dedup();
+        told.retain(|count| *count > 0);
+        assert_eq!(told, [500, 1000, 1200], "{why:?}");
+        fleet.run_until(seconds(60), |fleet| fleet.count(0) == 0);
+    }
+}
