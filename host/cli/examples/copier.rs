@@ -144,9 +144,10 @@ impl Copier {
             "UPDATE {}.bare SET counter = counter + 1, cursor = $1 WHERE key = 'a' AND counter >= 0",
             self.schema
         );
-        for cursor in (0..rounds).map(|round| round.to_string()) {
-            for (kind, times) in times.iter_mut().enumerate() {
-                let began = Instant::now();
+        // Each kind takes turns with its bare twin.
+        for (pair, round) in [[0, 1], [2, 3]].into_iter().flat_map(|pair| (0..rounds).map(move |round| (pair, round))) {
+            for kind in pair {
+                let (cursor, began) = (format!("{kind}-{round}"), Instant::now());
                 match kind {
                     0 => _ = client.query_typed(&update, &[(&cursor, Type::TEXT)]).await?,
                     1 => lease.checkpoint(&cursor).await?,
@@ -159,7 +160,7 @@ impl Copier {
                         transaction.commit().await?;
                     }
                 }
-                times.push(began.elapsed().as_micros());
+                times[kind].push(began.elapsed().as_micros());
             }
         }
         println!("{:?}", times.map(|mut times| *times.select_nth_unstable(rounds / 2).1));

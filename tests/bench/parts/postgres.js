@@ -14,7 +14,7 @@ const end = new AbortController();
 const [pool, url] = [server.pool(end, { max: 30 }), urlAt(server.port)];
 await server.query("CREATE EXTENSION pg_stat_statements");
 
-/** The median microseconds of each kind of call. They take turns, so that all meet the same machine. */
+/** The median microseconds of each kind of call. Each takes turns with its bare twin, so that both meet the same machine. */
 async function measure(store, schema, lease) {
   const [client, times] = [await pool.connect(), [[], [], [], []]];
   const bare = `UPDATE ${schema}.bare SET counter = counter + 1, cursor = $1 WHERE key = 'a' AND counter >= 0`;
@@ -25,11 +25,16 @@ async function measure(store, schema, lease) {
     await client.query("COMMIT");
   };
   const kinds = [(it) => pool.query(bare, [it]), (it) => lease.checkpoint(it), transact, (it) => transact(it, true)];
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const [kind, call] of kinds.entries()) {
-      const began = performance.now();
-      await call(String(round));
-      times[kind].push((performance.now() - began) * 1000);
+  for (const pair of [
+    [0, 1],
+    [2, 3],
+  ]) {
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const kind of pair) {
+        const began = performance.now();
+        await kinds[kind](`${kind}-${round}`);
+        times[kind].push((performance.now() - began) * 1000);
+      }
     }
   }
   client.release();
@@ -53,8 +58,7 @@ async function checkpoints() {
     rows.push(["Node", ...(await measure(store, schema, lease))]);
     await lease.finish();
   });
-  const head = ["Host", "Bare UPDATE", "checkpoint", "Transaction", "With checkpointIn"];
-  printTable(`Median µs of ${ROUNDS} calls`, head, rows);
+  return rows;
 }
 
 async function idle() {
@@ -102,7 +106,12 @@ async function takeover() {
   return seconds;
 }
 
-await checkpoints();
+const runs = [await checkpoints(), await checkpoints(), await checkpoints()];
+printTable(
+  `Median µs of ${ROUNDS} calls; medians of ${runs.length} runs`,
+  ["Host", "Bare UPDATE", "checkpoint", "Transaction", "With checkpointIn"],
+  runs[0].map(([host, ...cells], row) => [host, ...cells.map((_, at) => median(runs.map((run) => run[row][at + 1])))]),
+);
 const [statements, takeovers] = [await idle(), await Promise.all(Array.from({ length: 9 }, takeover))];
 printTable(
   `${(await server.query("SELECT version()"))[0].version}; D = 10 s`,
