@@ -24,6 +24,8 @@ pub(crate) struct Worker {
     capacity: f64,
     cap: usize,
     count: usize,
+    /// Whether it is at its cap before any key moves.
+    is_full: bool,
     /// A whole number, and so exact in any order of adding.
     load: f64,
 }
@@ -40,7 +42,7 @@ pub(crate) struct Key {
 
 impl Worker {
     pub fn new(rank: u32, capacity: u32, cap: usize) -> Worker {
-        Worker { rank, capacity: capacity.into(), cap, count: 0, load: 0.0 }
+        Worker { rank, capacity: capacity.into(), cap, count: 0, is_full: false, load: 0.0 }
     }
 
     /// Its load for each unit of capacity, with `weight` more.
@@ -49,7 +51,7 @@ impl Worker {
     }
 
     fn has_room(&self) -> bool {
-        self.count < self.cap
+        !self.is_full && self.count < self.cap
     }
 }
 
@@ -59,6 +61,10 @@ pub(crate) fn place(workers: &mut [Worker], keys: &mut [Key]) {
     let level = level(workers, heaviest_first.iter().map(|&key| keys[key].weight.into()));
     let mut fleet = Fleet { workers, keys, level };
     fleet.place_the_unplaced(&heaviest_first);
+    // The room that a full worker makes is for a later plan. Otherwise two of them could each wait for the other to take first.
+    for worker in fleet.workers.iter_mut() {
+        worker.is_full = !worker.has_room();
+    }
     // A key that does not fit, and that would fill most of any receiver's room, leaves first. Then the light keys
     // beside it can stay.
     let most_room = fleet.with_room().map(|(_, worker)| fleet.room_of(worker)).fold(0.0, f64::max);
@@ -299,6 +305,14 @@ mod tests {
                 Key { weight, rank, place: place.map(|place| place % workers.len()), is_fixed: false }
             };
             let mut keys: Vec<Key> = keys.iter().zip(0..).map(key).collect();
+            let mut planned = keys.clone();
+            place(&mut workers.clone(), &mut planned);
+            for (after, before) in planned.iter().zip(&keys) {
+                let Some(to) = after.place.filter(|_| after.place != before.place) else { continue };
+                let count = keys.iter().filter(|key| key.place == Some(to)).count();
+                prop_assert!(count < workers[to].cap, "a full worker is to take a key");
+            }
+
             let workers = settle(&workers, &mut keys);
             prop_assert!(workers.iter().all(|worker| worker.count <= worker.cap));
             prop_assert!(keys.iter().all(|key| key.place.is_some()) || !workers.iter().any(Worker::has_room));

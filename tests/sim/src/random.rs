@@ -379,6 +379,11 @@ fn seeds_with_rare_races_of_an_operator_pass() {
 }
 
 #[test]
+fn a_plan_by_weight_waits_for_no_swap_between_full_workers() {
+    run(491_434).unwrap_or_else(|story| panic!("{story}"));
+}
+
+#[test]
 fn the_first_seeds_pass() {
     for seed in 0..100 {
         run(seed).unwrap_or_else(|story| panic!("{story}"));
