@@ -21,8 +21,8 @@ module! {
     functions {
         checkSchedulerName(name: String) -> () = check_scheduler_name(&name)?;
         checkOrder(order: Order, wall: Millis) -> () = order.check(wall)?;
-        letters(keys: Vec<String>, when: Option<When>, wall: Millis, store_time: Option<Millis>, zone: Option<(ZoneQuery, ZoneOffsets)>) -> Letters =
-            letters(&keys, when.as_ref(), wall, store_time, zone)?;
+        letters(keys: Vec<String>, when: Option<When>, wall: Millis, has_mailed: bool, store_time: Option<Millis>, zone: Option<(ZoneQuery, ZoneOffsets)>) -> Letters =
+            letters(&keys, when.as_ref(), wall, has_mailed, store_time, zone)?;
         parseInterval(text: String) -> f64 = scheduler::parse_interval(&text)? as f64;
         schedulerPatienceMs() -> Millis = PATIENCE_MS;
         noSchedulerRows(method: String) -> String = scheduler::no_scheduler_rows(&method).to_string();

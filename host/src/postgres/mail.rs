@@ -52,7 +52,7 @@ impl Scheduler {
             outcome.map(drop).map_err(|(fault, error)| fault.of_mail().map_or(error, refused))
         }
         .await;
-        self.0.has_table.store(mailed.is_ok(), Relaxed);
+        self.0.has_mailed.store(mailed.is_ok(), Relaxed);
         if let Err(TransactionError::Refused(_)) = mailed {
             _ = transaction.run(&Statement::fail_transaction()).await;
         }
@@ -68,10 +68,10 @@ impl Scheduler {
     ) -> Result<String, TransactionError> {
         let (wall, mut time, mut zone) = (Clock::start().now().wall, None, None);
         loop {
-            match letters(keys, when, wall, time, zone.clone()).map_err(refused)? {
-                Letters::Ready(letters) if time.is_some() || self.0.has_table.load(Relaxed) => return Ok(letters),
+            match letters(keys, when, wall, self.0.has_mailed.load(Relaxed), time, zone.clone()).map_err(refused)? {
+                Letters::Ready(letters) => return Ok(letters),
                 Letters::NeedsZone(query) => zone = Some((query.clone(), zone_offsets(&query).map_err(refused)?)),
-                Letters::Ready(_) | Letters::NeedsTime => time = Some(self.look(transaction, table).await?),
+                Letters::NeedsLook => time = Some(self.look(transaction, table).await?),
             }
         }
     }

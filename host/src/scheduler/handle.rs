@@ -34,7 +34,7 @@ pub fn scheduler(store: impl Store, name: &str) -> Scheduler {
         opening: Mutex::default(),
         caller: Mutex::default(),
         #[cfg(feature = "postgres")]
-        has_table: false.into(),
+        has_mailed: false.into(),
         nudges: watch::Sender::new(()),
     }))
 }
@@ -52,9 +52,9 @@ pub(crate) struct Shared {
     /// The calls that come during an opening share its result.
     opening: Mutex<Arc<OnceCell<Result<(), StoreError>>>>,
     caller: Mutex<Option<Caller>>,
-    /// Whether the last order in a transaction has found it.
+    /// Whether the last order in a transaction got through.
     #[cfg(feature = "postgres")]
-    pub has_table: std::sync::atomic::AtomicBool,
+    pub has_mailed: std::sync::atomic::AtomicBool,
     /// For the workers of this process.
     pub nudges: watch::Sender<()>,
 }

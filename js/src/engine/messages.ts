@@ -270,7 +270,7 @@ export type LeasingError =
   | { kind: "invalidState"; message: string }
   | { kind: "provisionedThroughput"; message: string }
   | { kind: "invalidArgument"; message: string };
-export type Letters = { ready: string } | "needsTime" | { needsZone: ZoneQuery };
+export type Letters = { ready: string } | "needsLook" | { needsZone: ZoneQuery };
 export type Level = "info" | "warn";
 export type Link = { follows: string | null; cursor: string; isRetry: boolean; repeats: number; hasWritten: boolean };
 export type Listed = { rows: ReadonlyArray<Row>; count: number; next: string | null; timeMs: number | null };
@@ -774,6 +774,7 @@ export interface WakeModule {
     keys: ReadonlyArray<string>,
     when: When | null | undefined,
     wall: number,
+    hasMailed: boolean,
     storeTime: number | null | undefined,
     zone: [ZoneQuery, ZoneOffsets] | null | undefined,
   ): Letters;

@@ -9,7 +9,7 @@ type Order = [keys: string[], when: When | undefined];
 
 /** Returns how to mail an order. That is read only inside the transaction, so that a wrong one makes it fail. */
 export function mailer(rows: Rows): (client: unknown, read: () => Order) => Promise<void> {
-  let hasTable = false;
+  let hasMailed = false;
 
   /** Creates the tables if they are missing, and returns the store's time. */
   async function look(inside: Inside): Promise<number> {
@@ -21,9 +21,9 @@ export function mailer(rows: Rows): (client: unknown, read: () => Order) => Prom
   async function post(inside: Inside, [keys, when]: Order): Promise<void> {
     const wall = Date.now();
     for (let time: number | undefined, zone: [ZoneQuery, ZoneOffsets] | undefined; ; ) {
-      const answer: Letters = rows.engine().checkRange((core) => core.letters(keys, when, wall, time, zone));
-      if (answer !== "needsTime" && "needsZone" in answer) zone = [answer.needsZone, zoneOffsets(answer.needsZone)];
-      else if (answer === "needsTime" || (time === undefined && !hasTable)) time = await look(inside);
+      const answer: Letters = rows.engine().checkRange((core) => core.letters(keys, when, wall, hasMailed, time, zone));
+      if (answer === "needsLook") time = await look(inside);
+      else if ("needsZone" in answer) zone = [answer.needsZone, zoneOffsets(answer.needsZone)];
       else return inside.mail(answer.ready);
     }
   }
@@ -33,9 +33,9 @@ export function mailer(rows: Rows): (client: unknown, read: () => Order) => Prom
     if (scheduling?.kind !== "postgres") throw new TypeError("only a scheduler on PostgreSQL takes a transaction");
     try {
       await scheduling.within(client, async (inside) => post(inside, read()));
-      hasTable = true;
+      hasMailed = true;
     } catch (error) {
-      hasTable = false;
+      hasMailed = false;
       throw error;
     }
   };

@@ -1,6 +1,6 @@
 //! Wakes and timers for the application's own PostgreSQL transaction.
 //!
-//! They need no other connection, which a full pool would not have. Only a cron timer waits for an answer first.
+//! They need no other connection, which a full pool would not have. Only a first order and a cron timer wait for an answer.
 
 use serde::{Deserialize, Serialize};
 
@@ -36,16 +36,17 @@ pub enum Letters {
     /// What to mail.
     Ready(String),
     /// Call again, with the time of a [`Look`].
-    NeedsTime,
+    NeedsLook,
     /// Call again, with this query and its answer.
     NeedsZone(ZoneQuery),
 }
 
-/// What wakes `keys`, or with `when` schedules them.
+/// What wakes `keys`, or with `when` schedules them. `has_mailed` says whether this process's last order got through.
 pub fn letters(
     keys: &[String],
     when: Option<&When>,
     wall: Millis,
+    has_mailed: bool,
     store_time: Option<Millis>,
     zone: Option<(ZoneQuery, ZoneOffsets)>,
 ) -> Result<Letters, InvalidSetting> {
@@ -53,8 +54,10 @@ pub fn letters(
     let timer = when.map(|when| Timer::new(when, wall)).transpose()?;
     let zone = zone.map(|(query, offsets)| Zone { query, offsets });
     let first_at = match (&timer, store_time) {
+        // The table may be missing.
+        (_, None) if !has_mailed => return Ok(Letters::NeedsLook),
         (Some(Timer::At(time)), _) => Some(*time),
-        (Some(Timer::Cron(..)), None) => return Ok(Letters::NeedsTime),
+        (Some(Timer::Cron(..)), None) => return Ok(Letters::NeedsLook),
         (Some(timer @ Timer::Cron(..)), Some(time)) => match timer.next("", time, zone.as_ref()) {
             Ok(Some(first_at)) => Some(first_at),
             Ok(None) => return Err(InvalidSetting("the cron pattern never fires again; choose another".into())),
