@@ -60,7 +60,9 @@ async def coroutine(hold):
                 async with begin() as (transaction, run):
                     await run(page[0])
                     await store.checkpoint_in(transaction, hold, page[1])
-                    await asyncio.sleep(0.1)
+                    # A loss cancels the task. Only a handler that swallows this is sure to come to its commit.
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.sleep(0.1)
                     if (number := next(numbers)) % 60 == 20:
                         with suppress(Exception):
                             await run("SELECT 1 / 0")
