@@ -76,6 +76,11 @@ impl Timing {
         at - at % (self.renewal() / 33).max(1)
     }
 
+    /// Whether what is valid `until` then should have been renewed well before `now`.
+    pub fn is_renewal_late(self, until: Now, now: Now) -> bool {
+        now.monotonic + self.validity() > until.monotonic + self.renewal() + self.short_interval()
+    }
+
     /// Leaves time for a second try before the hold runs out.
     pub fn request_timeout(self) -> Millis {
         self.duration / 3

@@ -54,6 +54,10 @@ impl Context {
         self.incarnation_until.is_none_or(|until| now.is_before(until))
     }
 
+    pub fn is_heartbeat_late(&self) -> bool {
+        self.is_valid() && self.incarnation_until.is_some_and(|until| self.timing.is_renewal_late(until, self.now))
+    }
+
     pub fn me(&self) -> &str {
         self.table.names.me()
     }

@@ -165,10 +165,8 @@ impl HeldLease {
         }
     }
 
-    /// Whether a renewal should have been confirmed well before now.
     pub fn is_late(&self, cx: &Context) -> bool {
-        cx.now.monotonic + cx.timing.validity()
-            > self.valid_until.monotonic + cx.timing.renewal() + cx.timing.short_interval()
+        cx.timing.is_renewal_late(self.valid_until, cx.now)
     }
 
     /// Makes the next renewal due now, to learn what the row says.

@@ -48,7 +48,7 @@ impl Weighing {
             return;
         }
         let (now, timing, table) = (cx.now.monotonic, cx.timing, &cx.table);
-        let (mut measured, mut stored, mut has_new_hold) = (0.0, 0.0, false);
+        let (mut measured, mut stored, mut has_new_load) = (0.0, 0.0, false);
         // Each with the weights that its row should have in any case, and the one that has been measured.
         let mut changes: Vec<(Arc<str>, Weights, Option<u32>)> = Vec::new();
         for handler in holds.handlers.working_mut() {
@@ -61,7 +61,8 @@ impl Weighing {
             measured += f64::from(weight);
             stored += f64::from(weights.effective());
             let is_off = differs(weight.into(), weights.effective().into(), NEGLIGIBLE);
-            has_new_hold |= is_off && now < handler.started_at + DRIFT_DURATIONS * timing.duration;
+            has_new_load |=
+                is_off && handler.load.is_some_and(|load| now < load.since + DRIFT_DURATIONS * timing.duration);
             if is_off || weights != entry.placement.weights {
                 changes.push((handler.key.clone(), weights, is_off.then_some(weight)));
             }
@@ -70,7 +71,7 @@ impl Weighing {
         let is_more = differs(measured, stored, DRIFT).then_some(measured > stored);
         self.drift = is_more.map(|is_more| self.drift.filter(|drift| drift.0 == is_more).unwrap_or((is_more, now)));
         // A first measurement looks like a jump. Cut short, it could be so far off that correcting it would move keys.
-        let has_jumped = differs(measured, stored, JUMP) && !has_new_hold;
+        let has_jumped = differs(measured, stored, JUMP) && !has_new_load;
         let wait = timing.duration * if has_jumped { JUMP_DURATIONS } else { DRIFT_DURATIONS };
         let is_due = self.drift.take_if(|(_, since)| now >= *since + wait).is_some();
         for (key, mut weights, weight) in changes {

@@ -11,6 +11,8 @@ const LARGEST: usize = 128;
 #[derive(Debug)]
 pub(super) struct InFlightLimit {
     size: usize,
+    /// How many extra places acquisitions have earned. Heartbeats wait in the same queue, so each rush starts small.
+    earned: usize,
     /// Slow replies since it last changed.
     slow_replies: usize,
     /// Requests that left by then say nothing about the present size.
@@ -23,7 +25,14 @@ pub(super) struct InFlightLimit {
 
 impl Default for InFlightLimit {
     fn default() -> InFlightLimit {
-        InFlightLimit { size: LARGEST, slow_replies: 0, shrunk_at: None, fastest: Millis::MAX, last_answered: 0 }
+        InFlightLimit {
+            size: LARGEST,
+            earned: 0,
+            slow_replies: 0,
+            shrunk_at: None,
+            fastest: Millis::MAX,
+            last_answered: 0,
+        }
     }
 }
 
@@ -33,12 +42,14 @@ impl InFlightLimit {
     }
 
     /// Acquisitions have a small allowance of their own, so that neither claims nor checkpoints can starve the other.
-    /// Where rows are long, they can also have what the holders leave, since no renewals will want it back.
+    /// Where rows are long, they can also earn what the holders leave, since no renewals will want it back.
     pub fn for_acquisitions(&self, for_holders: usize, are_rows_long: bool) -> usize {
-        (self.size / 4).max(if are_rows_long { self.size.saturating_sub(for_holders) } else { 0 })
+        let own = self.size / 4;
+        own + if are_rows_long { self.size.saturating_sub(own + for_holders).min(self.earned) } else { 0 }
     }
 
     pub fn timed_out(&mut self, sent_at: Millis, now: Millis, timing: Timing) {
+        self.earned = 0;
         // A request that others have overtaken is lost, not stuck in a queue.
         if self.last_answered < sent_at + timing.short_interval() && Some(sent_at) > self.shrunk_at {
             self.size = (self.size / 2).max(SMALLEST);
@@ -52,11 +63,17 @@ impl InFlightLimit {
         let took = now - sent_at;
         self.fastest = self.fastest.min(took);
         self.last_answered = self.last_answered.max(sent_at);
-        // It takes one reply that hardly queued to grow by one, or a limit of those that queued a while.
         let queued = took - self.fastest;
+        let is_prompt = queued <= timing.short_interval() / 2;
+        self.earned = match (is_full, is_prompt) {
+            (false, _) => 0,
+            (true, false) => self.earned.saturating_sub(1),
+            (true, true) => (self.earned + 1).min(LARGEST),
+        };
+        // It takes one reply that hardly queued to grow by one, or a limit of those that queued a while.
         if is_full && queued <= timing.request_timeout() / 2 {
             self.slow_replies += 1;
-            if queued <= timing.short_interval() / 2 || self.slow_replies >= self.size {
+            if is_prompt || self.slow_replies >= self.size {
                 self.size = (self.size + 1).min(LARGEST);
                 self.slow_replies = 0;
             }

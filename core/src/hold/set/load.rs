@@ -18,13 +18,15 @@ pub(crate) struct Load {
     mean: f64,
     mean_over: Millis,
     at: Millis,
+    /// When the first report came.
+    pub since: Millis,
 }
 
 impl Load {
     pub fn new(reported: f64, stored: u32, now: Millis, timing: Timing) -> Load {
         let (mean, mean_over) =
             if stored > 0 { (stored.into(), STORED_DURATIONS * timing.duration) } else { (reported, 0) };
-        Load { reported, recent: mean, mean, mean_over, at: now }
+        Load { reported, recent: mean, mean, mean_over, at: now, since: now }
     }
 
     fn pass_time(&mut self, now: Millis, timing: Timing) {

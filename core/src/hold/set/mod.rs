@@ -266,7 +266,7 @@ impl HoldSet {
     /// Sends what is due, holders first.
     pub fn send(&mut self, cx: &mut Context) {
         while let Some(key) = self.queue.next_in_line(cx) {
-            if self.get(&key).is_some_and(|state| state.falls_behind(cx)) {
+            if cx.is_heartbeat_late() || self.get(&key).is_some_and(|state| state.falls_behind(cx)) {
                 self.queue.pause_acquisitions(cx);
             }
             let polls_by_scan = self.polls_by_scan;

@@ -56,7 +56,7 @@ impl RequestQueue {
         }
     }
 
-    /// While renewals fall behind, more leases would only cost the worker those that it has.
+    /// While renewals or heartbeats fall behind, more leases would only cost the worker those that it has.
     pub fn pause_acquisitions(&mut self, cx: &mut Context) {
         let now = cx.now.monotonic;
         let mut report_at = self.pause.map_or(now + cx.timing.duration, |pause| pause.report_at);

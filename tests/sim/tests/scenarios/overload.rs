@@ -11,17 +11,6 @@ use crate::support::*;
 
 const LEASES: usize = 500;
 
-/// Serves the calls of worker `a` one after another, also those that it has given up.
-fn queue(per_second: Millis) -> impl FnMut(Call<'_>) -> Option<CallFaults> {
-    let mut free_at = 0;
-    move |call| {
-        (call.from == "a").then(|| {
-            free_at = call.time.max(free_at) + 1000 / per_second;
-            CallFaults { request_delay: free_at - call.time, ..CallFaults::default() }
-        })
-    }
-}
-
 /// Refuses the writes beyond a rate, with a burst of one second.
 fn quota(per_second: Millis) -> impl FnMut(Call<'_>) -> Option<CallFaults> {
     let mut spent_until = 0;

@@ -1,9 +1,15 @@
 use leasekit_core::{
+    Millis,
     base::EndReason,
     store::{Edit, Request, Row, Value},
     worker::Event,
 };
-use leasekit_sim::{Fleet, Pid, network::CallFaults, seconds, table::shard_row};
+use leasekit_sim::{
+    Fleet, Pid,
+    network::{Call, CallFaults},
+    seconds,
+    table::shard_row,
+};
 use serde_json::json;
 
 pub fn empty(seed: u64) -> Fleet {
@@ -84,4 +90,15 @@ pub fn writes_to(request: &Request, key: &str) -> bool {
 
 pub fn throttled() -> CallFaults {
     CallFaults { throttle: true, ..CallFaults::default() }
+}
+
+/// Serves the calls of worker `a` one after another, also those that it has given up.
+pub fn queue(per_second: Millis) -> impl FnMut(Call<'_>) -> Option<CallFaults> {
+    let mut free_at = 0;
+    move |call| {
+        (call.from == "a").then(|| {
+            free_at = call.time.max(free_at) + 1000 / per_second;
+            CallFaults { request_delay: free_at - call.time, ..CallFaults::default() }
+        })
+    }
 }

@@ -5,6 +5,7 @@ mod lookup;
 mod mixed;
 mod operating;
 mod outages;
+mod overload;
 mod rows;
 mod scans;
 mod steering;

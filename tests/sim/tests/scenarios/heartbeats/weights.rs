@@ -99,22 +99,33 @@ fn a_new_holder_starts_from_the_measured_weight_and_drops_it_after_a_silent_hour
     assert_eq!(weight(&fleet), 100);
 }
 
+fn weights_after(fleet: &mut Fleet, times: [u64; 2]) -> [u32; 2] {
+    times.map(|time| {
+        fleet.run_for(seconds(time));
+        fleet.table.lease("k0").unwrap().weight()
+    })
+}
+
 #[test]
 fn a_first_weight_is_measured_for_longer_than_a_jump() {
     let mut fleet = tenants(4);
     fleet.loads.insert("k0".into(), 2000.0);
     fleet.start("a");
-    let weights_after = |fleet: &mut Fleet, times: [u64; 2]| {
-        times.map(|time| {
-            fleet.run_for(seconds(time));
-            fleet.table.lease("k0").unwrap().weight()
-        })
-    };
     assert_eq!(weights_after(&mut fleet, [29, 11]), [100, 2000]);
     fleet.loads.insert("k0".into(), 50_000.0);
     fleet.report_loads(0.0);
     let [early, late] = weights_after(&mut fleet, [19, 10]);
     assert!(early == 2000 && late > 40_000, "{early}, then {late}");
+}
+
+#[test]
+fn a_first_weight_is_measured_as_long_if_the_reports_begin_late() {
+    let mut fleet = tenants(4);
+    fleet.start("a");
+    fleet.run_for(seconds(60));
+    fleet.loads.insert("k0".into(), 2000.0);
+    fleet.report_loads(0.0);
+    assert_eq!(weights_after(&mut fleet, [29, 11]), [100, 2000]);
 }
 
 #[test]
