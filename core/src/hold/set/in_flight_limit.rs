@@ -11,7 +11,7 @@ const LARGEST: usize = 128;
 #[derive(Debug)]
 pub(super) struct InFlightLimit {
     size: usize,
-    /// How many extra places acquisitions have earned. Heartbeats wait in the same queue, so each rush starts small.
+    /// How many places beyond the first quarter a rush of requests has earned by prompt replies.
     earned: usize,
     /// Slow replies since it last changed.
     slow_replies: usize,
@@ -37,15 +37,15 @@ impl Default for InFlightLimit {
 }
 
 impl InFlightLimit {
-    pub fn for_holders(&self) -> usize {
-        self.size
+    /// Where rows are long, every hold hangs on the heartbeats, which wait in the same queue. So a rush starts small.
+    pub fn for_holders(&self, are_rows_long: bool) -> usize {
+        if are_rows_long { self.size.min(self.size / 4 + self.earned) } else { self.size }
     }
 
     /// Acquisitions have a small allowance of their own, so that neither claims nor checkpoints can starve the other.
-    /// Where rows are long, they can also earn what the holders leave, since no renewals will want it back.
+    /// Where rows are long, they can also have what the holders leave, since no renewals will want it back.
     pub fn for_acquisitions(&self, for_holders: usize, are_rows_long: bool) -> usize {
-        let own = self.size / 4;
-        own + if are_rows_long { self.size.saturating_sub(own + for_holders).min(self.earned) } else { 0 }
+        (self.size / 4).max(if are_rows_long { self.for_holders(true).saturating_sub(for_holders) } else { 0 })
     }
 
     pub fn timed_out(&mut self, sent_at: Millis, now: Millis, timing: Timing) {
@@ -65,11 +65,7 @@ impl InFlightLimit {
         self.last_answered = self.last_answered.max(sent_at);
         let queued = took - self.fastest;
         let is_prompt = queued <= timing.short_interval() / 2;
-        self.earned = match (is_full, is_prompt) {
-            (false, _) => 0,
-            (true, false) => self.earned.saturating_sub(1),
-            (true, true) => (self.earned + 1).min(LARGEST),
-        };
+        self.earned = if is_full && is_prompt { self.size.min(self.earned + 1) } else { self.earned.saturating_sub(1) };
         // It takes one reply that hardly queued to grow by one, or a limit of those that queued a while.
         if is_full && queued <= timing.request_timeout() / 2 {
             self.slow_replies += 1;

@@ -45,7 +45,7 @@ impl RequestQueue {
         self.pause.take_if(|pause| pause.until <= cx.now.monotonic);
         let for_acquisitions = self.awaited_for_acquisitions.len();
         let for_holders = self.awaited.len() - for_acquisitions;
-        if for_holders < self.limit.for_holders() && !self.holders.is_empty() {
+        if for_holders < self.limit.for_holders(cx.states_day) && !self.holders.is_empty() {
             self.holders.pop_front()
         } else if for_acquisitions < self.limit.for_acquisitions(for_holders, cx.states_day) {
             (self.receivers.pop_front())

@@ -1,4 +1,4 @@
-//! Taking many keys must not cost a worker its heartbeats, and with them the keys that it has.
+//! A rush of requests must not cost a worker its heartbeats, and with them the keys that it has.
 
 use std::collections::VecDeque;
 
@@ -23,6 +23,23 @@ fn claims_do_not_fill_the_queue_that_heartbeats_wait_in() {
             fleet.run_for(seconds(180));
             assert_eq!((fleet.count(a), lapses(&fleet, a)), (MANY, vec![]), "at {per_second} a second, {is_takeover}");
         }
+    }
+}
+
+#[test]
+fn checkpoints_that_leave_together_do_not_fill_that_queue() {
+    for per_second in [10, 25, 50] {
+        let mut fleet = shards(per_second, MANY);
+        fleet.settings.heartbeats = true;
+        let a = settle(&mut fleet, 1)[0];
+        fleet.intercept(queue(per_second));
+        let before = fleet.table.leases().next().unwrap().checkpoint();
+        for key in keys_of(&fleet, a) {
+            fleet.process(&key, 1, true);
+        }
+        fleet.run_for(seconds(180));
+        let saved = fleet.table.leases().filter(|lease| lease.checkpoint() != before).count();
+        assert_eq!((saved, lapses(&fleet, a)), (MANY, vec![]), "at {per_second} a second");
     }
 }
 
